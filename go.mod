@@ -1,0 +1,3 @@
+module github.com/keelmq/keelmq
+
+go 1.26
