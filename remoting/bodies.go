@@ -1,0 +1,157 @@
+package remoting
+
+// Bodies of broker requests and replies.
+
+// Queue identifies a message queue.
+type Queue struct {
+	BrokerName string `json:"brokerName"`
+	QueueID    int32  `json:"queueId"`
+	Topic      string `json:"topic"`
+}
+
+// HeartbeatData is the body of Heartbeat.
+type HeartbeatData struct {
+	ClientID  string         `json:"clientID"`
+	Producers []ProducerData `json:"producerDataSet"`
+	Consumers []ConsumerData `json:"consumerDataSet"`
+}
+
+// ProducerData names one of a client's producer groups.
+type ProducerData struct {
+	Group string `json:"groupName"`
+}
+
+// ConsumerData describes one of a client's consumer groups.
+type ConsumerData struct {
+	Group         string         `json:"groupName"`
+	ConsumeType   Enum           `json:"consumeType"`
+	MessageModel  Enum           `json:"messageModel"`
+	ConsumeFrom   Enum           `json:"consumeFromWhere"`
+	Subscriptions []Subscription `json:"subscriptionDataSet"`
+}
+
+// Values of ConsumerData's enumerations and of Subscription.Type.
+const (
+	ConsumeActively  = "CONSUME_ACTIVELY"
+	ConsumePassively = "CONSUME_PASSIVELY"
+	Clustering       = "CLUSTERING"
+	Broadcasting     = "BROADCASTING"
+	ConsumeFromLast  = "CONSUME_FROM_LAST_OFFSET"
+	ConsumeFromFirst = "CONSUME_FROM_FIRST_OFFSET"
+	ConsumeFromTime  = "CONSUME_FROM_TIMESTAMP"
+	ExpressionTag    = "TAG"
+	ExpressionSQL92  = "SQL92"
+)
+
+// Enum is the name of a Java enumeration's value.
+type Enum string
+
+// Subscription is a consumer's filter on a topic. The tag hashes that clients
+// add are left out: Java and Go compute different ones.
+type Subscription struct {
+	Topic      string `json:"topic"`
+	Expression string `json:"subString"`
+	Type       string `json:"expressionType"`
+	Version    int64  `json:"subVersion"`
+}
+
+// ClientConfig is the body of CheckClientConfig.
+type ClientConfig struct {
+	Subscription Subscription `json:"subscriptionData"`
+}
+
+// ConsumerList is the reply to GetConsumerList.
+type ConsumerList struct {
+	ClientIDs []string `json:"consumerIdList"`
+}
+
+// Connection describes a client.
+type Connection struct {
+	ClientID string `json:"clientId"`
+	Addr     string `json:"clientAddr"`
+	Language string `json:"language"`
+	Version  int32  `json:"version"`
+}
+
+// ProducerConnections is the reply to GetProducerConns.
+type ProducerConnections struct {
+	Connections []Connection `json:"connectionSet"`
+}
+
+// ConsumerConnections is the reply to GetConsumerConns.
+type ConsumerConnections struct {
+	Connections   []Connection            `json:"connectionSet"`
+	Subscriptions map[string]Subscription `json:"subscriptionTable"`
+	ConsumeType   Enum                    `json:"consumeType,omitempty"`
+	MessageModel  Enum                    `json:"messageModel,omitempty"`
+	ConsumeFrom   Enum                    `json:"consumeFromWhere,omitempty"`
+}
+
+// TopicConfig is a topic's settings.
+type TopicConfig struct {
+	Name        string `json:"topicName"`
+	ReadQueues  int32  `json:"readQueueNums"`
+	WriteQueues int32  `json:"writeQueueNums"`
+	Perm        int32  `json:"perm"`
+	SysFlag     int32  `json:"topicSysFlag"`
+	Order       bool   `json:"order"`
+}
+
+// DataVersion changes whenever the table beside it does.
+type DataVersion struct {
+	Timestamp    int64 `json:"timestamp"`
+	Counter      int64 `json:"counter"`
+	StateVersion int64 `json:"stateVersion"`
+}
+
+// TopicTable is the reply to GetAllTopicConfig.
+type TopicTable struct {
+	Topics  map[string]TopicConfig `json:"topicConfigTable"`
+	Version DataVersion            `json:"dataVersion"`
+}
+
+// GroupConfig is a consumer group's settings.
+type GroupConfig struct {
+	Name          string `json:"groupName"`
+	Consume       bool   `json:"consumeEnable"`
+	FromMin       bool   `json:"consumeFromMinEnable"`
+	Broadcast     bool   `json:"consumeBroadcastEnable"`
+	Notify        bool   `json:"notifyConsumerIdsChangedEnable"`
+	RetryQueues   int32  `json:"retryQueueNums"`
+	RetryMaxTimes int32  `json:"retryMaxTimes"`
+}
+
+// DefaultGroupConfig returns the settings of a group that was created by use.
+func DefaultGroupConfig(name string) GroupConfig {
+	return GroupConfig{Name: name, Consume: true, FromMin: true, Broadcast: true, Notify: true, RetryQueues: 1, RetryMaxTimes: 16}
+}
+
+// GroupTable is the reply to GetAllGroupConfig.
+type GroupTable struct {
+	Groups  map[string]GroupConfig `json:"subscriptionGroupTable"`
+	Version DataVersion            `json:"dataVersion"`
+}
+
+// TopicStats is the reply to GetTopicStats.
+type TopicStats struct {
+	Queues QueueTable[QueueRange] `json:"offsetTable"`
+}
+
+// QueueRange is the span of offsets that a queue holds.
+type QueueRange struct {
+	Min        int64 `json:"minOffset"`
+	Max        int64 `json:"maxOffset"`
+	LastUpdate int64 `json:"lastUpdateTimestamp"`
+}
+
+// ConsumeStats is the reply to GetConsumeStats.
+type ConsumeStats struct {
+	Queues QueueTable[QueueProgress] `json:"offsetTable"`
+}
+
+// QueueProgress is a group's place in a queue.
+type QueueProgress struct {
+	BrokerOffset   int64 `json:"brokerOffset"`
+	ConsumerOffset int64 `json:"consumerOffset"`
+	LastTime       int64 `json:"lastTimestamp"`
+}

@@ -1,0 +1,260 @@
+package remoting
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"runtime"
+	"sync"
+	"time"
+)
+
+const (
+	// backlogLimit is how much may wait to be written before WaitWritable blocks.
+	backlogLimit = 2 << 20
+	// writeTimeout ends a connection whose peer has stopped reading.
+	writeTimeout = 60 * time.Second
+)
+
+// ErrClosed wraps the reason why a connection ended.
+var ErrClosed = errors.New("connection closed")
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// Conn carries requests in both directions and matches replies to them in any
+// order. Writing never blocks: frames are gathered, and one goroutine sends as
+// many as there are with one system call. Whoever produces frames without bound
+// calls WaitWritable.
+type Conn struct {
+	socket net.Conn
+	done   chan struct{}
+
+	mu      sync.Mutex
+	queued  sync.Cond // pending is set, or err is
+	drained sync.Cond // backlog fell, or err is set
+	pending *[]byte
+	backlog int // bytes pending or being written
+	calls   map[int32]func(*Command, error)
+	opaque  int32
+	err     error
+}
+
+// NewConn takes over socket. The caller must run Serve.
+func NewConn(socket net.Conn) *Conn {
+	c := &Conn{socket: socket, done: make(chan struct{}), calls: map[int32]func(*Command, error){}}
+	c.queued.L, c.drained.L = &c.mu, &c.mu
+	return c
+}
+
+// Dial connects to addr and serves the connection in the background. handle
+// receives the peer's requests; if it is nil they are ignored.
+func Dial(ctx context.Context, addr string, handle func(*Conn, *Command)) (*Conn, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	c := NewConn(socket)
+	go func() {
+		_ = c.Serve(func(request *Command) { // the cause reaches callers through their calls
+			if handle != nil {
+				handle(c, request)
+			}
+		})
+	}()
+	return c, nil
+}
+
+// Serve reads until the connection ends, and returns the cause. It runs handle
+// and the callbacks of Go on its own goroutine, in wire order, so blocking in
+// them pushes back on the peer. Calls still open at the end fail with ErrClosed.
+func (c *Conn) Serve(handle func(request *Command)) error {
+	var writer sync.WaitGroup
+	writer.Go(c.writeLoop)
+	reader := NewReader(c.socket)
+	for {
+		command, err := reader.Read()
+		if err != nil {
+			c.fail(err)
+			break
+		}
+		if !command.IsResponse() {
+			handle(command)
+		} else if done := c.take(command.Opaque); done != nil {
+			done(command, nil)
+		}
+	}
+	writer.Wait()
+	c.mu.Lock()
+	calls, err := c.calls, c.err
+	c.calls = nil
+	c.mu.Unlock()
+	for _, done := range calls {
+		done(nil, err)
+	}
+	return err
+}
+
+// Go sends request and arranges for done to be called once, with the reply or
+// with ErrClosed. If Go returns an error, nothing was sent and done is not
+// called. The request is encoded before Go returns, and is not changed.
+func (c *Conn) Go(request *Command, done func(*Command, error)) (opaque int32, err error) {
+	frame := *request
+	frame.Flag = 0
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil {
+		return 0, c.err
+	}
+	c.opaque++
+	frame.Opaque = c.opaque
+	c.calls[frame.Opaque] = done
+	c.enqueue(&frame)
+	return frame.Opaque, nil
+}
+
+// Forget abandons a call made by Go. It reports whether done will now never run.
+func (c *Conn) Forget(opaque int32) bool { return c.take(opaque) != nil }
+
+// Call sends request and waits for its reply, whatever the reply's code.
+func (c *Conn) Call(ctx context.Context, request *Command) (*Command, error) {
+	type outcome struct {
+		reply *Command
+		err   error
+	}
+	result := make(chan outcome, 1)
+	opaque, err := c.Go(request, func(reply *Command, err error) { result <- outcome{reply, err} })
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case r := <-result:
+		return r.reply, r.err
+	case <-ctx.Done():
+		c.Forget(opaque)
+		return nil, ctx.Err()
+	}
+}
+
+// Notify sends a one-way request.
+func (c *Conn) Notify(request *Command) error {
+	frame := *request
+	frame.Flag = flagOneWay
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err == nil {
+		c.opaque++
+		frame.Opaque = c.opaque
+		c.enqueue(&frame)
+	}
+	return c.err
+}
+
+// Reply answers request, unless it is one-way or the connection has ended.
+func (c *Conn) Reply(request, reply *Command) {
+	if request.IsOneWay() {
+		return
+	}
+	frame := *reply
+	frame.Flag, frame.Opaque, frame.Binary = flagResponse, request.Opaque, request.Binary
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err == nil {
+		c.enqueue(&frame)
+	}
+}
+
+// WaitWritable blocks while the peer is far behind in reading.
+func (c *Conn) WaitWritable() { c.waitBacklog(backlogLimit) }
+
+// Flush blocks until all frames are written or the connection has ended.
+func (c *Conn) Flush() { c.waitBacklog(0) }
+
+// Close ends the connection at once, dropping what is not yet written.
+func (c *Conn) Close() { c.fail(net.ErrClosed) }
+
+// Done is closed when the connection has ended.
+func (c *Conn) Done() <-chan struct{} { return c.done }
+
+// LocalAddr returns this end's address.
+func (c *Conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }
+
+// RemoteAddr returns the peer's address.
+func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
+
+func (c *Conn) waitBacklog(limit int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.backlog > limit && c.err == nil {
+		c.drained.Wait()
+	}
+}
+
+func (c *Conn) take(opaque int32) func(*Command, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	done := c.calls[opaque]
+	delete(c.calls, opaque)
+	return done
+}
+
+func (c *Conn) enqueue(frame *Command) {
+	if c.pending == nil {
+		c.pending = buffers.Get().(*[]byte)
+		c.queued.Signal()
+	}
+	before := len(*c.pending)
+	*c.pending = AppendFrame(*c.pending, frame)
+	c.backlog += len(*c.pending) - before
+}
+
+func (c *Conn) writeLoop() {
+	var renewed time.Time
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for {
+		for c.pending == nil && c.err == nil {
+			c.queued.Wait()
+		}
+		// Replies come in bursts: let the rest of this one join the write.
+		c.mu.Unlock()
+		runtime.Gosched()
+		c.mu.Lock()
+		if c.err != nil {
+			return
+		}
+		buffer := c.pending
+		c.pending = nil
+		c.mu.Unlock()
+
+		if now := time.Now(); now.Sub(renewed) > time.Second {
+			renewed = now
+			_ = c.socket.SetWriteDeadline(now.Add(writeTimeout)) // a dead socket fails the write too
+		}
+		size := len(*buffer)
+		if _, err := c.socket.Write(*buffer); err != nil {
+			c.fail(err)
+		}
+		*buffer = (*buffer)[:0]
+		buffers.Put(buffer)
+
+		c.mu.Lock()
+		c.backlog -= size
+		c.drained.Broadcast()
+	}
+}
+
+func (c *Conn) fail(cause error) {
+	c.mu.Lock()
+	first := c.err == nil
+	if first {
+		c.err = fmt.Errorf("%w: %w", ErrClosed, cause)
+		close(c.done)
+		c.queued.Broadcast()
+		c.drained.Broadcast()
+	}
+	c.mu.Unlock()
+	if first {
+		c.socket.Close()
+	}
+}

@@ -1,0 +1,119 @@
+package remoting
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"unsafe"
+)
+
+// Limits of a frame. A peer that passes one is disconnected.
+const (
+	// MaxFrameSize is the limit that Java clients apply too.
+	MaxFrameSize = 16 << 20
+	// MaxHeaderSize leaves room for the largest properties, fully escaped.
+	MaxHeaderSize = 256 << 10
+	// MaxFields bounds a header's extFields.
+	MaxFields = 256
+)
+
+const (
+	formJSON   = 0
+	formBinary = 1
+
+	minChunk = 2 << 10
+	maxChunk = 256 << 10
+)
+
+// ErrMalformed marks bytes that are not the protocol.
+var ErrMalformed = errors.New("malformed")
+
+func malformed(format string, args ...any) error {
+	return fmt.Errorf("%w %s", ErrMalformed, fmt.Sprintf(format, args...))
+}
+
+var be = binary.BigEndian
+
+// view reads b as a string without copying. b must not change afterwards.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// AppendFrame appends c's wire form to dst.
+func AppendFrame(dst []byte, c *Command) []byte {
+	start := len(dst)
+	dst = append(dst, 0, 0, 0, 0, 0, 0, 0, 0)
+	form := formJSON
+	if c.Binary {
+		form = formBinary
+		dst = appendBinaryHeader(dst, c)
+	} else {
+		dst = appendJSONHeader(dst, c)
+	}
+	be.PutUint32(dst[start+4:], uint32(form<<24|(len(dst)-start-8)))
+	dst = append(dst, c.Body...)
+	be.PutUint32(dst[start:], uint32(len(dst)-start-4))
+	return dst
+}
+
+// Reader decodes frames from a stream. It reads into chunks that it never
+// reuses, so that commands need no copy; their size follows the traffic.
+type Reader struct {
+	src     io.Reader
+	unread  []byte // its spare capacity is the rest of the chunk
+	largest int    // the largest read into this chunk
+}
+
+// NewReader returns a Reader of src.
+func NewReader(src io.Reader) *Reader { return &Reader{src: src} }
+
+// Read returns the next frame. After an error the stream is of no further use.
+func (r *Reader) Read() (*Command, error) {
+	if err := r.fill(4); err != nil {
+		return nil, err
+	}
+	size := int(be.Uint32(r.unread))
+	if size < 4 || size > MaxFrameSize {
+		return nil, malformed("frame: its length %d is outside 4 to %d", size, MaxFrameSize)
+	}
+	if err := r.fill(8); err != nil {
+		return nil, err
+	}
+	form, headerSize := r.unread[4], int(be.Uint32(r.unread[4:])&0xFFFFFF)
+	if form > formBinary {
+		return nil, malformed("frame: unknown header form %d", form)
+	}
+	if limit := min(size-4, MaxHeaderSize); headerSize > limit {
+		return nil, malformed("frame: its header length %d is above %d", headerSize, limit)
+	}
+	end := 4 + size
+	if err := r.fill(end); err != nil {
+		return nil, err
+	}
+	header := r.unread[8 : 8+headerSize : 8+headerSize]
+	c := &Command{Binary: form == formBinary, Body: r.unread[8+headerSize : end : end]}
+	r.unread = r.unread[end:]
+	if c.Binary {
+		return c, decodeBinaryHeader(header, c)
+	}
+	return c, decodeJSONHeader(header, c)
+}
+
+func (r *Reader) fill(need int) error {
+	for len(r.unread) < need {
+		have := len(r.unread)
+		if have == cap(r.unread) {
+			size := have + min(max(4*r.largest, minChunk), maxChunk)
+			size = max(size, min(need, 4*have))
+			r.unread, r.largest = append(make([]byte, 0, size), r.unread...), 0
+		}
+		n, err := r.src.Read(r.unread[have:cap(r.unread)])
+		r.unread, r.largest = r.unread[:have+n], max(r.largest, n)
+		if err != nil && len(r.unread) < need {
+			if errors.Is(err, io.EOF) && len(r.unread) > 0 {
+				return io.ErrUnexpectedEOF
+			}
+			return err
+		}
+	}
+	return nil
+}

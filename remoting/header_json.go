@@ -1,0 +1,119 @@
+package remoting
+
+import (
+	"math"
+	"strconv"
+
+	"github.com/tidwall/gjson"
+	"github.com/valyala/fastjson"
+)
+
+func appendJSONHeader(dst []byte, c *Command) []byte {
+	dst = strconv.AppendInt(append(dst, `{"code":`...), int64(c.Code), 10)
+	if len(c.Fields) > 0 {
+		dst = append(dst, `,"extFields":{`...)
+		for _, f := range c.Fields {
+			dst = append(gjson.AppendJSONString(dst, f.Key), ':')
+			dst = append(gjson.AppendJSONString(dst, f.Value), ',')
+		}
+		dst[len(dst)-1] = '}'
+	}
+	dst = strconv.AppendInt(append(dst, `,"flag":`...), int64(c.Flag), 10)
+	dst = append(append(dst, `,"language":"`...), c.Language.String()...)
+	dst = strconv.AppendInt(append(dst, `","opaque":`...), int64(c.Opaque), 10)
+	if c.Remark != "" {
+		dst = gjson.AppendJSONString(append(dst, `,"remark":`...), c.Remark)
+	}
+	dst = strconv.AppendInt(append(dst, `,"version":`...), int64(c.Version), 10)
+	return append(dst, '}')
+}
+
+var parsers fastjson.ParserPool
+
+// decodeJSONHeader overwrites header with the unescaped strings: the parser
+// works on a copy, and this saves an allocation for each field.
+func decodeJSONHeader(header []byte, c *Command) error {
+	parser := parsers.Get()
+	defer parsers.Put(parser)
+	root, err := parser.ParseBytes(header)
+	if err != nil {
+		return malformed("header: %.200q", err)
+	}
+	object, err := root.Object()
+	if err != nil {
+		return malformed("header: %v", err)
+	}
+	d := jsonHeader{command: c, text: header[:0]}
+	c.Code = -1
+	object.Visit(d.member)
+	if d.err == nil && c.Code < 0 {
+		return malformed("header: it has no code")
+	}
+	return d.err
+}
+
+type jsonHeader struct {
+	command *Command
+	text    []byte
+	err     error
+}
+
+func (d *jsonHeader) member(key []byte, v *fastjson.Value) {
+	c := d.command
+	switch string(key) {
+	case "code":
+		c.Code = Code(d.integer(key, v, math.MaxInt16))
+	case "version":
+		c.Version = d.integer(key, v, math.MaxInt16)
+	case "opaque":
+		c.Opaque = d.integer(key, v, math.MaxInt32)
+	case "flag":
+		c.Flag = d.integer(key, v, math.MaxInt32)
+	case "language":
+		c.Language = parseLanguage(v.GetStringBytes())
+	case "remark":
+		c.Remark = d.keep(v.GetStringBytes())
+	case "extFields":
+		fields := v.GetObject()
+		if fields == nil {
+			return
+		}
+		if fields.Len() > MaxFields {
+			d.err = malformed("header: more than %d fields", MaxFields)
+			return
+		}
+		c.Fields = make(Fields, 0, fields.Len())
+		fields.Visit(d.field)
+	}
+}
+
+func (d *jsonHeader) field(key []byte, v *fastjson.Value) {
+	var value []byte
+	switch v.Type() {
+	case fastjson.TypeString:
+		value = v.GetStringBytes()
+	case fastjson.TypeNull:
+		return
+	default:
+		// The C++ client writes numbers bare.
+		value = v.MarshalTo(nil)
+	}
+	if len(key) > math.MaxInt16 {
+		d.err = malformed("header: a field's name is longer than %d bytes", math.MaxInt16)
+	}
+	d.command.Fields = append(d.command.Fields, Field{d.keep(key), d.keep(value)})
+}
+
+func (d *jsonHeader) keep(b []byte) string {
+	start := len(d.text)
+	d.text = append(d.text, b...)
+	return view(d.text[start:])
+}
+
+func (d *jsonHeader) integer(key []byte, v *fastjson.Value, limit int64) int32 {
+	n, err := v.Int64()
+	if err != nil || n > limit || n < -limit-1 {
+		d.err = malformed("header: %s is not an integer of at most %d", string(key), limit)
+	}
+	return int32(n)
+}

@@ -1,0 +1,35 @@
+package remoting
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Names with a fixed meaning.
+const (
+	// TemplateTopic is the topic whose route producers use to create a new one.
+	TemplateTopic    = "TBW102"
+	RetryTopicPrefix = "%RETRY%"
+	DeadLetterPrefix = "%DLQ%"
+)
+
+// MaxGroupLength is the longest group name whose retry topic still fits a record.
+const MaxGroupLength = MaxTopicLength - len(RetryTopicPrefix)
+
+// CheckTopic says what, if anything, is wrong with a topic's name.
+func CheckTopic(name string) error { return checkName("topic", name, MaxTopicLength) }
+
+// CheckGroup says what, if anything, is wrong with a consumer group's name.
+func CheckGroup(name string) error { return checkName("group", name, MaxGroupLength) }
+
+func checkName(kind, name string, limit int) error {
+	illegal := func(r rune) bool {
+		legal := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune("%|_-", r)
+		return !legal
+	}
+	if name == "" || len(name) > limit || strings.ContainsFunc(name, illegal) {
+		return &Error{InvalidParameter, fmt.Sprintf(
+			"%s name %.140q is not 1 to %d of the characters a-z, A-Z, 0-9, %%, |, _ and -", kind, name, limit)}
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+package remoting
+
+import (
+	"iter"
+	"strings"
+)
+
+// Names of the properties that brokers and clients act on.
+const (
+	PropertyTags           = "TAGS"
+	PropertyKeys           = "KEYS"
+	PropertyUniqueKey      = "UNIQ_KEY"
+	PropertyCluster        = "CLUSTER"
+	PropertyRegion         = "MSG_REGION"
+	PropertyTraceOn        = "TRACE_ON"
+	PropertyDelayLevel     = "DELAY"
+	PropertyTimerDelaySec  = "TIMER_DELAY_SEC"
+	PropertyTimerDelayMs   = "TIMER_DELAY_MS"
+	PropertyTimerDeliverMs = "TIMER_DELIVER_MS"
+	PropertyTransaction    = "TRAN_MSG"
+)
+
+const (
+	nameEnd  = "\x01"
+	valueEnd = "\x02"
+)
+
+// Properties is a message's properties in their wire form: name, 0x01, value,
+// 0x02, repeated, with no escaping. Of two with one name, the later counts.
+type Properties string
+
+// All yields each name and value in order.
+func (p Properties) All() iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for rest := string(p); rest != ""; {
+			var pair string
+			pair, rest, _ = strings.Cut(rest, valueEnd)
+			if name, value, ok := strings.Cut(pair, nameEnd); ok && !yield(name, value) {
+				return
+			}
+		}
+	}
+}
+
+// Get returns a property's value, or "" if it is absent.
+func (p Properties) Get(name string) (value string) {
+	for n, v := range p.All() {
+		if n == name {
+			value = v
+		}
+	}
+	return value
+}
+
+// Join returns p followed by later, whose values win.
+func (p Properties) Join(later Properties) Properties {
+	if p == "" || strings.HasSuffix(string(p), valueEnd) {
+		return p + later
+	}
+	return p + valueEnd + later
+}
+
+// With returns p with a property added. Name and value must be PropertyText.
+func (p Properties) With(name, value string) Properties {
+	return p.Join(Properties(name + nameEnd + value + valueEnd))
+}
+
+// IsPropertyText reports whether s can be a name or a value: the wire form has
+// no way to carry its own separators.
+func IsPropertyText(s string) bool { return !strings.ContainsAny(s, nameEnd+valueEnd) }

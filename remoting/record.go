@@ -1,0 +1,181 @@
+package remoting
+
+import (
+	"hash/crc32"
+	"math"
+	"net/netip"
+)
+
+// Limits of a message.
+const (
+	MaxBodySize       = 4 << 20
+	MaxPropertiesSize = math.MaxInt16
+	MaxTopicLength    = 127
+)
+
+// Bits of a record's SysFlag.
+const (
+	SysCompressed      = 0x1
+	SysTransactionMask = 0xC
+	SysPrepared        = 0x4
+	SysCommit          = 0x8
+	SysRollback        = 0xC
+	SysCodecMask       = 0x700
+	SysCodecLZ4        = 0x100
+	SysCodecZstd       = 0x200
+	SysCodecZlib       = 0x300
+
+	sysBornV6  = 0x10
+	sysStoreV6 = 0x20
+)
+
+const (
+	recordMagic = 0xDAA320A7
+	// recordOverhead is the size of a record with IPv4 hosts and nothing in it.
+	recordOverhead = 91
+
+	atQueueOffset = 20
+	atPosition    = 28
+	atSysFlag     = 36
+	atBornHost    = 48
+)
+
+// Record is a stored message, as pulls return it.
+type Record struct {
+	Topic       string
+	QueueID     int32
+	Flag        int32
+	QueueOffset int64
+	// Position is RocketMQ's commitLogOffset: the record's place in the log.
+	Position         int64
+	SysFlag          int32
+	BornTime         int64 // epoch ms
+	BornHost         netip.AddrPort
+	StoreTime        int64 // epoch ms
+	StoreHost        netip.AddrPort
+	ReconsumeTimes   int32
+	PreparedPosition int64
+	Body             []byte
+	Properties       Properties
+}
+
+// Checksum is the CRC that RocketMQ puts on bodies.
+func Checksum(body []byte) int32 { return int32(crc32.ChecksumIEEE(body) & math.MaxInt32) }
+
+func hostSize(v6 bool) int {
+	if v6 {
+		return 20
+	}
+	return 8
+}
+
+func isV6(host netip.AddrPort) bool { return host.Addr().Unmap().Is6() }
+
+// Size returns the length of r's wire form.
+func (r *Record) Size() int {
+	hosts := hostSize(isV6(r.BornHost)) + hostSize(isV6(r.StoreHost)) - 16
+	return recordOverhead + hosts + len(r.Body) + len(r.Topic) + len(r.Properties)
+}
+
+// Append appends r's wire form to dst. r must be within the limits above.
+func (r *Record) Append(dst []byte) []byte {
+	sysFlag := r.SysFlag &^ (sysBornV6 | sysStoreV6)
+	if isV6(r.BornHost) {
+		sysFlag |= sysBornV6
+	}
+	if isV6(r.StoreHost) {
+		sysFlag |= sysStoreV6
+	}
+	dst = be.AppendUint32(dst, uint32(r.Size()))
+	dst = be.AppendUint32(dst, recordMagic)
+	dst = be.AppendUint32(dst, uint32(Checksum(r.Body)))
+	dst = be.AppendUint32(dst, uint32(r.QueueID))
+	dst = be.AppendUint32(dst, uint32(r.Flag))
+	dst = be.AppendUint64(dst, uint64(r.QueueOffset))
+	dst = be.AppendUint64(dst, uint64(r.Position))
+	dst = be.AppendUint32(dst, uint32(sysFlag))
+	dst = appendHost(be.AppendUint64(dst, uint64(r.BornTime)), r.BornHost)
+	dst = appendHost(be.AppendUint64(dst, uint64(r.StoreTime)), r.StoreHost)
+	dst = be.AppendUint32(dst, uint32(r.ReconsumeTimes))
+	dst = be.AppendUint64(dst, uint64(r.PreparedPosition))
+	dst = append(be.AppendUint32(dst, uint32(len(r.Body))), r.Body...)
+	dst = append(append(dst, byte(len(r.Topic))), r.Topic...)
+	return append(be.AppendUint16(dst, uint16(len(r.Properties))), r.Properties...)
+}
+
+// Decode reads the first record of data into r, which then points into data,
+// and returns what follows it.
+func (r *Record) Decode(data []byte) (rest []byte, err error) {
+	in := cursor{rest: data}
+	size, magic := int(in.uint32()), in.uint32()
+	in.uint32() // the body's CRC
+	r.QueueID = int32(in.uint32())
+	r.Flag = int32(in.uint32())
+	r.QueueOffset = int64(in.uint64())
+	r.Position = int64(in.uint64())
+	r.SysFlag = int32(in.uint32())
+	r.BornTime = int64(in.uint64())
+	r.BornHost = in.host(r.SysFlag&sysBornV6 != 0)
+	r.StoreTime = int64(in.uint64())
+	r.StoreHost = in.host(r.SysFlag&sysStoreV6 != 0)
+	r.ReconsumeTimes = int32(in.uint32())
+	r.PreparedPosition = int64(in.uint64())
+	r.Body = in.take(int(in.uint32()))
+	r.Topic = view(in.take(int(in.uint8())))
+	r.Properties = Properties(view(in.take(int(in.uint16()))))
+	switch {
+	case in.short:
+		return nil, malformed("record: it is cut short")
+	case magic != recordMagic:
+		return nil, malformed("record: unknown magic number %#x", magic)
+	case size != len(data)-len(in.rest):
+		return nil, malformed("record: it claims %d bytes and has %d", size, len(data)-len(in.rest))
+	}
+	return in.rest, nil
+}
+
+// SetPlace writes the queue offset and the log position into an encoded record.
+func SetPlace(record []byte, queueOffset, position int64) {
+	be.PutUint64(record[atQueueOffset:], uint64(queueOffset))
+	be.PutUint64(record[atPosition:], uint64(position))
+}
+
+// SetStoreTime writes the store time into an encoded record.
+func SetStoreTime(record []byte, ms int64) { be.PutUint64(record[atStoreTime(record):], uint64(ms)) }
+
+// AppendWithStoreHost appends an encoded record to dst with another store host.
+func AppendWithStoreHost(dst, record []byte, host netip.AddrPort) []byte {
+	start, at := len(dst), atStoreTime(record)+8
+	sysFlag := be.Uint32(record[atSysFlag:])
+	dst = appendHost(append(dst, record[:at]...), host)
+	dst = append(dst, record[at+hostSize(sysFlag&sysStoreV6 != 0):]...)
+	if sysFlag &^= sysStoreV6; isV6(host) {
+		sysFlag |= sysStoreV6
+	}
+	be.PutUint32(dst[start:], uint32(len(dst)-start))
+	be.PutUint32(dst[start+atSysFlag:], sysFlag)
+	return dst
+}
+
+func atStoreTime(record []byte) int {
+	return atBornHost + hostSize(be.Uint32(record[atSysFlag:])&sysBornV6 != 0)
+}
+
+func appendHost(dst []byte, host netip.AddrPort) []byte {
+	switch ip := host.Addr().Unmap(); {
+	case ip.Is6():
+		bytes := ip.As16()
+		dst = append(dst, bytes[:]...)
+	case ip.Is4():
+		bytes := ip.As4()
+		dst = append(dst, bytes[:]...)
+	default:
+		dst = append(dst, 0, 0, 0, 0)
+	}
+	return be.AppendUint32(dst, uint32(host.Port()))
+}
+
+func (c *cursor) host(v6 bool) netip.AddrPort {
+	ip, _ := netip.AddrFromSlice(c.take(hostSize(v6) - 4))
+	return netip.AddrPortFrom(ip, uint16(c.uint32()))
+}

@@ -1,0 +1,54 @@
+package remoting
+
+// Roles of a node.
+const (
+	RoleLeader    = "leader"
+	RoleFollower  = "follower"
+	RoleCandidate = "candidate"
+)
+
+// Phases of replication to a follower.
+const (
+	// PhaseCompare: the leader is looking for the last entry that both have.
+	PhaseCompare = "compare"
+	// PhaseTruncate: the follower is dropping entries that were never committed.
+	PhaseTruncate = "truncate"
+	// PhaseAppend: the follower is receiving entries.
+	PhaseAppend = "append"
+	// PhaseCommit: the follower has every entry and knows that it is committed.
+	PhaseCommit = "commit"
+	// PhaseSnapshot: the follower is too far behind and is receiving a checkpoint.
+	PhaseSnapshot = "snapshot"
+	// PhaseUnreachable: the follower does not answer.
+	PhaseUnreachable = "unreachable"
+)
+
+// NodeStatus is one node's view of its group: the reply to GetStatus.
+type NodeStatus struct {
+	Name       string `json:"name"`
+	Cluster    string `json:"cluster"`
+	BrokerName string `json:"brokerName"`
+	Role       string `json:"role"`
+	Term       uint64 `json:"term"`
+	// Leader is the name of the leader that the node knows, if any.
+	Leader       string         `json:"leader"`
+	Ready        bool           `json:"ready"`
+	FirstIndex   uint64         `json:"firstIndex"`
+	LastIndex    uint64         `json:"lastIndex"`
+	AppliedIndex uint64         `json:"appliedIndex"`
+	Members      []MemberStatus `json:"members"`
+}
+
+// MemberStatus describes a member. Only the leader knows Phase, Match and Lag,
+// and it leaves its own Phase empty.
+type MemberStatus struct {
+	Name       string `json:"name"`
+	PeerAddr   string `json:"peerAddr"`
+	BrokerAddr string `json:"brokerAddr,omitempty"`
+	Voter      bool   `json:"voter"`
+	Phase      string `json:"phase,omitempty"`
+	// Match is the last entry that the member is known to have.
+	Match uint64 `json:"match"`
+	// Lag is how many entries it lacks.
+	Lag uint64 `json:"lag"`
+}

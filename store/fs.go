@@ -1,0 +1,90 @@
+package store
+
+import (
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// FS is all that the store asks of a file system. It assumes no more than
+// POSIX does: after a power loss, a write that was not followed by the file's
+// Sync may be missing or torn, and a creation, rename or removal that was not
+// followed by SyncDir may be undone.
+type FS interface {
+	// OpenFile takes the flags of os.OpenFile.
+	OpenFile(path string, flag int) (File, error)
+	Rename(from, to string) error
+	Remove(path string) error
+	// ReadDir returns the names in dir, sorted.
+	ReadDir(dir string) ([]string, error)
+	SyncDir(dir string) error
+	// Free returns the bytes that can still be written under dir.
+	Free(dir string) (int64, error)
+}
+
+// File is an open file. Its methods may be called concurrently.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	Size() (int64, error)
+	Truncate(size int64) error
+	// Sync makes every write that returned before it durable.
+	Sync() error
+}
+
+// OS is the real file system.
+type OS struct{}
+
+// OpenFile implements FS. New files are private to the user.
+func (OS) OpenFile(path string, flag int) (File, error) {
+	f, err := os.OpenFile(path, flag, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	return osFile{f}, nil
+}
+
+// Rename implements FS.
+func (OS) Rename(from, to string) error { return os.Rename(from, to) }
+
+// Remove implements FS.
+func (OS) Remove(path string) error { return os.Remove(path) }
+
+// ReadDir implements FS.
+func (OS) ReadDir(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names, err
+}
+
+// SyncDir implements FS.
+func (OS) SyncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
+}
+
+// Free implements FS.
+func (OS) Free(dir string) (int64, error) {
+	var stat unix.Statfs_t
+	err := unix.Statfs(dir, &stat)
+	return int64(stat.Bavail * uint64(stat.Bsize)), err
+}
+
+type osFile struct{ *os.File }
+
+func (f osFile) Size() (int64, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
