@@ -18,6 +18,7 @@ const (
 	PropertyTimerDelayMs   = "TIMER_DELAY_MS"
 	PropertyTimerDeliverMs = "TIMER_DELIVER_MS"
 	PropertyTransaction    = "TRAN_MSG"
+	PropertyProducerGroup  = "PGROUP"
 )
 
 const (

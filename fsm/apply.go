@@ -1,0 +1,145 @@
+package fsm
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/store"
+)
+
+// applier applies one entry.
+type applier struct {
+	*State
+	index    *store.OpenIndex
+	results  []Result
+	retained bool // the entry moved the start of the log
+	sequence sequence
+}
+
+func (a *applier) apply(e *store.Entry) error {
+	a.Index, a.Term = e.Index, e.Term
+	switch e.Kind {
+	case EntryNoop:
+		return nil
+	case EntryConfiguration:
+		a.Configuration, a.ConfigurationIndex = slices.Clone(e.Data), e.Index
+		return nil
+	}
+	if e.Kind != EntryCommands || len(e.Data) < EntryHeaderSize {
+		return fmt.Errorf("it is of unknown kind %d, or has no header", e.Kind)
+	}
+	a.Time = int64(be.Uint64(e.Data[1:]))
+	a.Producers.expire(a.Time)
+	for rest := e.Data[EntryHeaderSize:]; len(rest) > 0; {
+		position := e.End() - int64(len(rest))
+		f, after, ok := nextFrame(rest)
+		if !ok {
+			return errBadFrames
+		}
+		result, err := a.command(f, position)
+		if err != nil {
+			return err
+		}
+		a.results, rest = append(a.results, result), after
+	}
+	return nil
+}
+
+func (a *applier) command(f frame, position int64) (Result, error) {
+	switch k := f.kind(); {
+	case k.hasRecord():
+		return a.record(f, position)
+	case k == kindOffset:
+		return a.commitOffset(f.payload())
+	case k == kindSequence:
+		return Result{}, a.sequence.decode(f.payload())
+	case k == kindCancel:
+		return a.cancel(f.payload())
+	case newChange[k] == nil:
+		return Result{}, fmt.Errorf("it has a command of kind %d, which is from a newer keelmq", k)
+	}
+	change := newChange[f.kind()]()
+	if err := json.Unmarshal(f.payload(), change); err != nil {
+		return Result{}, err
+	}
+	return Result{Outcome: change.apply(a)}, nil
+}
+
+// Append adds a record to the end of its queue.
+func (c Commands) Append(record *remoting.Record) Commands { return c.withNumbers(kindAppend, record) }
+
+func (a *applier) record(f frame, position int64) (result Result, err error) {
+	var record remoting.Record
+	extra, err := record.Decode(f.payload())
+	if err != nil {
+		return result, err
+	}
+	queue := a.Queue(record.Topic, record.QueueID)
+	if result, repeated := a.checkSequence(queue, position); repeated {
+		return result, nil
+	}
+	place := Place{Position: position, Size: uint32(len(f))}
+	switch k := f.kind(); {
+	case k == kindRelease || k == kindCarry:
+		result, err = a.move(k, &record, queue, place, extra)
+	case queue == nil:
+		result.Outcome = NoQueue
+	case k == kindAppend:
+		result = a.enqueue(&record, queue, place)
+	case k == kindTimer || k == kindHalf:
+		result, err = a.park(k, &record, place, extra)
+	default:
+		err = fmt.Errorf("it has a record of kind %d, which is from a newer keelmq", k)
+	}
+	if err == nil && result.Outcome == Done {
+		a.noteSequence(result)
+		if a.Open.Oldest == 0 {
+			a.Open.Oldest = a.Time
+		}
+		a.Open.Newest = max(a.Open.Newest, a.Time)
+	}
+	return result, err
+}
+
+func (a *applier) enqueue(record *remoting.Record, q *Queue, place Place) Result {
+	if q.run == nil {
+		q.run = &store.Run{First: q.Max}
+		a.index.Runs[q.ID] = q.run
+	}
+	var tag, keys, uniqueKey string
+	for name, value := range record.Properties.All() {
+		switch name {
+		case remoting.PropertyTags:
+			tag = value
+		case remoting.PropertyKeys:
+			keys = value
+		case remoting.PropertyUniqueKey:
+			uniqueKey = value
+		}
+	}
+	topic := hash(0, record.Topic)
+	if uniqueKey != "" {
+		a.index.AddKey(hash(topic, uniqueKey), place.Position)
+	}
+	for keys != "" {
+		var key string
+		if key, keys, _ = strings.Cut(keys, " "); key != "" {
+			a.index.AddKey(hash(topic, key), place.Position)
+		}
+	}
+	q.run.Slots = append(q.run.Slots, store.Slot{Position: place.Position, Size: place.Size, Tag: TagHash(tag)})
+	q.Max++
+	q.notify()
+	return Result{Offset: q.Max - 1, Position: place.Position}
+}
+
+// TagHash returns the hash under which the index keeps a tag.
+func TagHash(tag string) uint32 { return hash(0, tag) }
+
+func hash(seed uint32, text string) uint32 {
+	return store.Checksum(seed, unsafe.Slice(unsafe.StringData(text), len(text)))
+}

@@ -1,0 +1,71 @@
+package fsm
+
+import "github.com/keelmq/keelmq/remoting"
+
+// Change is a command that is rare enough to be logged as JSON. Its field names
+// and its kind are part of the format.
+type Change interface {
+	kind() kind
+	apply(*applier) Outcome
+}
+
+const (
+	kindPutTopic kind = 32 + iota
+	kindDeleteTopic
+	kindPutGroup
+	kindDeleteGroup
+	kindJoin
+	kindLeave
+	kindLock
+	kindUnlock
+	kindChecked
+	kindRetain
+	kindSetNodes
+	kindSetFilterServer
+	kindRegisterBroker
+	kindUnregisterBroker
+	kindDeleteRoute
+	kindSetWritable
+	kindSetKV
+)
+
+var newChange = map[kind]func() Change{
+	kindPutTopic:         func() Change { return new(PutTopic) },
+	kindDeleteTopic:      func() Change { return new(DeleteTopic) },
+	kindPutGroup:         func() Change { return new(PutGroup) },
+	kindDeleteGroup:      func() Change { return new(DeleteGroup) },
+	kindJoin:             func() Change { return new(Join) },
+	kindLeave:            func() Change { return new(Leave) },
+	kindLock:             func() Change { return new(Lock) },
+	kindUnlock:           func() Change { return new(Unlock) },
+	kindChecked:          func() Change { return new(Checked) },
+	kindRetain:           func() Change { return new(Retain) },
+	kindSetNodes:         func() Change { return new(SetNodes) },
+	kindSetFilterServer:  func() Change { return new(SetFilterServer) },
+	kindRegisterBroker:   func() Change { return new(RegisterBroker) },
+	kindUnregisterBroker: func() Change { return new(UnregisterBroker) },
+	kindDeleteRoute:      func() Change { return new(DeleteRoute) },
+	kindSetWritable:      func() Change { return new(SetWritable) },
+	kindSetKV:            func() Change { return new(SetKV) },
+}
+
+// Change adds a change.
+func (c Commands) Change(change Change) Commands {
+	c, start := c.begin(change.kind())
+	return append(c, remoting.Marshal(change)...).end(start)
+}
+
+// Encode returns changes as commands.
+func Encode(changes ...Change) (c Commands) {
+	for _, change := range changes {
+		c = c.Change(change)
+	}
+	return c
+}
+
+func doneIf(changed bool) Outcome {
+	if changed {
+		return Done
+	}
+	return Unchanged
+}

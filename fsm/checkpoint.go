@@ -1,0 +1,84 @@
+package fsm
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/store"
+)
+
+// seal ends the open segment at the last entry applied, and has its index and
+// checkpoint written in the background.
+func (r *Replica) seal() {
+	r.mu.Lock()
+	state, index := r.state, r.open
+	for _, topic := range state.Topics {
+		for _, q := range topic.Queues {
+			if q.run == nil {
+				index.Runs[q.ID] = &store.Run{First: q.Max}
+			}
+			q.run = nil
+		}
+	}
+	state.Sealed = append(state.Sealed, state.Open)
+	state.Open = Segment{First: r.applied.Index + 1, Position: r.applied.End()}
+	r.open, r.sealing = store.NewOpenIndex(state.Open.stored()), append(r.sealing, index)
+	pending := state.Pending.clone()
+	r.mu.Unlock()
+
+	// Only this goroutine changes the state, so reading it needs no lock.
+	checkpoint := &store.Checkpoint{Last: r.applied, State: remoting.Marshal(state)}
+	for _, seg := range state.Sealed {
+		checkpoint.Segments = append(checkpoint.Segments, seg.stored())
+	}
+	r.background.add(func() error {
+		checkpoint.State = pending.append(append(checkpoint.State, '\n'))
+		if err := r.log.Seal(index, checkpoint); err != nil {
+			return err
+		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.sealing = slices.Clone(r.sealing[1:])
+		return nil
+	})
+}
+
+// decodeState reads a line of JSON and then the pending records.
+func decodeState(b []byte) (*State, error) {
+	line, rest, _ := bytes.Cut(b, []byte{'\n'})
+	state := newState()
+	if err := errors.Join(json.Unmarshal(line, state), state.Pending.decode(rest)); err != nil {
+		return nil, fmt.Errorf("decoding a checkpoint: %w", err)
+	}
+	return state, nil
+}
+
+// Base returns the checkpoint file at the start of the retained log, which is
+// where a replica that is too far behind starts from, and its state. It returns
+// store.ErrNotFound while the log is whole.
+func (r *Replica) Base() (file []byte, state *State, err error) {
+	first := r.log.First()
+	if first == 1 {
+		return nil, nil, store.ErrNotFound
+	}
+	checkpoint, file, err := r.log.Checkpoint(first)
+	if err != nil {
+		return nil, nil, err
+	}
+	state, err = decodeState(checkpoint.State)
+	return file, state, err
+}
+
+// Digest returns the index of the last entry applied, and a hash of the state
+// and of the whole log up to it. Replicas at one index must agree on it.
+func (r *Replica) Digest() (index uint64, digest string) {
+	r.commitMu.Lock()
+	defer r.commitMu.Unlock()
+	state := r.state.Pending.append(remoting.Marshal(r.state))
+	return r.state.Index, fmt.Sprintf("%x", sha256.Sum256(be.AppendUint32(state, r.applied.Sum())))
+}

@@ -1,0 +1,179 @@
+package fsm
+
+import (
+	"slices"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// Group is a consumer group. It outlives its members.
+type Group struct {
+	Config remoting.GroupConfig `json:"config"`
+	// Members is by client ID.
+	Members map[string]*Member `json:"members"`
+	// Since is, by topic, the index of the entry at which the group first used it.
+	Since map[string]uint64 `json:"since"`
+	// Offsets is the next offset to consume, by topic and queue.
+	Offsets map[string]map[int32]int64 `json:"offsets"`
+	// Locks is by topic and queue.
+	Locks map[string]map[int32]Holder `json:"locks"`
+}
+
+// Member is a live consumer.
+type Member struct {
+	Client   remoting.Connection   `json:"client"`
+	Consumer remoting.ConsumerData `json:"consumer"`
+}
+
+// SameConsumer reports whether m already is as a heartbeat describes it.
+func (m *Member) SameConsumer(other *remoting.ConsumerData) bool {
+	c := &m.Consumer
+	return c.ConsumeType == other.ConsumeType && c.MessageModel == other.MessageModel &&
+		c.ConsumeFrom == other.ConsumeFrom && slices.Equal(c.Subscriptions, other.Subscriptions)
+}
+
+// Subscription returns the member's subscription to a topic.
+func (m *Member) Subscription(topic string) (remoting.Subscription, bool) {
+	for _, sub := range m.Consumer.Subscriptions {
+		if sub.Topic == topic {
+			return sub, true
+		}
+	}
+	return remoting.Subscription{}, false
+}
+
+// Subscription returns a member's subscription to a topic or, failing that, the
+// group's newest.
+func (g *Group) Subscription(topic, clientID string) (newest remoting.Subscription, found bool) {
+	if member := g.Members[clientID]; member != nil {
+		if sub, ok := member.Subscription(topic); ok {
+			return sub, true
+		}
+	}
+	for _, member := range g.Members {
+		if sub, ok := member.Subscription(topic); ok && (!found || sub.Version > newest.Version) {
+			newest, found = sub, true
+		}
+	}
+	return newest, found
+}
+
+// group returns a group, which it creates if need be.
+func (a *applier) group(name string) *Group {
+	if a.Groups[name] == nil {
+		a.Groups[name] = &Group{
+			Config:  remoting.DefaultGroupConfig(name),
+			Members: map[string]*Member{},
+			Since:   map[string]uint64{},
+			Offsets: map[string]map[int32]int64{},
+			Locks:   map[string]map[int32]Holder{},
+		}
+	}
+	return a.Groups[name]
+}
+
+func (a *applier) uses(g *Group, topic string) {
+	if g.Since[topic] == 0 {
+		g.Since[topic] = a.Index
+	}
+}
+
+// PutGroup creates a group or changes its settings.
+type PutGroup struct {
+	Config remoting.GroupConfig `json:"config"`
+}
+
+func (PutGroup) kind() kind { return kindPutGroup }
+
+func (c PutGroup) apply(a *applier) Outcome {
+	a.group(c.Config.Name).Config = c.Config
+	return Done
+}
+
+// DeleteGroup forgets a group's settings and, if asked, its offsets. Live
+// members stay, as their next heartbeat would bring them back anyway.
+type DeleteGroup struct {
+	Name    string `json:"name"`
+	Offsets bool   `json:"offsets,omitempty"`
+}
+
+func (DeleteGroup) kind() kind { return kindDeleteGroup }
+
+func (c DeleteGroup) apply(a *applier) Outcome {
+	g := a.Groups[c.Name]
+	if g == nil {
+		return Unchanged
+	}
+	g.Config = remoting.DefaultGroupConfig(c.Name)
+	if c.Offsets {
+		clear(g.Offsets)
+	}
+	if len(g.Offsets) == 0 && len(g.Members) == 0 {
+		delete(a.Groups, c.Name)
+	}
+	return Done
+}
+
+// Join adds a member to a group, or updates it. Its outcome is Done only if the
+// group must divide its queues anew.
+type Join struct {
+	Member Member `json:"member"`
+}
+
+func (Join) kind() kind { return kindJoin }
+
+func (c Join) apply(a *applier) Outcome {
+	g, subscriptions := a.group(c.Member.Consumer.Group), c.Member.Consumer.Subscriptions
+	before := g.Members[c.Member.Client.ClientID]
+	g.Members[c.Member.Client.ClientID] = &c.Member
+	for _, sub := range subscriptions {
+		a.uses(g, sub.Topic)
+	}
+	sameTopic := func(a, b remoting.Subscription) bool { return a.Topic == b.Topic }
+	return doneIf(before == nil || !slices.EqualFunc(before.Consumer.Subscriptions, subscriptions, sameTopic))
+}
+
+// Leave removes a member from a group.
+type Leave struct {
+	Group    string `json:"group"`
+	ClientID string `json:"clientId"`
+}
+
+func (Leave) kind() kind { return kindLeave }
+
+func (c Leave) apply(a *applier) Outcome {
+	g := a.Groups[c.Group]
+	if g == nil || g.Members[c.ClientID] == nil {
+		return Unchanged
+	}
+	delete(g.Members, c.ClientID)
+	return Done
+}
+
+// CommitOffset adds the command that stores a group's next offset in a queue.
+// The names must be valid.
+func (c Commands) CommitOffset(group, topic string, queue int32, offset int64) Commands {
+	c, start := c.begin(kindOffset)
+	c = be.AppendUint64(be.AppendUint64(c, uint64(queue)), uint64(offset))
+	c = append(be.AppendUint64(c, uint64(len(group))), group...)
+	return append(c, topic...).end(start)
+}
+
+func (a *applier) commitOffset(payload []byte) (Result, error) {
+	var queue, offset, groupLength int64
+	names, err := readNumbers(payload, &queue, &offset, &groupLength)
+	if err != nil || uint64(groupLength) > uint64(len(names)) {
+		return Result{}, errBadFrames
+	}
+	topic := string(names[groupLength:])
+	if a.Queue(topic, int32(queue)) == nil {
+		return Result{Outcome: NoQueue}, nil
+	}
+	g := a.group(string(names[:groupLength]))
+	if g.Offsets[topic] == nil {
+		g.Offsets[topic] = map[int32]int64{}
+		a.uses(g, topic)
+	}
+	g.Offsets[topic][int32(queue)] = offset
+	return Result{}, nil
+}

@@ -1,0 +1,201 @@
+package fsm
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/store"
+)
+
+// maxFrameSize is above the frame of any record.
+const maxFrameSize = remoting.MaxBodySize + 2*remoting.MaxPropertiesSize
+
+// Records reads single records. It is for one short task on one goroutine, and
+// what it returns is valid only until its next call. Records that do not exist,
+// or no longer do, give store.ErrNotFound.
+type Records struct {
+	replica *Replica
+	reader  store.Reader
+}
+
+// Records returns a reader, which the caller must close.
+func (r *Replica) Records() *Records { return &Records{replica: r, reader: r.log.Reader()} }
+
+// Close releases the reader's file.
+func (rs *Records) Close() { rs.reader.Close() }
+
+// At returns the record at a place that the state or an index vouches for.
+func (rs *Records) At(place Place) (record remoting.Record, err error) {
+	b, err := rs.reader.Read(place.Position, int(place.Size))
+	if err != nil {
+		return record, err
+	}
+	if _, ok := openRecord(b, &record); !ok {
+		return record, rs.reader.Damaged(place.Position)
+	}
+	record.Position = place.Position
+	return record, nil
+}
+
+// Pending returns the record that a handle names.
+func (rs *Records) Pending(h Handle) (record remoting.Record, err error) {
+	var place, tried Place
+	// Retention may move the record, and delete its old place, between the two steps.
+	for err = store.ErrNotFound; errors.Is(err, store.ErrNotFound); tried = place {
+		pending := false
+		rs.replica.View(func(s *State) { place, pending = s.Pending.Place(h) })
+		if !pending || place == tried {
+			break
+		}
+		record, err = rs.At(place)
+	}
+	record.Position = h.Position
+	return record, err
+}
+
+// InQueue returns the record at a queue's offset.
+func (rs *Records) InQueue(topic string, queue int32, offset int64) (record remoting.Record, err error) {
+	slots, err := rs.replica.slots(&Page{Next: offset}, topic, queue, 1)
+	if err != nil || len(slots) == 0 {
+		return record, cmp.Or(err, store.ErrNotFound)
+	}
+	record, err = rs.At(Place{Position: slots[0].Position, Size: slots[0].Size})
+	record.QueueOffset = offset
+	return record, err
+}
+
+// ByPosition returns the message or timer at a position that a client names.
+// Bytes that only look like a record, inside a body say, are in no index.
+func (rs *Records) ByPosition(position int64) (record remoting.Record, err error) {
+	header, err := rs.reader.Read(position, frameHeaderSize)
+	if err != nil {
+		return record, err
+	}
+	k, size := frame(header).kind(), frameHeaderSize+int(be.Uint32(header[4:]))
+	if size > maxFrameSize {
+		return record, store.ErrNotFound
+	}
+	b, err := rs.reader.Read(position, size)
+	if err != nil {
+		return record, err
+	}
+	if _, ok := openRecord(b, &record); !ok {
+		return remoting.Record{}, store.ErrNotFound
+	}
+	record.Position = position
+	if k != kindTimer {
+		record.QueueOffset, err = rs.replica.offsetAt(record.Topic, record.QueueID, position)
+		return record, err
+	}
+	err = store.ErrNotFound
+	found := rs.replica.findKey(timerHash(position), func(seg Segment) bool { return seg.Position <= position }, func(p int64) bool {
+		if p == position {
+			err = nil
+		}
+		return p > position
+	})
+	return record, cmp.Or(found, err)
+}
+
+func (r *Replica) offsetAt(topic string, id int32, position int64) (int64, error) {
+	r.mu.RLock()
+	queue := r.state.Queue(topic, id)
+	if queue == nil || position < r.state.SegmentAfter(-1).Position {
+		r.mu.RUnlock()
+		return 0, store.ErrNotFound
+	}
+	for index := range r.inMemory {
+		if position < index.Segment.Position {
+			continue
+		}
+		run := *cmp.Or(index.Runs[queue.ID], &store.Run{})
+		r.mu.RUnlock()
+		i, found := slices.BinarySearchFunc(run.Slots, position, func(s store.Slot, p int64) int { return cmp.Compare(s.Position, p) })
+		if !found {
+			return 0, store.ErrNotFound
+		}
+		return run.First + int64(i), nil
+	}
+	r.mu.RUnlock()
+	return r.log.OffsetAt(queue.ID, position)
+}
+
+// findKey calls visit with the position of each record that has a key hash,
+// newest first, until it returns false. It skips the sealed segments that want rejects.
+func (r *Replica) findKey(hash uint32, want func(Segment) bool, visit func(position int64) bool) error {
+	r.mu.RLock()
+	var memory []store.OpenIndex
+	for index := range r.inMemory {
+		memory = append(memory, *index)
+	}
+	sealed := slices.Clone(r.state.Sealed[:max(len(r.state.Sealed)-len(r.sealing), 0)])
+	r.mu.RUnlock()
+
+	visitAll := func(positions []int64) bool {
+		for _, position := range slices.Backward(slices.Compact(positions)) {
+			if !visit(position) {
+				return false
+			}
+		}
+		return true
+	}
+	for i := range memory {
+		if !visitAll(memory[i].Find(hash)) {
+			return nil
+		}
+	}
+	for _, seg := range slices.Backward(sealed) {
+		if !want(seg) {
+			continue
+		}
+		positions, err := r.log.Find(seg.stored(), hash)
+		if errors.Is(err, store.ErrNotFound) {
+			break
+		}
+		if err != nil || !visitAll(positions) {
+			return err
+		}
+	}
+	return nil
+}
+
+// ByKey calls visit, newest first and until it returns false, with each message
+// of a topic that has a key or a unique key and was stored from begin to end.
+func (rs *Records) ByKey(topic, key string, begin, end int64, visit func(*remoting.Record) bool) (err error) {
+	// Clocks can step back, so a segment's first time is no bound.
+	want := func(seg Segment) bool { return seg.Newest >= begin }
+	found := rs.replica.findKey(hash(hash(0, topic), key), want, func(position int64) bool {
+		var record remoting.Record
+		if record, err = rs.ByPosition(position); errors.Is(err, store.ErrNotFound) {
+			err = nil
+			return true
+		}
+		hasKey := record.Properties.Get(remoting.PropertyUniqueKey) == key ||
+			slices.Contains(strings.Split(record.Properties.Get(remoting.PropertyKeys), " "), key)
+		matches := hasKey && record.Topic == topic && begin <= record.StoreTime && record.StoreTime <= end
+		return err == nil && (!matches || visit(&record))
+	})
+	return cmp.Or(found, err)
+}
+
+// OffsetByTime returns the first offset of a queue whose message was stored at
+// or after a time, or the queue's end if there is none.
+func (rs *Records) OffsetByTime(topic string, queue int32, ms int64) (offset int64, err error) {
+	var bounds Page
+	if _, err := rs.replica.slots(&bounds, topic, queue, 0); err != nil {
+		return 0, err
+	}
+	skip := sort.Search(int(bounds.Max-bounds.Min), func(i int) bool {
+		record, readErr := rs.InQueue(topic, queue, bounds.Min+int64(i))
+		if errors.Is(readErr, store.ErrNotFound) {
+			return false // retention has just taken it
+		}
+		err = cmp.Or(err, readErr)
+		return record.StoreTime >= ms
+	})
+	return bounds.Min + int64(skip), err
+}

@@ -1,0 +1,183 @@
+package fsm
+
+import (
+	"errors"
+	"net/netip"
+	"slices"
+
+	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/store"
+)
+
+const (
+	// maxScan and maxScanBytes bound the work of one Read whose filter matches little.
+	maxScan      = 16384
+	maxScanBytes = 8 << 20
+	// Records that lie within maxGap of each other are read together, up to maxSpan.
+	maxGap  = 2 << 10
+	maxSpan = 256 << 10
+)
+
+// ErrNoQueue means that the topic or the queue does not exist.
+var ErrNoQueue = errors.New("no such queue")
+
+// Query asks for a queue's messages from an offset on.
+type Query struct {
+	Topic  string
+	Queue  int32
+	Offset int64
+	// MaxCount and MaxBytes bound the page, but its first record always fits.
+	MaxCount, MaxBytes int
+	// Tags, if not nil, holds the TagHash of every tag that can match.
+	Tags []uint32
+	// Match, if not nil, chooses the records.
+	Match func(remoting.Properties) bool
+	// Host becomes the records' store host.
+	Host netip.AddrPort
+}
+
+// Page is what a Query found.
+type Page struct {
+	// Records is Count records in their wire form.
+	Records []byte
+	Count   int
+	// Next is the offset after the last message looked at. It is the query's own
+	// if that lies outside Min to Max, the queue's range.
+	Next, Min, Max int64
+	// More is set if Next is Max, and is closed when that may have changed.
+	More <-chan struct{}
+}
+
+// Read appends a page of a queue's messages to dst, and returns it as Page.Records.
+func (r *Replica) Read(dst []byte, q Query) (Page, error) {
+	reader := r.log.Reader()
+	defer reader.Close()
+	limit := max(q.MaxCount, 1)
+	if q.Match != nil {
+		limit = max(limit, 1024)
+	}
+	page := Page{Records: dst, Next: q.Offset}
+	for scanned := 0; ; {
+		slots, err := r.slots(&page, q.Topic, q.Queue, limit)
+		if err == nil {
+			var read int
+			read, err = page.fill(&reader, &q, slots)
+			scanned += read
+		}
+		switch {
+		case err != nil && page.Next > q.Offset:
+			return page, nil // the next query meets the fault itself
+		case errors.Is(err, store.ErrNotFound):
+			// Retention may have overtaken the query.
+			if _, _ = r.slots(&page, q.Topic, q.Queue, 0); page.Next < page.Min {
+				return page, nil
+			}
+			return page, err
+		case err != nil || len(slots) == 0 || page.full(&q) || scanned >= maxScanBytes || page.Next-q.Offset >= maxScan:
+			return page, err
+		}
+	}
+}
+
+// slots updates the page's range, and returns up to limit slots from page.Next on.
+func (r *Replica) slots(page *Page, topic string, id int32, limit int) ([]store.Slot, error) {
+	r.mu.RLock()
+	queue := r.state.Queue(topic, id)
+	if queue == nil {
+		r.mu.RUnlock()
+		return nil, ErrNoQueue
+	}
+	page.Min, page.Max = queue.Min, queue.Max
+	if page.Next == page.Max && page.Count == 0 {
+		page.More = queue.changed()
+	}
+	if page.Next < page.Min || page.Next >= page.Max || limit == 0 {
+		r.mu.RUnlock()
+		return nil, nil
+	}
+	for index := range r.inMemory {
+		if run := index.Runs[queue.ID]; run != nil && page.Next >= run.First {
+			slots := run.Slots[min(page.Next-run.First, int64(len(run.Slots))):]
+			r.mu.RUnlock()
+			return slots[:min(len(slots), limit)], nil
+		}
+	}
+	r.mu.RUnlock()
+	return r.log.Slots(queue.ID, page.Next, limit)
+}
+
+// inMemory yields the indexes that are not on disk, newest first. The caller holds r.mu.
+func (r *Replica) inMemory(yield func(*store.OpenIndex) bool) {
+	more := yield(r.open)
+	for i := len(r.sealing) - 1; i >= 0 && more; i-- {
+		more = yield(r.sealing[i])
+	}
+}
+
+func (p *Page) full(q *Query) bool {
+	return p.Count > 0 && (p.Count >= q.MaxCount || len(p.Records) >= q.MaxBytes)
+}
+
+// fill adds the matching records among slots, and returns how many bytes it read.
+func (p *Page) fill(reader *store.Reader, q *Query, slots []store.Slot) (read int, err error) {
+	var span []byte
+	var spanAt int64
+	for i, slot := range slots {
+		if p.full(q) || read >= maxScanBytes {
+			break
+		}
+		if q.Tags != nil && !slices.Contains(q.Tags, slot.Tag) {
+			p.Next++
+			continue
+		}
+		if p.Count > 0 && len(p.Records)+int(slot.Size) > q.MaxBytes {
+			q.MaxCount = p.Count
+			break
+		}
+		if slot.Position+int64(slot.Size) > spanAt+int64(len(span)) {
+			if span = reader.Cached(slot.Position, int(slot.Size)); span == nil {
+				if span, err = reader.Read(slot.Position, spanSize(slots[i:])); err != nil {
+					return read, err
+				}
+			}
+			spanAt = slot.Position
+		}
+		read += int(slot.Size)
+		var record remoting.Record
+		encoded, ok := openRecord(span[slot.Position-spanAt:][:slot.Size], &record)
+		if !ok {
+			return read, reader.Damaged(slot.Position)
+		}
+		if q.Match == nil || q.Match(record.Properties) {
+			start := len(p.Records)
+			p.Records = remoting.AppendWithStoreHost(p.Records, encoded, q.Host)
+			remoting.SetPlace(p.Records[start:], p.Next, slot.Position)
+			p.Count++
+		}
+		p.Next++
+	}
+	return read, nil
+}
+
+// spanSize returns how much to read at once for the first of slots, which are all
+// in one segment.
+func spanSize(slots []store.Slot) int {
+	start, end := slots[0].Position, slots[0].Position+int64(slots[0].Size)
+	for _, next := range slots[1:] {
+		if next.Position-end > maxGap || next.Position+int64(next.Size)-start > maxSpan {
+			break
+		}
+		end = next.Position + int64(next.Size)
+	}
+	return int(end - start)
+}
+
+// openRecord checks that b is one whole frame with a record, and decodes that.
+func openRecord(b []byte, record *remoting.Record) (encoded []byte, ok bool) {
+	f, rest, ok := nextFrame(b)
+	if !ok || len(rest) > 0 || !f.whole() || !f.kind().hasRecord() {
+		return nil, false
+	}
+	extra, err := record.Decode(f.payload())
+	return f.payload()[:len(f.payload())-len(extra)], err == nil
+}

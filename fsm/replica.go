@@ -1,0 +1,244 @@
+package fsm
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/keelmq/keelmq/store"
+)
+
+// replayBytes is how much of the log Commit holds in memory at a time.
+const replayBytes = 1 << 20
+
+// Options says where a replica lives.
+type Options struct {
+	FS store.FS
+	// Dir must exist.
+	Dir string
+}
+
+// Replica is one node's log and the state built from it.
+type Replica struct {
+	log        *store.Store
+	background *background
+
+	// commitMu serialises Commit and Restore, which may wait for the disk.
+	commitMu sync.Mutex
+	applied  store.Entry // the last entry applied
+
+	mu      sync.RWMutex
+	state   *State
+	open    *store.OpenIndex
+	sealing []*store.OpenIndex // full segments whose index is not on disk yet
+	wake    chan struct{}      // closed when the routes, the topics or the membership change
+}
+
+// Open loads the newest checkpoint and replays the log as far as it is known to
+// be committed. The rest is applied once a leader confirms it.
+func Open(opts Options) (*Replica, error) {
+	log, checkpoint, err := store.Open(opts.FS, opts.Dir)
+	if err != nil {
+		return nil, err
+	}
+	r := &Replica{log: log, background: startBackground(), wake: make(chan struct{})}
+	state, last := newState(), store.Entry{}
+	if checkpoint != nil {
+		state, err = decodeState(checkpoint.State)
+		last = checkpoint.Last
+	}
+	if err == nil {
+		r.adopt(state, last)
+		r.dropExpired()
+		_, err = r.Commit(log.Committed())
+	}
+	if err != nil {
+		return nil, errors.Join(err, r.background.stop(), log.Close())
+	}
+	return r, nil
+}
+
+// adopt starts afresh from a state, which is empty or a checkpoint's.
+func (r *Replica) adopt(state *State, last store.Entry) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.state, r.applied, r.sealing = state, last, nil
+	r.open = store.NewOpenIndex(state.Open.stored())
+	r.notify()
+}
+
+// Close finishes the background writes and records how far the log is committed.
+func (r *Replica) Close() error {
+	err := r.background.stop()
+	if err == nil && r.log.Err() == nil {
+		err = r.Mark()
+	}
+	return errors.Join(err, r.log.Close())
+}
+
+// Log returns the log, to read and to sync. Only the replica may change it.
+func (r *Replica) Log() *store.Store { return r.log }
+
+// Err returns the fault, if any, after which the node must stop.
+func (r *Replica) Err() error {
+	if err := r.log.Err(); err != nil {
+		return err
+	}
+	return r.background.err()
+}
+
+// Mark records the replica's progress on disk. Call it now and then.
+func (r *Replica) Mark() error { return r.log.Mark(r.Applied()) }
+
+// View runs read with the state, which stands still meanwhile. read must be
+// quick, must not call the replica, and must keep no pointer into the state.
+func (r *Replica) View(read func(*State)) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	read(r.state)
+}
+
+// Applied returns the index of the last entry applied.
+func (r *Replica) Applied() uint64 {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.state.Index
+}
+
+// Changed returns a channel that is closed by the next change of the topics,
+// the routes or Raft's membership.
+func (r *Replica) Changed() <-chan struct{} {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.wake
+}
+
+func (r *Replica) notify() {
+	close(r.wake)
+	r.wake = make(chan struct{})
+}
+
+// Offer is a leader's request to append Count entries after the entry Previous,
+// and to commit up to Commit.
+type Offer struct {
+	Previous uint64
+	Count    uint64
+	Commit   uint64
+}
+
+// Compare returns the part of an offer that the replica can verify.
+func (r *Replica) Compare(offer Offer) Offer {
+	// Entries past the offer may be a deposed leader's, whatever the commit index says.
+	offer.Commit = min(offer.Commit, offer.Previous+offer.Count)
+	// Entries that retention took were committed, so every leader agrees on them.
+	if oldest := r.log.First() - 1; offer.Previous < oldest {
+		if offer.Previous+offer.Count < oldest {
+			return Offer{}
+		}
+		offer.Count -= oldest - offer.Previous
+		offer.Previous = oldest
+	}
+	return offer
+}
+
+// Covers reports whether the replica already has all that a checkpoint ending
+// with this entry would give it. Installing that would discard newer entries.
+func (r *Replica) Covers(index, term uint64) (bool, error) {
+	if index <= r.Applied() {
+		return true, nil
+	}
+	e, err := r.log.Entry(index)
+	if errors.Is(err, store.ErrNotFound) {
+		return index <= r.Applied(), nil
+	}
+	return e.Term == term, err
+}
+
+// Truncate durably removes the entries from index on.
+func (r *Replica) Truncate(index uint64) error {
+	if applied := r.Applied(); index <= applied {
+		return fmt.Errorf("asked to truncate the log from entry %d, but it is committed up to %d", index, applied)
+	}
+	return r.log.Truncate(index)
+}
+
+// Append adds entries to the log. They are durable after Log().Sync.
+func (r *Replica) Append(entries []store.Entry) error {
+	for i := range entries {
+		entries[i].StartsSegment = startsSegment(&entries[i])
+	}
+	return r.log.Append(entries)
+}
+
+// Commit applies every entry up to index that is not applied yet, and returns
+// the results of the last one's commands.
+func (r *Replica) Commit(index uint64) (results []Result, err error) {
+	r.commitMu.Lock()
+	defer r.commitMu.Unlock()
+	if err := r.Err(); err != nil {
+		return nil, err
+	}
+	// Raft counts the leader's copy as soon as it is written.
+	if err := r.log.Sync(index); err != nil {
+		return nil, err
+	}
+	for r.applied.Index < index {
+		budget := replayBytes
+		if r.applied.Index+1 == index {
+			budget = 0
+		}
+		entries, err := r.log.Entries(r.applied.Index+1, budget)
+		if err != nil {
+			return nil, fmt.Errorf("reading entry %d to commit it: %w", r.applied.Index+1, err)
+		}
+		for _, e := range entries[:min(uint64(len(entries)), index-r.applied.Index)] {
+			if results, err = r.commitEntry(&e, results[:0]); err != nil {
+				return nil, fmt.Errorf("committing entry %d: %w", e.Index, err)
+			}
+		}
+	}
+	return results, nil
+}
+
+func (r *Replica) commitEntry(e *store.Entry, results []Result) ([]Result, error) {
+	if startsSegment(e) && e.Index > r.open.Segment.First {
+		r.seal()
+	}
+	r.mu.Lock()
+	a := applier{State: r.state, index: r.open, results: results}
+	err := a.apply(e)
+	if a.Routes.Changed == e.Index || a.ConfigurationIndex == e.Index {
+		r.notify()
+	}
+	r.mu.Unlock()
+	r.applied = *e
+	if a.retained {
+		r.dropExpired()
+	}
+	return a.results, err
+}
+
+// Restore replaces the log and the state with another replica's checkpoint file.
+func (r *Replica) Restore(file []byte) error {
+	r.commitMu.Lock()
+	defer r.commitMu.Unlock()
+	checkpoint, err := store.DecodeCheckpoint(file)
+	if err != nil {
+		return err
+	}
+	state, err := decodeState(checkpoint.State)
+	if err != nil {
+		return err
+	}
+	if state.Index <= r.applied.Index {
+		return fmt.Errorf("asked to go back to entry %d from entry %d", state.Index, r.applied.Index)
+	}
+	if err := r.background.wait(); err != nil {
+		return err
+	}
+	if err := r.log.Reset(checkpoint); err != nil {
+		return err
+	}
+	r.adopt(state, checkpoint.Last)
+	return nil
+}

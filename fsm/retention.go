@@ -1,0 +1,60 @@
+package fsm
+
+import "slices"
+
+// Retain drops the oldest sealed segments. It changes nothing while a pending
+// record lies in one of them.
+type Retain struct {
+	// Through is the first index of the newest segment to drop.
+	Through uint64 `json:"through"`
+	// Minimums is, by queue ID, each queue's first offset after that segment.
+	// The leader reads them from its index, since Commit may read no file.
+	Minimums map[uint32]int64 `json:"minimums"`
+}
+
+func (Retain) kind() kind { return kindRetain }
+
+func (c Retain) apply(a *applier) Outcome {
+	last := slices.IndexFunc(a.Sealed, func(s Segment) bool { return s.First == c.Through })
+	if last < 0 {
+		return Unchanged
+	}
+	blocked := false
+	a.Pending.Before(a.SegmentAfter(last).Position, func(Handle, Place) bool {
+		blocked = true
+		return false
+	})
+	if blocked {
+		return Unchanged
+	}
+	a.Sealed, a.retained = slices.Delete(a.Sealed, 0, last+1), true
+	for _, topic := range a.Topics {
+		for _, q := range topic.Queues {
+			q.Min = max(q.Min, c.Minimums[q.ID])
+		}
+	}
+	return Done
+}
+
+// SegmentAfter returns the segment that follows s.Sealed[i]. For -1 that is the
+// oldest retained one.
+func (s *State) SegmentAfter(i int) Segment {
+	if i+1 < len(s.Sealed) {
+		return s.Sealed[i+1]
+	}
+	return s.Open
+}
+
+// PlanRetain returns the command that drops the segments up to and including
+// seg. It returns store.ErrNotFound if seg's index is not on disk yet.
+func (r *Replica) PlanRetain(seg Segment) (Retain, error) {
+	minimums, err := r.log.QueueEnds(seg.stored())
+	return Retain{Through: seg.First, Minimums: minimums}, err
+}
+
+// dropExpired has the files deleted that the state no longer lists. It queues
+// behind the sealing, so the new base checkpoint is on disk by then.
+func (r *Replica) dropExpired() {
+	first := r.state.SegmentAfter(-1).First
+	r.background.add(func() error { return r.log.DropBefore(first) })
+}

@@ -1,0 +1,104 @@
+package fsm
+
+import (
+	"sync/atomic"
+
+	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/store"
+)
+
+// State is everything that the committed log amounts to. Its JSON form is part
+// of the checkpoint format. Outside this package it is read-only, through View.
+type State struct {
+	// Index and Term are those of the last entry applied.
+	Index uint64 `json:"index"`
+	Term  uint64 `json:"term"`
+	// Time is that of the last entry with commands, in epoch ms.
+	Time int64 `json:"time"`
+
+	// Configuration is Raft's membership, in Raft's encoding.
+	Configuration      []byte `json:"configuration"`
+	ConfigurationIndex uint64 `json:"configurationIndex"`
+
+	// Sealed lists the full segments that retention has not taken, oldest first.
+	Sealed []Segment `json:"sealed"`
+	// Open is the segment being filled.
+	Open Segment `json:"open"`
+
+	Topics map[string]*Topic `json:"topics"`
+	// TopicsVersion changes with every change of Topics.
+	TopicsVersion remoting.DataVersion `json:"topicsVersion"`
+	// QueuesMade numbers the queues, so that a topic made anew shares nothing
+	// with a deleted one of its name.
+	QueuesMade uint32 `json:"queuesMade"`
+
+	Groups    map[string]*Group `json:"groups"`
+	Routes    Routes            `json:"routes"`
+	Producers producers         `json:"producers"`
+	Pending   Pending           `json:"-"` // too large for JSON: it follows it
+}
+
+// Segment is what retention needs to know of a segment.
+type Segment struct {
+	First    uint64 `json:"first"`
+	Position int64  `json:"position"`
+	// Oldest and Newest are the times of its messages, or zero if it has none.
+	Oldest int64 `json:"oldest"`
+	Newest int64 `json:"newest"`
+}
+
+func (s Segment) stored() store.Segment { return store.Segment{First: s.First, Position: s.Position} }
+
+// Topic is a topic's settings and queues.
+type Topic struct {
+	Config remoting.TopicConfig `json:"config"`
+	// Queues never shrinks: lowering the counts in Config only hides queues.
+	Queues []*Queue `json:"queues"`
+}
+
+// Queue holds the offsets from Min up to, but not including, Max.
+type Queue struct {
+	ID  uint32 `json:"id"`
+	Min int64  `json:"min"`
+	Max int64  `json:"max"`
+	// Created is the index of the entry that made the queue.
+	Created uint64 `json:"created"`
+
+	run  *store.Run // its part of the open segment's index, if it has one
+	wake atomic.Pointer[chan struct{}]
+}
+
+func newState() *State {
+	return &State{
+		Open:    Segment{First: 1},
+		Topics:  map[string]*Topic{},
+		Groups:  map[string]*Group{},
+		Routes:  newRoutes(),
+		Pending: newPending(),
+	}
+}
+
+// Queue returns a topic's queue, or nil.
+func (s *State) Queue(topic string, id int32) *Queue {
+	if t := s.Topics[topic]; t != nil && id >= 0 && int(id) < len(t.Queues) {
+		return t.Queues[id]
+	}
+	return nil
+}
+
+// changed returns a channel that is closed when the queue next grows or goes.
+// Readers share the state's lock, hence the atomic.
+func (q *Queue) changed() <-chan struct{} {
+	if q.wake.Load() == nil {
+		wake := make(chan struct{})
+		q.wake.CompareAndSwap(nil, &wake)
+	}
+	return *q.wake.Load()
+}
+
+func (q *Queue) notify() {
+	if wake := q.wake.Load(); wake != nil {
+		q.wake.Store(nil)
+		close(*wake)
+	}
+}

@@ -1,0 +1,20 @@
+// Package store keeps one replica's bytes: the Raft log in segments, and for
+// each sealed segment an index and a checkpoint. docs/storage.md has the layout.
+//
+// Invariants:
+//   - Entries are contiguous, and each one's checksum chains from the one before.
+//   - A position is a byte offset in the concatenation of all segments ever
+//     written. Segments are the same on all replicas, so positions are too.
+//   - Append only writes. An entry is durable once Sync has covered it, and a
+//     Sync covers every earlier entry, in whichever segment.
+//   - The marker never claims more than is durable. Bad bytes above its synced
+//     index are a torn write and are cut off; below it they are damage.
+//   - A checkpoint is written after its segment's index, and after the marker
+//     says that the segment is committed. Segments go only after the marker
+//     names a later base.
+//   - After a failed write or sync nothing more is written: what reached the
+//     disk is unknown, and a second fsync may report success for lost pages.
+//
+// Append, Truncate and Reset come from one goroutine, and Seal and DropBefore
+// from one other. Reads and Sync may come from any.
+package store

@@ -1,0 +1,84 @@
+package store
+
+import (
+	"maps"
+	"slices"
+)
+
+// Slot locates one message of a queue.
+type Slot struct {
+	Position int64
+	Size     uint32
+	// Tag is a hash of the message's tag, so that most misses need no read.
+	Tag uint32
+}
+
+// Run is the part of a queue that lies in one segment.
+type Run struct {
+	// First is the queue offset of Slots[0].
+	First int64
+	Slots []Slot
+}
+
+// OpenIndex is the index of a segment that is not sealed yet. It only grows, so
+// a slice taken from it stays valid. It has no lock of its own.
+type OpenIndex struct {
+	Segment Segment
+	// Runs is by queue ID. When sealed it must have a run, if only an empty one,
+	// for every queue that exists: lookups rely on that to search the segments.
+	Runs map[uint32]*Run
+	keys []uint64 // hash<<32 | offset in the segment
+}
+
+// NewOpenIndex returns the empty index of a segment.
+func NewOpenIndex(seg Segment) *OpenIndex {
+	return &OpenIndex{Segment: seg, Runs: map[uint32]*Run{}}
+}
+
+// AddKey records that the message at a position has a key with this hash.
+func (x *OpenIndex) AddKey(hash uint32, position int64) {
+	x.keys = append(x.keys, uint64(hash)<<32|uint64(position-x.Segment.Position))
+}
+
+// Find returns the positions, rising, of the messages with this key hash.
+func (x *OpenIndex) Find(hash uint32) (positions []int64) {
+	for _, key := range x.keys {
+		if uint32(key>>32) == hash {
+			positions = append(positions, x.Segment.Position+int64(uint32(key)))
+		}
+	}
+	return positions
+}
+
+func (x *OpenIndex) encode(seg segment) []byte {
+	slots := 0
+	for _, run := range x.Runs {
+		slots += len(run.Slots)
+	}
+	counts := indexCounts{bounds: len(seg.bounds), runs: len(x.Runs), slots: slots, keys: len(x.keys)}
+	b := appendPreamble(make([]byte, 0, counts.keysAt()+counts.keys*keySize), kindIndex)
+	for _, n := range []int{counts.bounds, counts.runs, counts.slots, counts.keys} {
+		b = be.AppendUint32(b, uint32(n))
+	}
+	for _, bound := range seg.bounds {
+		b = be.AppendUint32(b, bound)
+	}
+	ids, start := slices.Sorted(maps.Keys(x.Runs)), 0
+	for _, id := range ids {
+		run := x.Runs[id]
+		b = be.AppendUint32(be.AppendUint32(be.AppendUint32(b, id), uint32(start)), uint32(len(run.Slots)))
+		b = be.AppendUint64(b, uint64(run.First))
+		start += len(run.Slots)
+	}
+	for _, id := range ids {
+		for _, slot := range x.Runs[id].Slots {
+			b = be.AppendUint32(be.AppendUint32(be.AppendUint32(b, uint32(slot.Position-seg.Position)), slot.Size), slot.Tag)
+		}
+	}
+	keys := slices.Clone(x.keys)
+	slices.Sort(keys)
+	for _, key := range keys {
+		b = be.AppendUint64(b, key)
+	}
+	return paginate(b, seg.First)
+}
