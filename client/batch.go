@@ -1,0 +1,84 @@
+package client
+
+import (
+	"encoding/binary"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const (
+	// maxBatchMessages keeps the reply's list of IDs within a header.
+	maxBatchMessages = 1024
+	// itemOverhead is what a message takes in a batch beyond its body and properties.
+	itemOverhead   = 22 + idPropertySize
+	idPropertySize = len(remoting.PropertyUniqueKey) + idLength + 2
+)
+
+// batch is the messages of one request. It grows under the producer's mutex
+// until its lane takes it.
+type batch struct {
+	queue    Queue
+	sysFlag  int32
+	full     bool
+	born     time.Time
+	deadline time.Time
+	weight   int64   // its share of the producer's buffer
+	body     *[]byte // in the wire form of a batch
+	ids      []byte
+	items    []item
+	// abandoned counts the messages whose Send has stopped waiting.
+	abandoned atomic.Int32
+
+	idText       string
+	recallHandle string
+	done         chan struct{} // closed when the items have their results
+}
+
+type item struct {
+	done     func(Receipt, error)
+	awaited  bool
+	offset   int64
+	offsetID string
+	err      error
+}
+
+// add appends a message, whose ID is the last in b.ids. It writes the wire form
+// itself because remoting.BatchItem would need the properties as a string, and
+// that would be the only allocation for each message.
+func (b *batch) add(body, properties []byte, e envelope) {
+	be, out := binary.BigEndian, *b.body
+	out = be.AppendUint32(out, uint32(itemOverhead+len(body)+len(properties)))
+	out = append(out, make([]byte, 12)...) // magic number, CRC and flag
+	out = append(be.AppendUint32(out, uint32(len(body))), body...)
+	out = append(be.AppendUint16(out, uint16(len(properties)+idPropertySize)), properties...)
+	out = append(append(out, remoting.PropertyUniqueKey...), 1)
+	*b.body = append(append(out, b.ids[len(b.ids)-idLength:]...), 2)
+	b.items = append(b.items, item{done: e.done, awaited: e.awaited})
+}
+
+// record notes the outcome of the request that carried items.
+func (b *batch) record(items []item, reply *remoting.Command, err error) {
+	var offset int64
+	var offsetIDs string
+	if err == nil {
+		fields := reply.Reader()
+		offset, offsetIDs = fields.Int64Or("queueOffset", -1), strings.Clone(reply.Fields.Get("msgId"))
+		b.recallHandle = strings.Clone(reply.Fields.Get("recallHandle"))
+	}
+	for i := range items {
+		items[i].offset, items[i].err = offset+int64(i), err
+		items[i].offsetID, offsetIDs, _ = strings.Cut(offsetIDs, ",")
+	}
+}
+
+func (b *batch) result(index int) (Receipt, error) {
+	it := &b.items[index]
+	id := b.idText[index*idLength:][:idLength]
+	if it.err != nil {
+		return Receipt{ID: id}, it.err
+	}
+	return Receipt{ID: id, Queue: b.queue, Offset: it.offset, OffsetID: it.offsetID, RecallHandle: b.recallHandle}, nil
+}

@@ -1,0 +1,137 @@
+package client
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+	"unsafe"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const (
+	pullMessages = 1024
+	pullBytes    = 1 << 20
+	// pullHold is how long a broker may keep a pull that has nothing to return.
+	pullHold = 15 * time.Second
+	// pullTimeout allows for RocketMQ, which looks at held pulls every 5 s.
+	pullTimeout = pullHold + 10*time.Second
+)
+
+// fetch fills the window for as long as the queue is wanted.
+func (q *claim) fetch() {
+	c := q.consumer
+	var failingSince time.Time
+	for failures := 0; q.wanted.Err() == nil; {
+		ctx, cancel := context.WithCancel(q.wanted)
+		c.mu.Lock()
+		room, offset, epoch := q.hasRoom(), q.fetchAt, q.epoch
+		q.interrupt = cancel
+		c.mu.Unlock()
+		var err error
+		if room {
+			err = q.pull(ctx, offset, epoch)
+		} else {
+			select {
+			case <-q.room:
+			case <-ctx.Done():
+			}
+		}
+		interrupted := ctx.Err() != nil
+		cancel()
+		if err == nil || interrupted {
+			failures = 0
+			continue
+		}
+		if failures++; failures == 1 {
+			failingSince = time.Now()
+		}
+		refusal, refused := errors.AsType[*BrokerError](err)
+		refused = refused && refusal.Code != int(remoting.SystemError) && !notNow(remoting.Code(refusal.Code))
+		switch {
+		case refused || errors.Is(err, remoting.ErrMalformed):
+			c.report(err, "read %v", q)
+			c.balancer.due.raise()
+			sleep(q.wanted, failurePause)
+		case errors.Is(err, ErrUnavailable):
+			c.report(err, "read %v", q)
+			failures = 0
+		case time.Since(failingSince) > c.client.timeout:
+			c.report(fmt.Errorf("%w: %w", ErrUnavailable, err), "read %v", q)
+			failures = 0
+		default:
+			sleep(q.wanted, backoff(failures-1))
+		}
+	}
+}
+
+func (q *claim) pull(ctx context.Context, offset int64, epoch int) error {
+	c, s := q.consumer, q.subscription
+	l := c.session.link(q.queue.BrokerName)
+	if conn, _, _ := l.state(); conn == nil {
+		ctx, cancel := context.WithTimeout(ctx, c.client.timeout)
+		defer cancel()
+		if err := l.connected(ctx); err != nil {
+			return gaveUp(ctx, err)
+		}
+	}
+	reply, _, err := l.try(ctx, remoting.NewCommand(remoting.PullMessage, queueFields(q.queue,
+		c.groupField(), remoting.Number("queueOffset", offset),
+		remoting.Number("maxMsgNums", pullMessages), remoting.Number("maxMsgBytes", pullBytes),
+		remoting.Number("sysFlag", remoting.PullMayHold|remoting.PullSubscription), remoting.Text("commitOffset", "0"),
+		remoting.Number("suspendTimeoutMillis", pullHold.Milliseconds()), remoting.Text("subscription", s.Expression),
+		remoting.Text("expressionType", s.Type), remoting.Number("subVersion", s.Version))...), pullTimeout)
+	if err != nil {
+		return err
+	}
+	switch reply.Code {
+	case remoting.Success, remoting.PullNotFound, remoting.PullRetryImmediately, remoting.PullOffsetMoved:
+	default:
+		return replyError(reply)
+	}
+	fields := reply.Reader()
+	next, first := fields.Int64("nextBeginOffset"), fields.Int64Or("minOffset", 0)
+	fetched, err := q.decodeRecords(reply.Body)
+	if err = errors.Join(err, fields.Err); err != nil {
+		return err
+	}
+	expired := offset < first && next == first
+	if expired && offset > 0 {
+		c.report(fmt.Errorf("offsets %d to %d expired before they were read", offset, first-1), "read %v", q)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case epoch != q.epoch:
+	case reply.Code == remoting.PullOffsetMoved && !expired: // an operator has reset the group
+		q.reset(next)
+	default:
+		q.append(fetched, next)
+	}
+	return nil
+}
+
+func (q *claim) decodeRecords(body []byte) ([]Delivery, error) {
+	count := 0
+	for rest := body; len(rest) >= 4 && count < pullMessages; count++ {
+		rest = rest[min(int(binary.BigEndian.Uint32(rest)), len(rest)):]
+	}
+	fetched := make([]Delivery, 0, count)
+	for len(body) > 0 {
+		var record remoting.Record
+		rest, err := record.Decode(body)
+		if err != nil {
+			return nil, err
+		}
+		fetched = append(fetched, Delivery{})
+		d := &fetched[len(fetched)-1]
+		d.fill(&record, q.queue.BrokerName)
+		d.size, body = len(body)-len(rest)+int(unsafe.Sizeof(*d)), rest
+		if !q.subscription.matches(d.Tag) {
+			fetched = fetched[:len(fetched)-1]
+		}
+	}
+	return fetched, nil
+}

@@ -1,0 +1,60 @@
+package client
+
+import (
+	"context"
+	"time"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// Position is a place in a queue. Its zero value is [Earliest].
+type Position struct {
+	kind  positionKind
+	value int64
+}
+
+type positionKind int
+
+const (
+	earliest positionKind = iota
+	latest
+	atTime
+	atOffset
+)
+
+// Earliest is the oldest message that is still kept.
+func Earliest() Position { return Position{} }
+
+// Latest is the next message to be stored.
+func Latest() Position { return Position{kind: latest} }
+
+// AtTime is the first message stored at or after t.
+func AtTime(t time.Time) Position { return Position{atTime, t.UnixMilli()} }
+
+// AtOffset is an offset, or the nearest end of a queue that does not have it.
+func AtOffset(offset int64) Position { return Position{atOffset, offset} }
+
+func (p Position) resolve(ctx context.Context, s *session, q Queue) (int64, error) {
+	switch p.kind {
+	case latest:
+		return s.offset(ctx, remoting.GetMaxOffset, q)
+	case atTime:
+		return s.offset(ctx, remoting.SearchOffsetByTime, q, remoting.Number("timestamp", p.value))
+	}
+	first, err := s.offset(ctx, remoting.GetMinOffset, q)
+	if err != nil || p.kind == earliest {
+		return first, err
+	}
+	end, err := s.offset(ctx, remoting.GetMaxOffset, q)
+	return min(max(p.value, first), end), err
+}
+
+func (p Position) wireName() remoting.Enum {
+	switch p.kind {
+	case latest:
+		return remoting.ConsumeFromLast
+	case atTime:
+		return remoting.ConsumeFromTime
+	}
+	return remoting.ConsumeFromFirst
+}

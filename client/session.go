@@ -1,0 +1,97 @@
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// session is one identity towards the brokers, with a link to each group that it
+// has used. Set the function fields and hello before the first call.
+type session struct {
+	client *Client
+	id     string
+	tasks  *tasks
+	// hello opens each connection and keeps it alive.
+	hello *remoting.Command
+	// serve handles a broker's request. It must not block.
+	serve       func(*remoting.Conn, *remoting.Command)
+	reconnected func()
+
+	mu    sync.Mutex
+	links map[string]*link
+}
+
+func newSession(c *Client) *session {
+	host, _ := os.Hostname() // it only helps an operator to find the process
+	return &session{
+		client: c, tasks: newTasks(c.tasks.ctx), links: map[string]*link{},
+		id:    fmt.Sprintf("%s@%d#%s", host, os.Getpid(), rand.Text()[:12]),
+		hello: ping(), serve: refuse, reconnected: func() {},
+	}
+}
+
+// ping is a request that any broker answers from memory.
+func ping() *remoting.Command {
+	return remoting.NewCommand(remoting.GetMinOffset, queueFields(Queue{Topic: remoting.TemplateTopic})...)
+}
+
+func queueFields(q Queue, more ...remoting.Field) []remoting.Field {
+	return append(more, remoting.Text("topic", q.Topic), remoting.Number("queueId", q.QueueID))
+}
+
+func (s *session) link(broker string) *link {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := s.links[broker]
+	if l == nil {
+		l = &link{session: s, broker: broker, wanted: newSignal(), changed: make(chan struct{})}
+		s.links[broker] = l
+		s.tasks.start(l.run)
+	}
+	return l
+}
+
+// call sends a request that is harmless to repeat to a broker group.
+func (s *session) call(ctx context.Context, broker string, request *remoting.Command) (*remoting.Command, error) {
+	l := s.link(broker)
+	return s.client.retry(ctx, func(ctx context.Context) (*remoting.Command, error) {
+		reply, _, err := l.try(ctx, request, attemptTimeout)
+		return reply, err
+	})
+}
+
+// offset makes a call whose answer is an offset.
+func (s *session) offset(ctx context.Context, code remoting.Code, q Queue, more ...remoting.Field) (int64, error) {
+	reply, err := s.call(ctx, q.BrokerName, remoting.NewCommand(code, queueFields(q, more...)...))
+	if err != nil {
+		return 0, err
+	}
+	fields := reply.Reader()
+	offset := fields.Int64("offset")
+	return offset, fields.Err
+}
+
+// leave ends the session. It says so first, so that the group's next member
+// list is already without it; should that fail, the closed connection says it too.
+func (s *session) leave(group remoting.Field) {
+	s.mu.Lock()
+	links := slices.Collect(maps.Values(s.links))
+	s.mu.Unlock()
+	ctx, cancel := context.WithTimeout(s.tasks.ctx, s.client.idle)
+	defer cancel()
+	request := remoting.NewCommand(remoting.UnregisterClient, remoting.Text("clientID", s.id), group)
+	_ = inParallel(links, func(l *link) (err error) {
+		if conn, _, _ := l.state(); conn != nil {
+			_, err = conn.Call(ctx, request)
+		}
+		return err
+	})
+	s.tasks.stop()
+}

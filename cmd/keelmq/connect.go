@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/keelmq/keelmq/client"
+)
+
+// clusterNameServers are those of "keelmq cluster". The first is also a lone node's.
+const clusterNameServers = "127.0.0.1:9876;127.0.0.1:9877;127.0.0.1:9878"
+
+func jsonFlag() cli.Flag { return &cli.BoolFlag{Name: "json", Usage: "print JSON"} }
+
+// clientFlags returns a command's own flags and those that every client command has.
+func clientFlags(own ...cli.Flag) []cli.Flag {
+	return append(own,
+		&cli.StringFlag{
+			Name: "namesrv", Aliases: []string{"n"}, EnvVars: []string{"NAMESRV_ADDR"}, Value: clusterNameServers,
+			Usage: "name servers, as a `LIST` of host:port with semicolons between",
+		},
+		&cli.DurationFlag{Name: "timeout", Value: 10 * time.Second, Usage: "retry a request for this `DURATION`"},
+		jsonFlag(),
+	)
+}
+
+// connected makes the action of a client command. Its context ends at the first
+// Ctrl-C, so that it can finish cleanly; a second one ends the process.
+func connected(action func(*cli.Context, *client.Client) error, options ...client.Option) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		ctx, stop := signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop)
+		c.Context = ctx
+		mq, err := client.Connect(ctx, c.String("namesrv"), append(options, client.WithTimeout(c.Duration("timeout")))...)
+		if errors.Is(err, client.ErrUnavailable) {
+			return &failure{err, exitUnavailable, `Start a cluster with "keelmq cluster", or name a running one with --namesrv or NAMESRV_ADDR.`}
+		} else if err != nil {
+			return err
+		}
+		defer mq.Close() // actions close what has something to report
+		return action(c, mq)
+	}
+}

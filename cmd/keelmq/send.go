@@ -1,0 +1,147 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/keelmq/keelmq/client"
+)
+
+func sendCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "send",
+		Usage:     "Send a message, or each line of standard input",
+		ArgsUsage: "TOPIC [BODY]",
+		Description: `Creates the topic if the broker allows it. Empty lines are skipped. Messages are
+spread over the topic's queues, so only those with one --order-key keep their order.
+
+Example:
+   keelmq send orders '{"id": 7}' --tag paid --key order-7
+   keelmq send orders --order-key import < orders.txt`,
+		Flags: clientFlags(
+			&cli.StringFlag{Name: "tag", Usage: "the `TAG` that consumers filter on"},
+			&cli.StringSliceFlag{Name: "key", Aliases: []string{"k"}, Usage: "a `KEY` to look the message up by"},
+			&cli.StringFlag{Name: "order-key", Usage: "messages with one `KEY` go to one queue, in order"},
+			&cli.StringSliceFlag{Name: "property", Aliases: []string{"p"}, Usage: "a property, as `NAME=VALUE`", KeepSpace: true},
+			&cli.DurationFlag{Name: "delay", Usage: "deliver after this `DURATION`"},
+		),
+		Before: wantArgs(1, 2),
+		Action: connected(send),
+	}
+}
+
+type receiptView struct {
+	Line int    `json:"line,omitempty"`
+	ID   string `json:"id"`
+	client.Queue
+	Offset   int64  `json:"offset"`
+	OffsetID string `json:"offsetId"`
+}
+
+func viewReceipt(line int, r client.Receipt) receiptView {
+	return receiptView{line, r.ID, r.Queue, r.Offset, r.OffsetID}
+}
+
+func send(c *cli.Context, mq *client.Client) error {
+	m := client.Message{
+		Topic: c.Args().First(), Tag: c.String("tag"), Keys: c.StringSlice("key"), OrderKey: c.String("order-key"),
+		Delay: c.Duration("delay"), Properties: map[string]string{},
+	}
+	for _, property := range c.StringSlice("property") {
+		name, value, ok := strings.Cut(property, "=")
+		if !ok {
+			return usage(c, "--property %q is not NAME=VALUE", property)
+		}
+		m.Properties[name] = value
+	}
+	producer, err := mq.NewProducer(c.Context, client.WithSendTimeout(c.Duration("timeout")))
+	if err != nil {
+		return err
+	}
+	if c.NArg() == 1 {
+		return sendLines(c, producer, m)
+	}
+	m.Body = []byte(c.Args().Get(1))
+	r, err := producer.Send(c.Context, m)
+	if err != nil {
+		return err
+	}
+	where := fmt.Sprintf("queue %d of %s, offset %d", r.Queue.QueueID, r.Queue.BrokerName, r.Offset)
+	if m.Delay > 0 {
+		where = fmt.Sprintf("due in %v", m.Delay)
+	}
+	return show(c, viewReceipt(0, r), printable(fmt.Sprintf("Sent %s to %s (%s)", r.ID, m.Topic, where)))
+}
+
+// sendLines stops reading at the first failure, and says how far it got.
+func sendLines(c *cli.Context, producer *client.Producer, m client.Message) error {
+	if isTerminal(os.Stdin) {
+		fmt.Fprintln(c.App.ErrWriter, "Type one message on each line, and Ctrl-D to finish.")
+	}
+	ctx, stop := context.WithCancel(c.Context)
+	defer stop()
+	var (
+		mu           sync.Mutex
+		sent, failed int
+		firstLine    int
+		firstErr     error
+	)
+	acknowledged := func(line int, r client.Receipt, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if err != nil {
+			if failed++; firstErr == nil || line < firstLine {
+				firstLine, firstErr = line, fmt.Errorf("line %d: %w", line, err)
+			}
+			stop()
+		} else if sent++; c.Bool("json") {
+			_ = printJSON(c.App.Writer, viewReceipt(line, r)) // the message is stored all the same
+		}
+	}
+	err := interruptible(ctx, func() error {
+		return eachLine(os.Stdin, func(line int, text []byte) error {
+			m.Body = text
+			return producer.SendAsync(ctx, m, func(r client.Receipt, err error) { acknowledged(line, r, err) })
+		})
+	})
+	err = errors.Join(err, producer.Close())
+	if firstErr != nil {
+		err = fmt.Errorf("%w\n%s failed", firstErr, plural(failed, "message"))
+	}
+	if err != nil {
+		return fmt.Errorf("%w\nstopped after sending %s", err, plural(sent, "message"))
+	}
+	if !c.Bool("json") {
+		_, err = fmt.Fprintf(c.App.Writer, "Sent %s to %s\n", plural(sent, "message"), printable(m.Topic))
+	}
+	return err
+}
+
+// eachLine calls f for each line that is not empty, without its line end or a byte order mark.
+func eachLine(r io.Reader, f func(line int, text []byte) error) error {
+	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(nil, client.MaxBodySize+len("\r\n"))
+	line := 1
+	for ; lines.Scan(); line++ {
+		if len(lines.Bytes()) == 0 {
+			continue
+		}
+		if err := f(line, lines.Bytes()); err != nil {
+			return fmt.Errorf("line %d: %w", line, err)
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("line %d: %w: it is longer than a body's limit of %d bytes", line, client.ErrInvalid, client.MaxBodySize)
+	}
+	return lines.Err()
+}

@@ -1,0 +1,155 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/keelmq/keelmq/client"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+func statusCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "status",
+		Usage: "Show who leads and who is behind",
+		Description: `Shows the leader's view of each broker group. With no leader, it shows what each
+node in --namesrv says of itself. LAG is in log entries.
+Exits with 3 if a group has no leader, and with 5 if a member is unreachable.
+
+Example:
+   keelmq status -n '10.0.0.1:9876;10.0.0.2:9876;10.0.0.3:9876'`,
+		Flags:  clientFlags(),
+		Before: wantArgs(0, 0),
+		Action: connected(func(c *cli.Context, mq *client.Client) error {
+			status := mq.Status(c.Context)
+			view := viewStatus(status)
+			if err := show(c, view, view.String()); err != nil {
+				return err
+			}
+			return view.verdict()
+		}),
+	}
+}
+
+// Values of statusView.Health.
+const (
+	healthy     = "healthy"
+	degraded    = "degraded"
+	unavailable = "unavailable"
+)
+
+type statusView struct {
+	Health      string           `json:"health"`
+	Problems    []string         `json:"problems"`
+	Groups      []groupView      `json:"groups"`
+	NameServers []nameServerView `json:"nameServers"`
+}
+
+type groupView struct {
+	client.GroupStatus
+	Error string `json:"error,omitempty"`
+}
+
+type nameServerView struct {
+	client.NameServerStatus
+	Error string `json:"error,omitempty"`
+}
+
+func errorText(err error) string {
+	switch {
+	case err == nil:
+		return ""
+	case errors.Is(err, client.ErrUnsupported):
+		return "not a keelmq node"
+	}
+	return err.Error()
+}
+
+func viewStatus(status client.Status) statusView {
+	v := statusView{Health: healthy, Problems: []string{}, Groups: []groupView{}}
+	note := func(health, format string, args ...any) {
+		if v.Health != unavailable {
+			v.Health = health
+		}
+		v.Problems = append(v.Problems, fmt.Sprintf(format, args...))
+	}
+	for _, server := range status.NameServers {
+		v.NameServers = append(v.NameServers, nameServerView{server, errorText(server.Err)})
+	}
+	if len(status.Groups) == 0 {
+		note(unavailable, "no name server knows a leader")
+	}
+	for _, group := range status.Groups {
+		v.Groups = append(v.Groups, groupView{group, errorText(group.Err)})
+		if group.Leader == nil {
+			if !errors.Is(group.Err, client.ErrUnsupported) || group.Addrs[remoting.MasterID] == "" {
+				note(unavailable, "%s has no leader that answers", group.Name)
+			}
+			continue
+		}
+		for _, m := range group.Leader.Members {
+			if m.Phase == remoting.PhaseUnreachable {
+				note(degraded, "%s of %s is unreachable", m.Name, group.Name)
+			} else if !m.Voter {
+				note(degraded, "%s of %s is still catching up", m.Name, group.Name)
+			}
+		}
+	}
+	return v
+}
+
+func (v statusView) verdict() error {
+	problems := errors.New(strings.Join(v.Problems, "; "))
+	switch v.Health {
+	case unavailable:
+		return &failure{problems, exitUnavailable, "A group needs a majority of its members: start those that are down, and check that their peer ports reach each other."}
+	case degraded:
+		return &failure{problems, exitDegraded, "The cluster still serves. Check that the member is running, and read its log."}
+	}
+	return nil
+}
+
+func (v statusView) String() string {
+	var parts []string
+	for _, group := range v.Groups {
+		if group.Leader != nil {
+			parts = append(parts, formatGroup(group.Leader))
+		} else {
+			parts = append(parts, printable(fmt.Sprintf("%s of %s at %s: %s",
+				group.Name, group.Cluster, cmp.Or(group.Addrs[remoting.MasterID], "no address"), group.Error)))
+		}
+	}
+	if v.Health == unavailable {
+		t := newTable("NAME SERVER", "NODE", "ROLE", "TERM", "LEADER", "LAST INDEX", "APPLIED", "ERROR")
+		for _, server := range v.NameServers {
+			if n := server.Node; n != nil {
+				t.row(server.Addr, n.Name, n.Role, n.Term, n.Leader, n.LastIndex, n.AppliedIndex, "")
+			} else {
+				t.row(server.Addr, "", "", "", "", "", "", server.Error)
+			}
+		}
+		parts = append(parts, t.String())
+	}
+	return strings.Join(parts, "\n\n")
+}
+
+func formatGroup(leader *client.NodeStatus) string {
+	t := newTable("NODE", "ROLE", "PHASE", "LAST INDEX", "LAG", "BROKER", "PEER")
+	byName := func(a, b remoting.MemberStatus) int { return cmp.Compare(a.Name, b.Name) }
+	for _, m := range slices.SortedFunc(slices.Values(leader.Members), byName) {
+		role, last := remoting.RoleFollower, m.Match
+		if m.Name == leader.Name {
+			role, last = leader.Role, leader.LastIndex
+		} else if !m.Voter {
+			role = "learner"
+		}
+		t.row(m.Name, role, m.Phase, last, m.Lag, m.BrokerAddr, m.PeerAddr)
+	}
+	title := fmt.Sprintf("%s of %s: %s leads in term %d", leader.BrokerName, leader.Cluster, leader.Leader, leader.Term)
+	return printable(title) + "\n" + t.String()
+}

@@ -1,0 +1,145 @@
+package bench
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/keelmq/keelmq/client"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// Send measures acknowledged sends. Latency is a request's round trip.
+func Send(ctx context.Context, c *client.Client, o Options) (Result, error) {
+	targets, err := prepare(ctx, c, o)
+	if err != nil {
+		return Result{}, err
+	}
+	return measure(ctx, o, nil, func(ctx context.Context, r *run) error { return r.startSenders(ctx, targets, true) })
+}
+
+// prepare creates the topic if there is none.
+func prepare(ctx context.Context, c *client.Client, o Options) ([]target, error) {
+	if err := c.CreateTopic(ctx, o.Topic, client.TopicSettings{Queues: o.Queues}); err != nil && !errors.Is(err, client.ErrTopicExists) {
+		return nil, err
+	}
+	return findTargets(ctx, c, o)
+}
+
+// sender keeps one request in flight.
+type sender struct {
+	*run
+	line       *line
+	counts     bool
+	queueIDs   []string
+	turn       int
+	request    *remoting.Command
+	body       []byte
+	properties []byte
+	serial     uint64
+	sentAt     time.Duration
+	bornAt     int64
+	onReply    func(*remoting.Command, error)
+}
+
+// Places in a sender's header and properties.
+const (
+	fieldQueue      = 4
+	fieldBorn       = 6
+	fieldProperties = 8
+	atSerial        = len(remoting.PropertyUniqueKey) + 1 + 16
+)
+
+func (r *run) startSenders(ctx context.Context, targets []target, counts bool) error {
+	lines := make([][]*line, len(targets))
+	for i, t := range targets {
+		var err error
+		if lines[i], err = r.dial(ctx, t); err != nil {
+			return err
+		}
+	}
+	for i := range r.InFlight {
+		at, slot := i%len(targets), i/len(targets)
+		s := newSender(r, targets[at])
+		s.line, s.turn, s.counts = lines[at][slot%r.Connections], slot/r.Connections+slot%r.Connections, counts
+		s.send(r.now())
+	}
+	return nil
+}
+
+func newSender(r *run, t target) *sender {
+	s := &sender{run: r, body: make([]byte, r.Size)}
+	s.onReply = s.acknowledged
+	rand.Read(s.body)
+	for _, q := range t.queues {
+		s.queueIDs = append(s.queueIDs, strconv.Itoa(int(q.QueueID)))
+	}
+	var id [16]byte
+	rand.Read(id[:8])
+	s.properties = []byte(remoting.Properties("").With(remoting.PropertyUniqueKey, strings.ToUpper(hex.EncodeToString(id[:]))).
+		With("WAIT", "true").With(remoting.PropertyTags, "bench"))
+	code := remoting.SendMessageV2
+	if r.Batch > 1 {
+		code = remoting.SendBatchMessage
+	}
+	// The header of the Java client.
+	s.request = remoting.NewCommand(code,
+		remoting.Text("a", "keelmq_bench"), remoting.Text("b", r.Topic), remoting.Text("c", remoting.TemplateTopic),
+		remoting.Text("d", "4"), remoting.Text("e", ""), remoting.Text("f", "0"), remoting.Text("g", ""), remoting.Text("h", "0"),
+		remoting.Text("i", string(remoting.Properties("").With("WAIT", "true"))), remoting.Text("j", "0"), remoting.Text("k", "false"),
+		remoting.Text("m", strconv.FormatBool(r.Batch > 1)), remoting.Text("n", t.queues[0].BrokerName))
+	return s
+}
+
+// nextProperties gives each message its own ID, as clients do.
+func (s *sender) nextProperties() string {
+	s.serial++
+	for i := range 16 {
+		s.properties[atSerial+i] = "0123456789ABCDEF"[s.serial>>(60-4*i)&0xF]
+	}
+	return string(s.properties)
+}
+
+func (s *sender) send(now time.Duration) {
+	s.sentAt = now
+	fields := s.request.Fields
+	s.turn++
+	fields[fieldQueue].Value = s.queueIDs[s.turn%len(s.queueIDs)]
+	if born := s.epoch.UnixMilli() + now.Milliseconds(); born != s.bornAt {
+		s.bornAt, fields[fieldBorn].Value = born, strconv.FormatInt(born, 10)
+	}
+	if len(s.body) >= StampSize {
+		binary.BigEndian.PutUint64(s.body, uint64(s.epoch.UnixNano()))
+		binary.BigEndian.PutUint64(s.body[8:], uint64(now))
+	}
+	if s.Batch == 1 {
+		fields[fieldProperties].Value, s.request.Body = s.nextProperties(), s.body
+	} else {
+		s.request.Body = s.request.Body[:0]
+		for range s.Batch {
+			item := remoting.BatchItem{Body: s.body, Properties: remoting.Properties(s.nextProperties())}
+			s.request.Body = item.Append(s.request.Body)
+		}
+	}
+	s.issue(s.line, s.request, s.onReply)
+}
+
+func (s *sender) acknowledged(reply *remoting.Command, err error) {
+	if err != nil {
+		return
+	}
+	now := s.now()
+	if reply.Code != remoting.Success {
+		s.line.refused(reply)
+	} else if s.counts && s.measuring.Load() {
+		s.line.observe(now - s.sentAt)
+		s.line.messages += int64(s.Batch)
+		s.line.bytes += int64(s.Batch * s.Size)
+	}
+	s.send(now)
+}
