@@ -1,0 +1,134 @@
+// Package history is the record of one chaos run: what clients asked and were told, and what was done to
+// the nodes meanwhile. All times count from the start of the run, on the harness's monotonic clock.
+package history
+
+import "time"
+
+// Outcome is what a client may conclude from an operation.
+type Outcome string
+
+// The outcomes.
+const (
+	OK      Outcome = "ok"
+	Failed  Outcome = "failed"  // it had no effect, and never will
+	Unknown Outcome = "unknown" // it may take effect at any time after its start
+)
+
+// Kind is a type of operation.
+type Kind string
+
+// The kinds of operation, with the fields of Op that each uses.
+const (
+	Send         Kind = "send"          // Topic, Queue, Messages (placed if OK)
+	Pull         Kind = "pull"          // Topic, Queue, Offset, Next, Min, Max, Messages, Final
+	CommitOffset Kind = "commit-offset" // Key, Value
+	QueryOffset  Kind = "query-offset"  // Key, Value (0 for none)
+	SetTopic     Kind = "set-topic"     // Key, Value (0 deletes)
+	GetTopic     Kind = "get-topic"     // Key, Value (0 for none)
+	Lock         Kind = "lock"          // Key, Holder, Value (1 if granted)
+	Unlock       Kind = "unlock"        // Key, Holder
+	Schedule     Kind = "schedule"      // Topic, Messages, Due: a timer, a retry or a dead letter
+	Prepare      Kind = "prepare"       // Topic, Messages: a half message
+	Commit       Kind = "commit"        // Topic, Messages
+	Rollback     Kind = "rollback"      // Topic, Messages
+	Produce      Kind = "produce"       // Topic, Key, Value (its number within the key), Messages: an SDK send
+	Consume      Kind = "consume"       // Topic, Queue, Messages: a call of an SDK handler
+)
+
+// Message is a message and, where known, its place.
+type Message struct {
+	ID       string `json:"id"`
+	Offset   int64  `json:"offset"`
+	Position int64  `json:"position,omitempty"`
+}
+
+// Op is one request of one client.
+type Op struct {
+	Kind    Kind          `json:"kind"`
+	Client  string        `json:"client"`
+	Node    string        `json:"node,omitempty"`
+	Start   time.Duration `json:"start"`
+	End     time.Duration `json:"end"`
+	Outcome Outcome       `json:"outcome"`
+	Error   string        `json:"error,omitempty"`
+	// BadReply is set for a reply that this request should never get.
+	BadReply bool `json:"badReply,omitempty"`
+
+	Topic    string        `json:"topic,omitempty"`
+	Queue    int32         `json:"queue,omitempty"`
+	Messages []Message     `json:"messages,omitempty"`
+	Offset   int64         `json:"offset,omitempty"`
+	Next     int64         `json:"next,omitempty"`
+	Min      int64         `json:"min,omitempty"`
+	Max      int64         `json:"max,omitempty"`
+	Final    bool          `json:"final,omitempty"` // part of the last, whole read of the healed group
+	Due      time.Duration `json:"due,omitempty"`
+	Key      string        `json:"key,omitempty"`
+	Value    int64         `json:"value,omitempty"`
+	Holder   string        `json:"holder,omitempty"`
+}
+
+// Fault is one injected fault.
+type Fault struct {
+	Name   string        `json:"name"`
+	Family string        `json:"family"`
+	Detail string        `json:"detail"`
+	Start  time.Duration `json:"start"`
+	End    time.Duration `json:"end"`
+	// ClockJump is how far it moved a wall clock.
+	ClockJump time.Duration `json:"clockJump,omitempty"`
+}
+
+// Wait is a time during which the group owed progress.
+type Wait struct {
+	For   string        `json:"for"`
+	Start time.Duration `json:"start"`
+	End   time.Duration `json:"end"`
+	Met   bool          `json:"met"`
+}
+
+// Leader is the first sight of a node leading in a term.
+type Leader struct {
+	At   time.Duration `json:"at"`
+	Node string        `json:"node"`
+	Term uint64        `json:"term"`
+}
+
+// Exit is a node ending by itself, or badly after SIGTERM.
+type Exit struct {
+	At    time.Duration `json:"at"`
+	Node  string        `json:"node"`
+	Cause string        `json:"cause"`
+	// Excused is set if its disk had been made to fail.
+	Excused bool `json:"excused"`
+}
+
+// QueueID names a queue.
+type QueueID struct {
+	Topic string
+	Queue int32
+}
+
+// Replica is one node's data folder, read on its own after the run.
+type Replica struct {
+	Node    string                `json:"node"`
+	Error   string                `json:"error,omitempty"`
+	Applied uint64                `json:"applied"`
+	Digest  string                `json:"digest"`
+	Queues  map[QueueID][]Message `json:"-"`
+}
+
+// History is a whole run.
+type History struct {
+	// RetentionSize is the nodes' --retention-size, or 0.
+	RetentionSize int64 `json:"retentionSize"`
+	// Complete is set if every queue got its final read.
+	Complete bool `json:"complete"`
+
+	Ops      []Op      `json:"-"` // in order of End
+	Faults   []Fault   `json:"faults"`
+	Waits    []Wait    `json:"waits"`
+	Leaders  []Leader  `json:"leaders"`
+	Exits    []Exit    `json:"exits"`
+	Replicas []Replica `json:"replicas"`
+}

@@ -1,0 +1,92 @@
+package nemesis
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/faultfs"
+	"github.com/keelmq/keelmq/jepsen-like/cluster"
+	"github.com/keelmq/keelmq/jepsen-like/machine"
+)
+
+func machineFaults() []Fault {
+	return slices.Concat(
+		aimed("power-loss", Disk, powerLoss, one, leader, majority, all),
+		aimed("power-loss-in-recovery", Disk, powerLossInRecovery, majority, all),
+		aimed("io-error", Disk, ioError, one, leader, all),
+		aimed("slow-disk", Disk, slowDisk, leader, all),
+		aimed("hung-disk", Disk, hungDisk, one, leader),
+		aimed("clock-jump", Clock, clockJump, one, leader, all))
+}
+
+func (s *Scene) setDisks(victims nodes, faults faultfs.Faults) {
+	for _, n := range victims {
+		s.must(n.Adjust(func(m *machine.Settings) { m.Disk = faults }))
+	}
+}
+
+func (s *Scene) impairDisks(victims nodes, faults faultfs.Faults) {
+	s.setDisks(victims, faults)
+	s.onHeal(func() { s.setDisks(victims, faultfs.Faults{}) })
+}
+
+// crashUnsynced slows syncs first, or a light load would rarely have anything unsynced.
+func (s *Scene) crashUnsynced(victims nodes) {
+	s.setDisks(victims, faultfs.Faults{On: faultfs.Sync, Delay: between(s.Rand, 10*time.Millisecond, 150*time.Millisecond)})
+	sleep(s.ctx, between(s.Rand, 50*time.Millisecond, 250*time.Millisecond))
+	cluster.Each(victims, (*cluster.Node).Crash)
+	s.setDisks(victims, faultfs.Faults{})
+}
+
+func powerLoss(s *Scene, victims nodes) {
+	s.crashUnsynced(victims)
+	for _, n := range victims {
+		s.must(n.Machine.LosePower(s.Rand.Uint64()))
+	}
+	s.onHeal(func() { s.release(victims) })
+}
+
+// powerLossInRecovery catches a node that takes what it finds after kill -9 to be durable.
+func powerLossInRecovery(s *Scene, victims nodes) {
+	s.crashUnsynced(victims)
+	s.release(victims)
+	sleep(s.ctx, between(s.Rand, 0, 400*time.Millisecond))
+	powerLoss(s, victims)
+}
+
+func ioError(s *Scene, victims nodes) {
+	kind := []struct {
+		name string
+		on   faultfs.Op
+	}{
+		{"writes", faultfs.Write}, {"syncs", faultfs.Sync}, {"all changes", faultfs.Changes},
+		{"creations, renames and removals", faultfs.Name},
+	}[s.Rand.IntN(4)]
+	s.describe("%s, on %s", names(victims), kind.name)
+	s.impairDisks(victims, faultfs.Faults{On: kind.on, Err: syscall.EIO})
+}
+
+func slowDisk(s *Scene, victims nodes) {
+	by := between(s.Rand, 10*time.Millisecond, 200*time.Millisecond).Round(time.Millisecond)
+	s.describe("%s, %v a sync", names(victims), by)
+	s.impairDisks(victims, faultfs.Faults{On: faultfs.Sync, Delay: by})
+}
+
+func hungDisk(s *Scene, victims nodes) {
+	s.impairDisks(victims, faultfs.Faults{On: []faultfs.Op{faultfs.Sync, faultfs.Changes | faultfs.Read}[s.Rand.IntN(2)], Hang: true})
+}
+
+// clockJump moves clocks, and healing moves them back: so every one jumps both ways.
+func clockJump(s *Scene, victims nodes) {
+	by := between(s.Rand, -s.MaxClockJump, s.MaxClockJump).Round(time.Millisecond)
+	s.record.ClockJump = by
+	s.describe("%s by %v", names(victims), by)
+	set := func(offset time.Duration) {
+		for _, n := range victims {
+			s.must(n.Adjust(func(m *machine.Settings) { m.ClockOffset = offset }))
+		}
+	}
+	set(by)
+	s.onHeal(func() { set(0) })
+}

@@ -1,0 +1,59 @@
+package nemesis
+
+import (
+	"time"
+
+	"github.com/keelmq/keelmq/jepsen-like/cluster"
+)
+
+func storageFaults() []Fault {
+	faults := aimed("wipe", Storage, wipe, one, leader)
+	faults = append(faults,
+		Fault{Name: "wipe-and-kill", Family: Storage, Inject: wipeAndKill},
+		Fault{Name: "wipe-witness", Family: Storage, Inject: wipeWitness})
+	for i := range faults {
+		faults[i].Alone = true // a group survives only so many lost copies
+	}
+	return faults
+}
+
+func (s *Scene) erase(n *cluster.Node) {
+	n.Crash()
+	s.must(n.Wipe())
+	s.must(n.Machine.Flush())
+}
+
+func wipe(s *Scene, victims nodes) {
+	s.erase(victims[0])
+	s.onHeal(func() { s.release(victims) })
+}
+
+// wipeAndKill interrupts the replacement.
+func wipeAndKill(s *Scene) {
+	victim := s.shuffled()[:1]
+	s.describe("%s", names(victim))
+	s.erase(victim[0])
+	s.release(victim)
+	sleep(s.ctx, between(s.Rand, 20*time.Millisecond, 400*time.Millisecond))
+	killInRecovery(s, victim)
+}
+
+// wipeWitness lets a bare majority acknowledge sends, wipes one of it, and leaves that one with the nodes
+// that missed them. Together they are a majority by name, and must not elect anyone.
+func wipeWitness(s *Scene) {
+	order := s.leaderFirst()
+	holders, witness, behind := order[:s.quorum()-1], order[s.quorum()-1], order[s.quorum():]
+	s.describe("%s, left with %s", witness.Name, names(behind))
+
+	first := s.around(behind)
+	lift := s.Cluster.Network.Impose(first...)
+	s.awaitSend(s.ctx, "a send despite a lost minority")
+	sleep(s.ctx, 200*time.Millisecond)
+
+	isolate(s, holders)
+	s.erase(witness)
+	s.dropHeld(append(first, s.around(holders)...))
+	lift()
+	s.must(witness.Release())
+	sleep(s.ctx, 2*time.Second)
+}

@@ -1,0 +1,67 @@
+package workload
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/keelmq/keelmq/jepsen-like/history"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const producerGroup = "chaos"
+
+// body is the ID and then bytes that follow from it, so that any reader can tell a changed message.
+// Most span a few disk sectors, and some many.
+func body(id string) []byte {
+	rng := rand.New(rand.NewPCG(hash(id), 0))
+	size := rng.IntN(800)
+	if rng.IntN(100) == 0 {
+		size *= 30
+	}
+	data := append(make([]byte, 0, len(id)+1+size), id+" "...)
+	for range size {
+		data = append(data, byte(rng.Uint32()))
+	}
+	return data
+}
+
+// identify returns a message's ID. For a changed message, that is one that nobody sent.
+func identify(data []byte) string {
+	id, _, _ := bytes.Cut(data, []byte(" "))
+	if !bytes.Equal(data, body(string(id))) {
+		return fmt.Sprintf("damaged %.20q", id)
+	}
+	return string(id)
+}
+
+// Decode returns the messages in a page of records.
+func Decode(records []byte) (messages []history.Message, err error) {
+	for len(records) > 0 {
+		var r remoting.Record
+		if records, err = r.Decode(records); err != nil {
+			return messages, err
+		}
+		messages = append(messages, history.Message{ID: identify(r.Body), Offset: r.QueueOffset, Position: r.Position})
+	}
+	return messages, nil
+}
+
+// sendRequest makes the request for op's messages: a batch, if there are several.
+func sendRequest(op *history.Op, sysFlag int32, properties remoting.Properties) *remoting.Command {
+	request := remoting.NewCommand(remoting.SendMessageV2,
+		remoting.Text("a", producerGroup), remoting.Text("b", op.Topic), remoting.Text("c", "none"), remoting.Number("d", 1),
+		remoting.Number("e", op.Queue), remoting.Number("f", sysFlag), remoting.Number("g", time.Now().UnixMilli()), remoting.Number("h", 0))
+	if len(op.Messages) == 1 {
+		id := op.Messages[0].ID
+		request.Fields = append(request.Fields, remoting.Text("i", string(properties.With(remoting.PropertyUniqueKey, id))))
+		return request.WithBody(body(id))
+	}
+	request.Code, request.Fields = remoting.SendBatchMessage, append(request.Fields, remoting.Text("m", "true"))
+	for _, m := range op.Messages {
+		item := remoting.BatchItem{Body: body(m.ID), Properties: properties.With(remoting.PropertyUniqueKey, m.ID)}
+		request.Body = item.Append(request.Body)
+	}
+	return request
+}

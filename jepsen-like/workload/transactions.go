@@ -1,0 +1,88 @@
+package workload
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/keelmq/keelmq/jepsen-like/history"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const transactionsTopic = "transactions"
+
+// transactions sends half messages. It decides most at once, some twice or both ways, and leaves the rest,
+// with those whose decision was lost, to the server's check-back.
+var transactions = Workload{
+	Name:   "transactions",
+	Topics: map[string]int32{transactionsTopic: 1},
+	Proof:  []history.Kind{history.Prepare, history.Commit, history.Rollback},
+	Timed:  true,
+	Start: func(e *Env) {
+		e.watch(transactionsTopic, nil)
+		e.onEachNode("transactions", 120*time.Millisecond, (*client).transact)
+		e.Go(e.newClient("checker", nil).answerChecks)
+	},
+}
+
+// decision is what the local transaction behind a message came to.
+func decision(id string) (right, wrong history.Kind) {
+	if hash(id)%3 == 0 {
+		return history.Rollback, history.Commit
+	}
+	return history.Commit, history.Rollback
+}
+
+func (c *client) transact(rng *rand.Rand) {
+	properties := remoting.Properties("").With(remoting.PropertyTransaction, "true").
+		With(remoting.PropertyProducerGroup, producerGroup).With("CHECK_IMMUNITY_TIME_IN_SECONDS", "1")
+	op := c.send(history.Op{Kind: history.Prepare, Topic: transactionsTopic, Messages: c.newMessage()}, remoting.SysPrepared, properties)
+	if op.Outcome != history.OK || rng.IntN(5) == 0 {
+		return
+	}
+	half := op.Messages[0]
+	right, wrong := decision(half.ID)
+	if c.decide(right, half, false) == history.OK && rng.IntN(2) == 0 {
+		c.decide([]history.Kind{right, wrong}[rng.IntN(2)], half, false)
+	}
+}
+
+func (c *client) decide(kind history.Kind, half history.Message, checked bool) history.Outcome {
+	flag, from := remoting.SysCommit, "false"
+	if kind == history.Rollback {
+		flag = remoting.SysRollback
+	}
+	if checked {
+		from = "true"
+	}
+	return c.do(history.Op{Kind: kind, Topic: transactionsTopic, Messages: []history.Message{{ID: half.ID}}},
+		remoting.NewCommand(remoting.EndTransaction,
+			remoting.Text("producerGroup", producerGroup), remoting.Number("tranStateTableOffset", half.Offset),
+			remoting.Number("commitLogOffset", half.Position), remoting.Number("commitOrRollback", flag),
+			remoting.Text("fromTransactionCheck", from), remoting.Text("msgId", half.ID)))
+}
+
+// answerChecks keeps a producer of the group online.
+func (c *client) answerChecks() {
+	checks := make(chan history.Message, 1024)
+	c.serve = func(request *remoting.Command) {
+		var record remoting.Record
+		if _, err := record.Decode(request.Body); request.Code != remoting.CheckTransaction || err != nil {
+			return
+		}
+		in := request.Reader()
+		select {
+		case checks <- history.Message{ID: identify(record.Body), Offset: in.Int64("tranStateTableOffset"), Position: in.Int64("commitLogOffset")}:
+		default: // the server asks again
+		}
+	}
+	heartbeat := remoting.NewCommand(remoting.Heartbeat).WithBody(remoting.Marshal(remoting.HeartbeatData{
+		ClientID: c.name, Producers: []remoting.ProducerData{{Group: producerGroup}},
+	}))
+	for rng := c.rand(c.name); pace(c.life, rng, 200*time.Millisecond); {
+		for live := c.call(&history.Op{}, heartbeat) != nil; live && len(checks) > 0; {
+			half := <-checks
+			right, _ := decision(half.ID)
+			live = c.decide(right, half, true) == history.OK
+		}
+	}
+}

@@ -1,0 +1,137 @@
+// Package workload is the clients of a chaos run. They record every request, and repeat none without
+// recording that too. To add a workload, add it to Catalog, and its checker to package check.
+package workload
+
+import (
+	"context"
+	"fmt"
+	"hash/fnv"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/keelmq/keelmq/jepsen-like/cluster"
+	"github.com/keelmq/keelmq/jepsen-like/history"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// Workload is one kind of traffic.
+type Workload struct {
+	Name string
+	// Topics gives the number of queues of each topic that it needs. All of them get a final read.
+	Topics map[string]int32
+	// Proof lists the kinds of operation that must each succeed at least once, or the run has shown nothing.
+	Proof []history.Kind
+	// Timed: the server rightly goes by its wall clock here, so clocks may only jump a little.
+	Timed bool
+	// Start launches its clients with Env.Go.
+	Start func(*Env)
+}
+
+// Catalog returns every workload. The first, which progress is measured by, is part of every run.
+func Catalog() []Workload {
+	return []Workload{queues, offsets, topics, locks, timers, retries, transactions}
+}
+
+// Select returns the first workload and those named.
+func Select(names []string) ([]Workload, error) {
+	all := Catalog()
+	for _, name := range names {
+		if !slices.ContainsFunc(all, func(w Workload) bool { return w.Name == name }) {
+			return nil, fmt.Errorf("no workload is called %q", name)
+		}
+	}
+	return append(all[:1], slices.DeleteFunc(all[1:], func(w Workload) bool { return !slices.Contains(names, w.Name) })...), nil
+}
+
+// Env is what the clients of one run share. A run has two ends: Quiesce stops new work, and Close the
+// clients that are still watching or finishing old work.
+type Env struct {
+	cluster *cluster.Cluster
+	rec     *history.Recorder
+	seed    uint64
+
+	load, life   context.Context
+	quiesce, end context.CancelFunc
+	wg           sync.WaitGroup
+
+	mu      sync.Mutex
+	clients []*client
+	onCrash []func()
+}
+
+// NewEnv returns an environment with no clients. The caller must Close it.
+func NewEnv(ctx context.Context, c *cluster.Cluster, rec *history.Recorder, seed uint64) *Env {
+	e := &Env{cluster: c, rec: rec, seed: seed}
+	e.life, e.end = context.WithCancel(ctx)
+	e.load, e.quiesce = context.WithCancel(e.life)
+	return e
+}
+
+// Go runs a client's goroutine, which must end with e.life.
+func (e *Env) Go(run func()) { e.wg.Go(run) }
+
+// Quiesce stops new work.
+func (e *Env) Quiesce() { e.quiesce() }
+
+// Close stops all clients, and waits for them.
+func (e *Env) Close() {
+	e.end()
+	e.wg.Wait()
+	for _, c := range e.clients {
+		c.abort()
+	}
+}
+
+// CrashClients aborts every client's connection, whatever it is in the middle of.
+func (e *Env) CrashClients() {
+	e.mu.Lock()
+	clients, hooks := slices.Clone(e.clients), slices.Clone(e.onCrash)
+	e.mu.Unlock()
+	for _, c := range clients {
+		c.abort()
+	}
+	for _, hook := range hooks {
+		hook()
+	}
+}
+
+// CreateTopics reports whether it made all the topics that the workloads need.
+func (e *Env) CreateTopics(workloads []Workload) bool {
+	c := e.newClient("setup", nil)
+	defer c.abort()
+	for _, w := range workloads {
+		for topic, count := range w.Topics {
+			if c.call(&history.Op{}, updateTopic(topic, count, count)) == nil {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func updateTopic(topic string, read, write int32) *remoting.Command {
+	return remoting.NewCommand(remoting.UpdateTopic,
+		remoting.Text("topic", topic), remoting.Text("defaultTopic", remoting.TemplateTopic),
+		remoting.Number("readQueueNums", read), remoting.Number("writeQueueNums", write),
+		remoting.Number("perm", remoting.PermReadWrite), remoting.Text("topicFilterType", "SINGLE_TAG"), remoting.Text("order", "false"))
+}
+
+// rand returns a generator for one goroutine.
+func (e *Env) rand(name string) *rand.Rand { return rand.New(rand.NewPCG(e.seed, hash(name))) }
+
+func hash(text string) uint64 {
+	h := fnv.New64a()
+	h.Write([]byte(text))
+	return h.Sum64()
+}
+
+// pace waits for about mean, and reports whether ctx is still live.
+func pace(ctx context.Context, rng *rand.Rand, mean time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(time.Duration(rng.Int64N(int64(2 * mean)))):
+	}
+	return ctx.Err() == nil
+}
