@@ -66,10 +66,13 @@ func History(h *history.History, proof []history.Kind) []Anomaly {
 	c := newChecker(h)
 	for _, check := range []func(){
 		c.origins, c.survival, c.gaps, c.order, c.retention,
-		c.registers, c.locks, c.schedules, c.transactions,
+		c.registers, c.locks, c.schedules, c.transactions, c.keyOrder, c.orderedGroup,
 		c.replicas, c.nodes,
 	} {
 		check()
+	}
+	if h.Complete {
+		c.arrivals()
 	}
 	for _, kind := range proof {
 		if !slices.ContainsFunc(h.Ops, func(op history.Op) bool { return op.Kind == kind && op.Outcome == history.OK }) {
@@ -84,8 +87,13 @@ func History(h *history.History, proof []history.Kind) []Anomaly {
 func Settled(h *history.History) bool {
 	c := newChecker(h)
 	c.anomalies = nil
-	c.owed()
+	c.arrivals()
 	return len(c.anomalies) == 0
+}
+
+func (c *checker) arrivals() {
+	c.owed()
+	c.sharedGroup()
 }
 
 type evidence = []*history.Op

@@ -19,9 +19,6 @@ func (c *checker) schedules() {
 			}
 		}
 	}
-	if c.Complete {
-		c.owed()
-	}
 }
 
 // clockSpread is how far apart any two readings of the time may have been pushed until then.

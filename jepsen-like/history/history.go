@@ -31,8 +31,14 @@ const (
 	Prepare      Kind = "prepare"       // Topic, Messages: a half message
 	Commit       Kind = "commit"        // Topic, Messages
 	Rollback     Kind = "rollback"      // Topic, Messages
-	Produce      Kind = "produce"       // Topic, Key, Value (its number within the key), Messages: an SDK send
-	Consume      Kind = "consume"       // Topic, Queue, Messages: a call of an SDK handler
+	Produce      Kind = "produce"       // Topic, Key, Value (rises with each), Messages: an SDK send
+	Consume      Kind = "consume"       // Key (the group), Topic, Queue, Messages: a call of an SDK handler
+)
+
+// The groups that Consume.
+const (
+	SharedGroup  = "shared"
+	OrderedGroup = "ordered"
 )
 
 // Message is a message and, where known, its place.

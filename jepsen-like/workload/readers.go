@@ -49,6 +49,14 @@ func (c *client) tail(topic string, queue int32, seen func(history.Message)) {
 	}
 }
 
+// watchMinimum looks at the start of a queue once the load has stopped.
+func (c *client) watchMinimum(topic string, queue int32) {
+	<-c.load.Done()
+	for rng := c.rand(c.name); pace(c.life, rng, 200*time.Millisecond); {
+		c.rec.Finish(c.pull(topic, queue, 0, 0))
+	}
+}
+
 // reread pulls from offsets that it has been told exist.
 func (c *client) reread() {
 	rng := c.rand(c.name)

@@ -31,7 +31,7 @@ type Workload struct {
 
 // Catalog returns every workload. The first, which progress is measured by, is part of every run.
 func Catalog() []Workload {
-	return []Workload{queues, offsets, topics, locks, timers, retries, transactions}
+	return []Workload{queues, offsets, topics, locks, timers, retries, transactions, sdkClients}
 }
 
 // Select returns the first workload and those named.

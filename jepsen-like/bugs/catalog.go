@@ -1,0 +1,53 @@
+package bugs
+
+import "github.com/keelmq/keelmq/jepsen-like/check"
+
+// Catalog returns every seeded bug. Where one of the server's own assertions would stop the node and so give
+// the bug away, the bug disables that too: it must show in what clients or replicas hold.
+func Catalog() []Bug {
+	return []Bug{{
+		Name:   "ack-before-fsync",
+		Edits:  []Edit{{"store", "func (s *Store) Sync(index uint64) error {", "func (s *Store) Sync(index uint64) error { index = 0"}},
+		Faults: []string{"power-loss-all"},
+		Shows:  []check.Kind{check.Lost},
+	}, {
+		Name: "ack-before-quorum",
+		Edits: []Edit{{"raftlog", "go l.settle(b, r.Apply(slices.Clip(b.data), 0))", `
+			index := l.group.log.Last().Index + 1
+			future := r.Apply(slices.Clip(b.data), 0)
+			for tries := 0; tries < 100 && l.group.log.Last().Index < index; tries++ {
+				time.Sleep(100 * time.Microsecond)
+			}
+			if results, err := l.group.replica.Commit(min(index, l.group.log.Last().Index)); err == nil && len(results) > 0 {
+				l.finish(b, results, nil)
+			}
+			go l.settle(b, future)`}},
+		Faults: []string{"isolate-leader"},
+		Shows:  []check.Kind{check.Lost},
+	}, {
+		Name: "skip-truncation",
+		Edits: []Edit{
+			{"fsm", "return r.log.Truncate(index)", "return nil"},
+			{"fsm", "return r.log.Append(entries)", `
+				for len(entries) > 0 && entries[0].Index <= r.log.Last().Index {
+					entries = entries[1:]
+				}
+				for i := range entries {
+					entries[i].Expected = 0
+				}
+				return r.log.Append(entries)`},
+		},
+		Faults: []string{"isolate-leader"},
+		Shows:  []check.Kind{check.Conflict, check.Diverged},
+	}, {
+		Name:   "wiped-node-votes",
+		Edits:  []Edit{{"raftlog", `name + "#" + randomName()`, `name + "#always"`}},
+		Faults: []string{"wipe-witness"},
+		Shows:  []check.Kind{check.Lost},
+	}, {
+		Name:      "locks-expire-at-once",
+		Edits:     []Edit{{"fsm", "holder.Renewed > c.Expired", "holder.Renewed+50 > a.Index"}},
+		Workloads: []string{"locks"},
+		Shows:     []check.Kind{check.TwoHolders},
+	}}
+}

@@ -1,0 +1,69 @@
+// Package chaos runs a group of real nodes under load and faults, and judges what its clients saw.
+// docs/chaos.md describes the promises that it checks.
+package chaos
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/jepsen-like/nemesis"
+	"github.com/keelmq/keelmq/jepsen-like/workload"
+)
+
+const segmentSize = 64 << 10
+
+// Config describes one run.
+type Config struct {
+	Seed     uint64
+	Duration time.Duration
+	Nodes    int
+	// RetentionSize is the nodes' --retention-size, or 0.
+	RetentionSize int64
+	Faults        []nemesis.Fault
+	Workloads     []workload.Workload
+
+	// Dir gets the history, the logs and the report, and keeps the data folders if there is an anomaly.
+	Dir string
+	// Shipped is the keelmq program. Rigged is keelmq-chaos, whose nodes run on a machine.Machine.
+	Shipped, Rigged string
+}
+
+// Profile returns the run that a seed stands for. Neighbouring seeds differ in every respect, so that any
+// few dozen in a row cover the combinations.
+func Profile(seed uint64) Config {
+	c := Config{Seed: seed, Nodes: 3, Faults: nemesis.Catalog(), Workloads: workload.Catalog()}
+	if seed%3 == 0 {
+		c.Nodes = 5
+	}
+	c.RetentionSize = []int64{0, 0, 4 * segmentSize, 0, 10 * segmentSize}[seed%5]
+	c.Faults = slices.DeleteFunc(c.Faults, func(f nemesis.Fault) bool {
+		return seed%50 == 25 || seed%4 == 1 && f.NeedsMachine() || seed%4 == 3 && f.Family == nemesis.Clock
+	})
+	if seed%8 == 6 {
+		c.Workloads = slices.DeleteFunc(c.Workloads, func(w workload.Workload) bool { return w.Timed })
+	}
+	return c
+}
+
+func (c Config) binary() string {
+	if slices.ContainsFunc(c.Faults, nemesis.Fault.NeedsMachine) {
+		return c.Rigged
+	}
+	return c.Shipped
+}
+
+func (c Config) maxClockJump() time.Duration {
+	if slices.ContainsFunc(c.Workloads, func(w workload.Workload) bool { return w.Timed }) {
+		return time.Second
+	}
+	return 24 * time.Hour
+}
+
+func (c Config) flags() []string {
+	flags := []string{"--drain", "0s", "--scan-interval", "500ms", "--segment-size", fmt.Sprint(segmentSize)}
+	if c.RetentionSize > 0 {
+		flags = append(flags, "--retention-size", fmt.Sprint(c.RetentionSize))
+	}
+	return flags
+}

@@ -1,0 +1,96 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/procs"
+	"github.com/keelmq/keelmq/jepsen-like/check"
+	"github.com/keelmq/keelmq/jepsen-like/cluster"
+	"github.com/keelmq/keelmq/jepsen-like/history"
+	"github.com/keelmq/keelmq/jepsen-like/nemesis"
+	"github.com/keelmq/keelmq/jepsen-like/report"
+	"github.com/keelmq/keelmq/jepsen-like/workload"
+)
+
+// Run makes one run, and writes its files. An error means that the harness failed, not the server.
+func Run(ctx context.Context, config Config) (*report.Run, error) {
+	data := filepath.Join(config.Dir, "nodes")
+	if _, err := os.Stat(config.Dir); err == nil {
+		return nil, fmt.Errorf("%s is left from another run: remove it, or choose another folder", config.Dir)
+	}
+	rec := history.NewRecorder()
+	rec.With(func(h *history.History) { h.RetentionSize = config.RetentionSize })
+	group, err := cluster.Start(procs.Options{Size: config.Nodes, Dir: data, Binary: config.binary(), Flags: config.flags()}, rec)
+	if err != nil {
+		return nil, err
+	}
+	stopped, err := exercise(ctx, config, group, rec)
+	group.Close()
+	if err = errors.Join(err, ctx.Err()); err != nil {
+		return nil, err
+	}
+
+	run := &report.Run{
+		Seed: config.Seed, Nodes: config.Nodes, Program: filepath.Base(config.binary()),
+		History: rec.History(), Path: filepath.Join(config.Dir, "report.html"),
+	}
+	var proof []history.Kind
+	for _, w := range config.Workloads {
+		proof, run.Workloads = append(proof, w.Proof...), append(run.Workloads, w.Name)
+	}
+	for _, n := range group.Nodes {
+		if stopped {
+			run.Replicas = append(run.Replicas, readReplica(n, config.Workloads))
+		}
+		log, err := os.ReadFile(n.LogPath)
+		if err = errors.Join(err, os.Rename(n.LogPath, filepath.Join(config.Dir, n.Name+".log"))); err != nil {
+			return nil, err
+		}
+		run.Anomalies = append(run.Anomalies, check.Log(n.Name, log)...)
+	}
+	if run.Anomalies = append(run.Anomalies, check.History(run.History, proof)...); len(run.Anomalies) == 0 {
+		err = os.RemoveAll(data)
+	}
+	return run, errors.Join(err, run.Save(config.Dir), run.Write())
+}
+
+// exercise takes the group from its start to its end, and reports whether it stopped with all nodes level.
+// Each step that it gives up on is a Wait in the history that was not met, and so an anomaly.
+func exercise(ctx context.Context, config Config, group *cluster.Cluster, rec *history.Recorder) (stopped bool, err error) {
+	env := workload.NewEnv(ctx, group, rec, config.Seed)
+	defer env.Close()
+	n := &nemesis.Nemesis{Cluster: group, Recorder: rec, CrashClients: env.CrashClients, MaxClockJump: config.maxClockJump()}
+	if !n.AwaitWhole(ctx) || !n.Await(ctx, "the topics to be made", func() bool { return env.CreateTopics(config.Workloads) }) {
+		return false, nil
+	}
+	for _, w := range config.Workloads {
+		w.Start(env)
+	}
+	if err := n.Run(ctx, nemesis.Plan(config.Seed, config.Faults), config.Duration); err != nil {
+		return false, err
+	}
+
+	// The load goes on for a moment, so that every workload also sees the healed group.
+	whole := n.AwaitWhole(ctx)
+	time.Sleep(300 * time.Millisecond)
+	env.Quiesce()
+	if whole {
+		n.Await(ctx, "timers, check-backs and consumers to finish", func() (settled bool) {
+			time.Sleep(250 * time.Millisecond)
+			rec.With(func(h *history.History) { settled = check.Settled(h) })
+			return settled
+		})
+	}
+	env.Close()
+
+	reader := workload.NewEnv(ctx, group, rec, config.Seed)
+	defer reader.Close()
+	complete := n.Await(ctx, "the final read", func() bool { return reader.FinalRead(config.Workloads) })
+	rec.With(func(h *history.History) { h.Complete = complete })
+	return whole && n.Await(ctx, "all nodes to stop at the same entry", func() bool { return group.StopLevel(ctx) }), nil
+}
