@@ -99,9 +99,10 @@ func (c Commands) Timer(record *remoting.Record, due int64) Commands {
 func (c Commands) Half(record *remoting.Record) Commands { return c.withNumbers(kindHalf, record, 0) }
 
 // Release adds record to its queue in place of a pending one, if that is still
-// pending. So each is enqueued at most once, and the first decision wins.
-func (c Commands) Release(record *remoting.Record, h Handle) Commands {
-	return c.withNumbers(kindRelease, record, h.Due, h.Position)
+// pending. So each is enqueued at most once, and the first decision wins. With a
+// due time above zero, the record becomes a timer instead.
+func (c Commands) Release(record *remoting.Record, h Handle, due int64) Commands {
+	return c.withNumbers(kindRelease, record, h.Due, h.Position, due)
 }
 
 // Carry stores a pending record anew, so that retention can take its old place.
@@ -133,7 +134,8 @@ func timerHash(position int64) uint32 { return uint32(position) ^ uint32(positio
 
 func (a *applier) move(k kind, record *remoting.Record, q *Queue, place Place, extra []byte) (Result, error) {
 	var h Handle
-	if _, err := readNumbers(extra, &h.Due, &h.Position); err != nil {
+	extra, err := readNumbers(extra, &h.Due, &h.Position)
+	if err != nil {
 		return Result{}, err
 	}
 	if _, pending := a.Pending.Place(h); !pending {
@@ -144,6 +146,10 @@ func (a *applier) move(k kind, record *remoting.Record, q *Queue, place Place, e
 		a.Pending.remove(h)
 		if q == nil {
 			return Result{Outcome: NoQueue}, nil
+		}
+		var due int64
+		if _, err := readNumbers(extra, &due); err != nil || due > 0 {
+			return a.park(kindTimer, record, place, extra)
 		}
 		return a.enqueue(record, q, place), nil
 	case h.Due == 0:

@@ -28,6 +28,8 @@ type State struct {
 	Topics map[string]*Topic `json:"topics"`
 	// TopicsVersion changes with every change of Topics.
 	TopicsVersion remoting.DataVersion `json:"topicsVersion"`
+	// Queues counts those of all topics.
+	Queues int `json:"queues"`
 	// QueuesMade numbers the queues, so that a topic made anew shares nothing
 	// with a deleted one of its name.
 	QueuesMade uint32 `json:"queuesMade"`

@@ -21,7 +21,7 @@ func (c PutTopic) apply(a *applier) Outcome {
 	}
 	topic.Config = c.Config
 	for len(topic.Queues) < int(max(c.Config.ReadQueues, c.Config.WriteQueues)) {
-		a.QueuesMade++
+		a.Queues, a.QueuesMade = a.Queues+1, a.QueuesMade+1
 		topic.Queues = append(topic.Queues, &Queue{ID: a.QueuesMade, Created: a.Index})
 	}
 	a.topicsChanged()
@@ -43,6 +43,7 @@ func (c DeleteTopic) apply(a *applier) Outcome {
 	for _, q := range topic.Queues {
 		q.notify()
 	}
+	a.Queues -= len(topic.Queues)
 	delete(a.Topics, c.Name)
 	for _, group := range a.Groups {
 		delete(group.Offsets, c.Name)

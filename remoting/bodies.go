@@ -65,6 +65,18 @@ type ConsumerList struct {
 	ClientIDs []string `json:"consumerIdList"`
 }
 
+// LockRequest is the body of LockQueues and UnlockQueues.
+type LockRequest struct {
+	Group    string  `json:"consumerGroup"`
+	ClientID string  `json:"clientId"`
+	Queues   []Queue `json:"mqSet"`
+}
+
+// LockResult is the reply to LockQueues: the locks that the client now holds.
+type LockResult struct {
+	Queues []Queue `json:"lockOKMQSet"`
+}
+
 // Connection describes a client.
 type Connection struct {
 	ClientID string `json:"clientId"`
@@ -85,6 +97,8 @@ type ConsumerConnections struct {
 	ConsumeType   Enum                    `json:"consumeType,omitempty"`
 	MessageModel  Enum                    `json:"messageModel,omitempty"`
 	ConsumeFrom   Enum                    `json:"consumeFromWhere,omitempty"`
+	// Conflict, which only keelmq sends, names two members that subscribe differently.
+	Conflict string `json:"subscriptionConflict,omitempty"`
 }
 
 // TopicConfig is a topic's settings.

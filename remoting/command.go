@@ -30,6 +30,17 @@ func NewCommand(code Code, fields ...Field) *Command {
 	return &Command{Code: code, Language: LanguageGo, Version: Version, Fields: fields}
 }
 
+// OK makes a successful reply.
+func OK(fields ...Field) *Command { return NewCommand(Success, fields...) }
+
+// JSONReply makes a successful reply with a body.
+func JSONReply[T any](body T) *Command { return OK().WithBody(Marshal(body)) }
+
+// NotSupported makes the reply to an unknown request.
+func NotSupported(code Code) *Command {
+	return ErrorReply(Errorf(CodeNotSupported, "request code %d is not supported", code))
+}
+
 // WithBody sets the body and returns c.
 func (c *Command) WithBody(body []byte) *Command {
 	c.Body = body

@@ -2,6 +2,9 @@ package remoting
 
 import (
 	"fmt"
+	"net"
+	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -21,6 +24,18 @@ func CheckTopic(name string) error { return checkName("topic", name, MaxTopicLen
 
 // CheckGroup says what, if anything, is wrong with a consumer group's name.
 func CheckGroup(name string) error { return checkName("group", name, MaxGroupLength) }
+
+// CheckAddr refuses an address that is not host:port, or that would break the
+// Go client's way of reading a route.
+func CheckAddr(addr string) error {
+	_, port, err := net.SplitHostPort(addr)
+	if n, _ := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || len(addr) > 300 || !addrPattern.MatchString(addr) {
+		return Errorf(InvalidParameter, "address %.80q is not host:port", addr)
+	}
+	return nil
+}
+
+var addrPattern = regexp.MustCompile(`^[\w.:\[\]-]+:\d+$`)
 
 func checkName(kind, name string, limit int) error {
 	illegal := func(r rune) bool {

@@ -2,6 +2,7 @@ package remoting
 
 import (
 	"iter"
+	"slices"
 	"strings"
 )
 
@@ -19,6 +20,14 @@ const (
 	PropertyTimerDeliverMs = "TIMER_DELIVER_MS"
 	PropertyTransaction    = "TRAN_MSG"
 	PropertyProducerGroup  = "PGROUP"
+	PropertyCheckImmunity  = "CHECK_IMMUNITY_TIME_IN_SECONDS"
+	PropertyCheckTimes     = "TRANSACTION_CHECK_TIMES"
+	PropertyRealTopic      = "REAL_TOPIC"
+	PropertyRealQueue      = "REAL_QID"
+	PropertyRetryTopic     = "RETRY_TOPIC"
+	PropertyOriginID       = "ORIGIN_MESSAGE_ID"
+	PropertyReplyToClient  = "REPLY_TO_CLIENT"
+	PropertyPushReplyTime  = "PUSH_REPLY_TIME"
 )
 
 const (
@@ -64,6 +73,17 @@ func (p Properties) Join(later Properties) Properties {
 // With returns p with a property added. Name and value must be PropertyText.
 func (p Properties) With(name, value string) Properties {
 	return p.Join(Properties(name + nameEnd + value + valueEnd))
+}
+
+// Without returns p with the named properties removed.
+func (p Properties) Without(names ...string) Properties {
+	var kept strings.Builder
+	for name, value := range p.All() {
+		if !slices.Contains(names, name) {
+			kept.WriteString(name + nameEnd + value + valueEnd)
+		}
+	}
+	return Properties(kept.String())
 }
 
 // IsPropertyText reports whether s can be a name or a value: the wire form has

@@ -1,0 +1,29 @@
+GO ?= go
+# The linter is built once into the cache folder, so that only Go is needed.
+LINTER := $(CURDIR)/.cache/golangci-lint-v2.13.2
+
+.PHONY: build run test lint compat chaos bench clean
+
+build:
+	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/...
+
+run: build
+	@exec bin/keelmq cluster
+
+test:
+	$(GO) test ./...
+
+compat:
+	cd test && $(GO) test -count=1 -timeout 15m ./...
+
+lint: $(LINTER)
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	$(GO) build ./... && $(GO) vet ./... && $(LINTER) run
+	cd test && $(GO) build ./... && $(GO) vet ./... && $(LINTER) run
+
+$(LINTER):
+	GOBIN=$(CURDIR)/.cache $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.13.2
+	mv $(CURDIR)/.cache/golangci-lint $@
+
+clean:
+	rm -rf bin .cache

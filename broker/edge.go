@@ -1,0 +1,122 @@
+package broker
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// edge remembers what a connection has told the leader about itself, so that a
+// new leader knows it at once and not only after the next heartbeat.
+type edge struct {
+	*Broker
+	mu    sync.Mutex
+	known map[memberKey]announcement
+}
+
+type announcement struct {
+	at       time.Time
+	language remoting.Language
+	version  int32
+	consumer remoting.ConsumerData
+}
+
+// Edge implements relay.Service.
+func (b *Broker) Edge(func()) remoting.Edge {
+	return &edge{Broker: b, known: map[memberKey]announcement{}}
+}
+
+func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
+	switch request.Code {
+	case remoting.SendMessage, remoting.SendMessageV2:
+		names := sendNamesOf(request.Code)
+		if sysFlag, _ := strconv.Atoi(request.Fields.Get(names.sysFlag)); sysFlag&remoting.SysPrepared != 0 {
+			e.note(request, memberKey{role: producer, group: request.Fields.Get(names.group)}, remoting.ConsumerData{})
+		}
+	case remoting.Heartbeat:
+		beat, err := parseHeartbeat(request.Body)
+		if err != nil {
+			return remoting.ErrorReply(err)
+		}
+		for _, p := range beat.Producers {
+			e.note(request, memberKey{producer, p.Group, beat.ClientID}, remoting.ConsumerData{})
+		}
+		for _, c := range beat.Consumers {
+			e.note(request, memberKey{consumer, c.Group, beat.ClientID}, c)
+		}
+	case remoting.RegisterFilterServer:
+		e.note(request, filterServerKey(request), remoting.ConsumerData{})
+	case remoting.UnregisterClient:
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		for _, key := range unregisteredKeys(request) {
+			delete(e.known, key)
+		}
+	default:
+		if _, known := handlers[request.Code]; !known {
+			return remoting.NotSupported(request.Code)
+		}
+	}
+	return nil
+}
+
+func (e *edge) note(request *remoting.Command, key memberKey, consumer remoting.ConsumerData) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if _, known := e.known[key]; known || len(e.known) < maxGroupsPerClient {
+		e.known[key.clone()] = announcement{at: time.Now(), language: request.Language, version: request.Version, consumer: consumer}
+	}
+}
+
+func (e *edge) Replay() (replay []*remoting.Command) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	maps.DeleteFunc(e.known, func(key memberKey, a announcement) bool {
+		return time.Since(a.at) > e.opts.ClientExpiry || key.role == filterServer && time.Since(a.at) > filterServerExpiry
+	})
+	for key, a := range e.known {
+		command := remoting.NewCommand(remoting.Heartbeat, remoting.Text(remoting.ReplayField, "true"))
+		command.Language, command.Version = a.language, a.version
+		switch key.role {
+		case producer:
+			command.Body = remoting.Marshal(remoting.HeartbeatData{ClientID: key.clientID, Producers: []remoting.ProducerData{{Group: key.group}}})
+		case consumer:
+			command.Body = remoting.Marshal(remoting.HeartbeatData{ClientID: key.clientID, Consumers: []remoting.ConsumerData{a.consumer}})
+		case filterServer:
+			command = remoting.NewCommand(remoting.RegisterFilterServer, remoting.Text("filterServerAddr", key.clientID))
+		}
+		replay = append(replay, command)
+	}
+	return replay
+}
+
+func (e *edge) Repeatable(request *remoting.Command) bool { return handlers[request.Code].repeatable }
+
+func (e *edge) Unanswered(request *remoting.Command, sent bool) *remoting.Command {
+	if handlers[request.Code].silent {
+		return nil
+	}
+	if !slices.Contains([]remoting.Code{remoting.PullMessage, remoting.LitePullMessage}, request.Code) {
+		return remoting.UnansweredReply(sent)
+	}
+	// Any error would make the client wait for 3 s.
+	header := request.Reader()
+	page := fsm.Page{Next: header.Int64("queueOffset")}
+	e.replica.View(func(s *fsm.State) {
+		if q := s.Queue(header.Text("topic"), header.Int32("queueId")); q != nil {
+			page.Min, page.Max = q.Min, q.Max
+		}
+	})
+	page.Max = max(page.Max, page.Next) // this replica may lag
+	return pullReply(remoting.PullRetryImmediately, &page)
+}
+
+func (k memberKey) clone() memberKey {
+	return memberKey{k.role, strings.Clone(k.group), strings.Clone(k.clientID)}
+}

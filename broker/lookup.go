@@ -1,0 +1,51 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/store"
+)
+
+const maxQueryCount = 1024
+
+func (s *session) queryByKey(request *remoting.Command) (*remoting.Command, error) {
+	header := request.Reader()
+	topic, key, begin, end := header.Text("topic"), header.Text("key"), header.Int64("beginTimestamp"), header.Int64("endTimestamp")
+	left := min(header.Int32("maxNum"), maxQueryCount)
+	records := s.replica.Records()
+	defer records.Close()
+	var body []byte
+	err := records.ByKey(topic, key, begin, end, func(record *remoting.Record) bool {
+		record.StoreHost = s.caller.Host()
+		body, left = record.Append(body), left-1
+		return left > 0 && len(body) < maxPullBytes
+	})
+	last := s.replica.Log().Last()
+	reply := remoting.OK(remoting.Number("indexLastUpdateTimestamp", s.now()), remoting.Number("indexLastUpdatePhyoffset", last.End())).WithBody(body)
+	if body == nil {
+		reply.Code, reply.Remark = remoting.QueryNotFound, "no message has this key"
+	}
+	return reply, cmp.Or(header.Err, err)
+}
+
+func (s *session) viewByPosition(request *remoting.Command) (*remoting.Command, error) {
+	header := request.Reader()
+	position := header.Int64("offset")
+	records := s.replica.Records()
+	defer records.Close()
+	record, err := records.ByPosition(position)
+	if err := cmp.Or(header.Err, notFound(err, position)); err != nil {
+		return nil, err
+	}
+	record.StoreHost = s.caller.Host()
+	return remoting.OK().WithBody(record.Append(nil)), nil
+}
+
+func notFound(err error, position int64) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return remoting.Errorf(remoting.SystemError, "message not found at commit log offset %d", position)
+	}
+	return err
+}

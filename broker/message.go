@@ -1,0 +1,172 @@
+package broker
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const (
+	region = "DefaultRegion"
+	// propertyRoom is kept free in a message's properties for those that a retry
+	// or a dead letter adds, so that what was accepted can always be sent back.
+	propertyRoom = 512
+	// maxBatchSize bounds a batch as stored: each message repeats the batch's properties.
+	maxBatchSize = 32 << 20
+)
+
+// sendNames is the header's field names, which the newer codes shorten.
+type sendNames struct {
+	group, topic, template, templateQueues, queue, sysFlag, bornTime, flag, properties, reconsumed, maxReconsume, batch string
+}
+
+var (
+	longNames = sendNames{
+		"producerGroup", "topic", "defaultTopic", "defaultTopicQueueNums", "queueId", "sysFlag",
+		"bornTimestamp", "flag", "properties", "reconsumeTimes", "maxReconsumeTimes", "batch",
+	}
+	shortNames = sendNames{"a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "l", "m"}
+)
+
+func sendNamesOf(code remoting.Code) *sendNames {
+	if code == remoting.SendMessage || code == remoting.SendReplyMessage {
+		return &longNames
+	}
+	return &shortNames
+}
+
+func illegal(format string, args ...any) error {
+	return remoting.Errorf(remoting.MessageIllegal, format, args...)
+}
+
+// parseRecord reads a send request as one record, whose body may be a batch.
+func (s *session) parseRecord(request *remoting.Command, names *sendNames) (remoting.Record, error) {
+	header := request.Reader()
+	record := remoting.Record{
+		Topic:          header.Text(names.topic),
+		QueueID:        header.Int32(names.queue),
+		SysFlag:        header.Int32(names.sysFlag) & (remoting.SysCompressed | remoting.SysCodecMask | sysMultiTag),
+		BornTime:       header.Int64(names.bornTime),
+		Flag:           header.Int32(names.flag),
+		ReconsumeTimes: header.Int32Or(names.reconsumed, 0),
+		Properties:     remoting.Properties(request.Fields.Get(names.properties)),
+		BornHost:       s.caller.Addr(),
+		Body:           request.Body,
+	}
+	if header.Err == nil && len(record.Body) > remoting.MaxBodySize {
+		return record, illegal("the body has %d bytes, and the limit is %d", len(record.Body), remoting.MaxBodySize)
+	}
+	return record, header.Err
+}
+
+const sysMultiTag = 0x2
+
+// finishProperties adds the broker's own, and checks the size.
+func (s *session) finishProperties(p remoting.Properties) (remoting.Properties, error) {
+	if limit := remoting.MaxPropertiesSize - propertyRoom - len(s.stamp); len(p) > limit {
+		return p, illegal("the properties have %d bytes, and the limit is %d", len(p), limit)
+	}
+	return p.Join(s.stamp), nil
+}
+
+// splitBatch returns the records in the body of batch, and their size.
+func (s *session) splitBatch(batch *remoting.Record) (records []remoting.Record, size int, err error) {
+	for body := batch.Body; len(body) > 0; {
+		var item remoting.BatchItem
+		if body, err = item.Decode(body); err != nil {
+			return nil, 0, illegal("message %d of the batch: %v", len(records)+1, err)
+		}
+		record := *batch
+		record.Flag, record.Body = item.Flag, item.Body
+		if record.Properties, err = s.finishProperties(batch.Properties.Join(item.Properties)); err != nil {
+			return nil, 0, err
+		}
+		if plan, err := s.planOf(record.Properties); err != nil || plan != (storePlan{}) {
+			return nil, 0, illegal("a batch cannot hold delayed or transactional messages")
+		}
+		if size += record.Size(); size > maxBatchSize {
+			return nil, 0, illegal("the batch would take more than %d bytes", maxBatchSize)
+		}
+		records = append(records, record)
+	}
+	if len(records) == 0 {
+		return nil, 0, illegal("the batch is empty")
+	}
+	return records, size, nil
+}
+
+// storePlan is what a message's properties ask for, beyond being enqueued.
+type storePlan struct {
+	half bool
+	// due, if not zero, is when to enqueue it, in epoch ms.
+	due int64
+	// recallable marks a timer, as opposed to a delay level.
+	recallable bool
+}
+
+// maxDelay, in ms, is a leap year.
+const maxDelay = 366 * 24 * 3600 * 1000
+
+func (l *leader) planOf(properties remoting.Properties) (plan storePlan, err error) {
+	var level, seconds, ms, at string
+	for name, value := range properties.All() {
+		switch name {
+		case remoting.PropertyTransaction:
+			plan.half = strings.EqualFold(value, "true")
+		case remoting.PropertyDelayLevel:
+			level = value
+		case remoting.PropertyTimerDelaySec:
+			seconds = value
+		case remoting.PropertyTimerDelayMs:
+			ms = value
+		case remoting.PropertyTimerDeliverMs:
+			at = value
+		}
+	}
+	if level == "" && seconds == "" && ms == "" && at == "" {
+		return plan, nil
+	}
+	number := func(name, text string) int64 {
+		n, parseErr := strconv.ParseInt(text, 10, 50) // small enough for the sums below
+		if parseErr != nil {
+			err = illegal("property %s is not a whole number in range: %.40q", name, text)
+		}
+		return n
+	}
+	if level != "" {
+		if n := number(remoting.PropertyDelayLevel, level); n > 0 || err != nil {
+			plan.due = l.dueAtLevel(n)
+			return plan, err
+		}
+	}
+	now, due := l.now(), int64(0)
+	switch {
+	case seconds != "":
+		due = after(now, 1000*number(remoting.PropertyTimerDelaySec, seconds))
+	case ms != "":
+		due = after(now, number(remoting.PropertyTimerDelayMs, ms))
+	case at != "":
+		due = number(remoting.PropertyTimerDeliverMs, at)
+	}
+	if err == nil && due-now > maxDelay+1 {
+		err = illegal("the delivery time is more than 366 days ahead")
+	}
+	if due > now {
+		plan.due, plan.recallable = due, true
+	}
+	return plan, err
+}
+
+// after adds a millisecond, since now was rounded down and nothing may be early.
+func after(now, delay int64) int64 {
+	if delay <= 0 {
+		return now
+	}
+	return now + delay + 1
+}
+
+func (l *leader) dueAtLevel(level int64) int64 {
+	levels := l.opts.DelayLevels
+	return after(l.now(), levels[min(max(level, 1), int64(len(levels)))-1].Milliseconds())
+}

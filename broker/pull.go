@@ -1,0 +1,225 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/keelmq/keelmq/broker/filter"
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/raftlog"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const (
+	maxPullCount     = 4096
+	defaultPullBytes = 1 << 20
+	maxPullBytes     = 4 << 20
+	maxHold          = time.Minute
+	// maxFilters bounds the compiled subscriptions that one connection keeps.
+	maxFilters = 4096
+)
+
+var pages = sync.Pool{New: func() any { return new([]byte) }}
+
+// pullRequest is a parsed pull.
+type pullRequest struct {
+	query fsm.Query
+	group string
+	hold  time.Duration
+	// own is the subscription in the header. It counts only if useOwn is set;
+	// otherwise its version says which heartbeat the client has in mind.
+	own    remoting.Subscription
+	useOwn bool
+}
+
+// compiled is a subscription's filter, ready for queries.
+type compiled struct {
+	kind, expression string
+	tags             []uint32
+	match            func(remoting.Properties) bool
+}
+
+func (s *session) pull(request *remoting.Command, responder remoting.Responder) error {
+	header := request.Reader()
+	sysFlag, commit := header.Int32("sysFlag"), header.Int64Or("commitOffset", -1)
+	p := &pullRequest{
+		group: header.Text("consumerGroup"), useOwn: sysFlag&remoting.PullSubscription != 0,
+		own: remoting.Subscription{
+			Expression: request.Fields.Get("subscription"), Type: request.Fields.Get("expressionType"), Version: header.Int64Or("subVersion", 0),
+		},
+		query: fsm.Query{
+			Topic: header.Text("topic"), Queue: header.Int32("queueId"), Offset: header.Int64("queueOffset"), Host: s.caller.Host(),
+			MaxCount: int(min(max(header.Int32("maxMsgNums"), 1), maxPullCount)),
+			MaxBytes: int(min(cmp.Or(max(header.Int32Or("maxMsgBytes", 0), 0), defaultPullBytes), maxPullBytes)),
+		},
+	}
+	if sysFlag&remoting.PullMayHold != 0 {
+		p.hold = min(time.Duration(header.Int32Or("suspendTimeoutMillis", 0))*time.Millisecond, maxHold)
+	}
+	if err := cmp.Or(header.Err, s.checkGroup(p.group)); err != nil {
+		return err
+	}
+	if sysFlag&remoting.PullCommitOffset != 0 && commit >= 0 {
+		s.commitInPassing(p.group, p.query.Topic, p.query.Queue, commit)
+	}
+	s.spawn(responder, func() {
+		if err := s.servePull(p, responder); err != nil {
+			raftlog.Respond(responder, nil, err)
+		}
+	})
+	return nil
+}
+
+// servePull responds, unless it returns an error.
+func (s *session) servePull(p *pullRequest, responder remoting.Responder) error {
+	asked, confirmed := p.query.Offset, false
+	var timeout <-chan time.Time
+	for {
+		if err := s.resolve(p); err != nil {
+			return err
+		}
+		page, err := s.deliver(p, responder)
+		switch {
+		case errors.Is(err, fsm.ErrNoQueue):
+			return noTopic(p.query.Topic)
+		case err != nil:
+			s.logger.Error("cannot read a queue", "topic", p.query.Topic, "queue", p.query.Queue, "offset", p.query.Offset, "error", err)
+			return err
+		case page.Count > 0:
+			return nil
+		}
+
+		code := remoting.PullRetryImmediately
+		switch {
+		case page.Next < page.Min || page.Next > page.Max:
+			// A deposed leader lags, and would rewind the group.
+			if !confirmed {
+				if err := s.lead.Barrier(); err != nil {
+					return err
+				}
+				confirmed = true
+				continue
+			}
+			code = s.moveOffset(p, &page)
+		case page.More != nil && p.hold > 0 && (page.Next == asked || timeout != nil):
+			if timeout == nil {
+				timeout = time.After(p.hold)
+			}
+			select {
+			case <-page.More:
+				p.query.Offset = page.Next
+				continue
+			case <-s.ctx.Done(): // asked again at once, it reaches the next leader
+			case <-timeout:
+				if page.Next == asked {
+					code = remoting.PullNotFound
+				}
+			}
+		case page.Next == asked:
+			code = remoting.PullNotFound
+		}
+		responder.Reply(pullReply(code, &page))
+		return nil
+	}
+}
+
+// deliver reads a page, and replies with it if it has any message.
+func (s *session) deliver(p *pullRequest, responder remoting.Responder) (fsm.Page, error) {
+	s.reading <- struct{}{}
+	defer func() { <-s.reading }()
+	s.caller.WaitWritable()
+	buffer := pages.Get().(*[]byte)
+	defer pages.Put(buffer)
+	page, err := s.replica.Read((*buffer)[:0], p.query)
+	if *buffer = page.Records; err == nil && page.Count > 0 {
+		responder.Reply(pullReply(remoting.Success, &page).WithBody(page.Records))
+	}
+	return page, err
+}
+
+func (s *session) moveOffset(p *pullRequest, page *fsm.Page) remoting.Code {
+	if page.Next >= 0 && page.Next < page.Min {
+		s.logger.Warn("a consumer fell behind retention and skips messages",
+			"group", p.group, "topic", p.query.Topic, "queue", p.query.Queue, "missed", page.Min-page.Next)
+	}
+	page.Next = min(max(page.Next, page.Min), page.Max)
+	return remoting.PullOffsetMoved
+}
+
+func pullReply(code remoting.Code, page *fsm.Page) *remoting.Command {
+	return remoting.NewCommand(code,
+		remoting.Number("suggestWhichBrokerId", remoting.MasterID), remoting.Number("nextBeginOffset", page.Next),
+		remoting.Number("minOffset", page.Min), remoting.Number("maxOffset", page.Max))
+}
+
+// resolve checks that the pull is allowed, and gives its query the filter that
+// applies now: both can change while it is held.
+func (s *session) resolve(p *pullRequest) (err error) {
+	s.mu.Lock()
+	clientID := s.clientIDs[p.group]
+	s.mu.Unlock()
+	var sub remoting.Subscription
+	s.replica.View(func(state *fsm.State) { sub, err = subscriptionFor(state, p, clientID) })
+	if err != nil {
+		return err
+	}
+	f, err := s.compile(p.group+" "+p.query.Topic, sub)
+	p.query.Tags, p.query.Match = f.tags, f.match
+	return err
+}
+
+func subscriptionFor(state *fsm.State, p *pullRequest, clientID string) (sub remoting.Subscription, err error) {
+	topic, g, settings := state.Topics[p.query.Topic], state.Groups[p.group], groupSettings(state, p.group)
+	found := false
+	if g != nil && !p.useOwn {
+		sub, found = g.Subscription(p.query.Topic, clientID)
+	}
+	switch {
+	case topic == nil:
+		err = noTopic(p.query.Topic)
+	case topic.Config.Perm&remoting.PermRead == 0:
+		err = remoting.Errorf(remoting.NoPermission, "topic %s may not be read", p.query.Topic)
+	case p.query.Queue < 0 || p.query.Queue >= topic.Config.ReadQueues:
+		err = remoting.Errorf(remoting.InvalidParameter, "topic %s has %d queues to read, so no queue %d", p.query.Topic, topic.Config.ReadQueues, p.query.Queue)
+	case !settings.Consume:
+		err = remoting.Errorf(remoting.NoPermission, "group %s may not consume", p.group)
+	case !settings.Broadcast && g.Members[clientID] != nil && g.Members[clientID].Consumer.MessageModel == remoting.Broadcasting:
+		err = remoting.Errorf(remoting.NoPermission, "group %s may not consume by broadcast", p.group)
+	case p.useOwn:
+		sub = p.own
+	case !found:
+		err = remoting.Errorf(remoting.SubscriptionNotExist, "no live member of group %s subscribes to topic %s", p.group, p.query.Topic)
+	case sub.Version < p.own.Version && p.own.Type == remoting.ExpressionTag:
+		// The heartbeat is on its way. Clients check tags themselves, so sending
+		// them everything meanwhile is right, and an error would cost them 3 s.
+		sub = remoting.Subscription{}
+	case sub.Version < p.own.Version:
+		err = remoting.Errorf(remoting.SubscriptionNotLatest, "the heartbeat with this subscription has not arrived yet")
+	}
+	return sub, err
+}
+
+func (s *session) compile(key string, sub remoting.Subscription) (compiled, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c, ok := s.filters[key]; ok && c.kind == sub.Type && c.expression == sub.Expression {
+		return c, nil
+	}
+	c := compiled{kind: strings.Clone(sub.Type), expression: strings.Clone(sub.Expression)}
+	f, err := filter.Compile(c.kind, c.expression)
+	if err != nil {
+		return c, remoting.Errorf(remoting.SubscriptionParseFailed, "%v", err)
+	}
+	c.match = f.Match
+	for _, tag := range f.Tags {
+		c.tags = append(c.tags, fsm.TagHash(tag))
+	}
+	if len(s.filters) >= maxFilters {
+		clear(s.filters)
+	}
+	s.filters[key] = c
+	return c, nil
+}

@@ -1,0 +1,120 @@
+// Package relay keeps clients' connections alive through changes of leader. It
+// hands each request to the leader's Session: by a call if this node leads, and
+// otherwise over one upstream channel for each connection.
+//
+// Invariants:
+//   - Requests reach a leader in the order of their arrival, also across a change:
+//     nothing goes to the new leader until the old one has answered, turned away
+//     or lost all that it was given.
+//   - A request is sent again only if it was certainly not acted on, or if its
+//     service calls it repeatable.
+//   - No request waits for a leader for longer than raftlog.Patience.
+//   - A leader hears that a client has closed only if the client did. The loss of
+//     a relaying node, or its shutdown, says nothing about its clients.
+package relay
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/keelmq/keelmq/raftlog"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// Service is the broker or the name server.
+type Service interface {
+	// Edge starts following a connection to this node. hangUp disconnects it.
+	Edge(hangUp func()) remoting.Edge
+	// Session starts serving a connection on the leader.
+	Session(*raftlog.Leadership, remoting.Caller) remoting.Session
+}
+
+// Server serves one port.
+type Server struct {
+	// Name tells the leader which of its servers takes this one's upstream channels.
+	Name    string
+	Service Service
+	Group   *raftlog.Group
+	// Host is the address in message IDs. If its IP is unknown, each connection's own is used.
+	Host   netip.AddrPort
+	Logger hclog.Logger
+
+	mu      sync.Mutex
+	clients map[*client]struct{}
+	empty   chan struct{} // closed when the last client goes, if anyone waits
+	closed  bool
+}
+
+// Serve accepts clients until the listener is closed.
+func (s *Server) Serve(listener net.Listener) {
+	for {
+		socket, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			s.Logger.Error("cannot accept a connection", "error", err)
+			time.Sleep(100 * time.Millisecond)
+			continue
+		}
+		c := newClient(s, socket)
+		s.mu.Lock()
+		if s.clients == nil {
+			s.clients = map[*client]struct{}{}
+		}
+		if s.clients[c] = struct{}{}; s.closed {
+			c.Close()
+		}
+		s.mu.Unlock()
+		go c.serve()
+	}
+}
+
+func (s *Server) forget(c *client) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if delete(s.clients, c); len(s.clients) == 0 && s.empty != nil {
+		close(s.empty)
+		s.empty = nil
+	}
+}
+
+// Empty returns a channel that is closed once no client is connected.
+func (s *Server) Empty() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	empty := s.empty
+	if empty == nil {
+		empty = make(chan struct{})
+	}
+	if s.empty = empty; len(s.clients) == 0 {
+		close(empty)
+		s.empty = nil
+	}
+	return empty
+}
+
+// Dismiss has each connection answer what it has taken on, and then close.
+func (s *Server) Dismiss() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.clients {
+		c.leave(dismissed)
+	}
+}
+
+// Close cuts all connections, present and future, and waits for their goroutines.
+func (s *Server) Close() {
+	s.mu.Lock()
+	s.closed = true
+	for c := range s.clients {
+		c.Close()
+	}
+	s.mu.Unlock()
+	<-s.Empty()
+}

@@ -1,0 +1,188 @@
+package relay
+
+import (
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/keelmq/keelmq/raftlog"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const (
+	// retryInterval paces the attempts to reach a leader, and the expiry of held requests.
+	retryInterval = 20 * time.Millisecond
+	flushTimeout  = time.Second
+)
+
+// steering is the state of the goroutine that moves one client from leader to leader.
+type steering struct {
+	*client
+	link link
+	// stopped is when the link ceased to be that of the current leader.
+	stopped time.Time
+	// deadline, once the client is parting, is when to stop waiting for a leader.
+	deadline time.Time
+}
+
+func (c *client) steer() {
+	s := steering{client: c}
+	for running := true; running; {
+		v := c.server.Group.View()
+		busy, done := s.step(v)
+		if done {
+			break
+		}
+		var retry <-chan time.Time
+		var failed <-chan struct{}
+		if busy {
+			retry = time.After(retryInterval)
+		} else if s.link != nil {
+			failed = s.link.failed()
+		}
+		select {
+		case <-c.wake:
+		case <-v.Changed():
+		case <-retry:
+		case <-failed:
+		case <-c.server.Group.Done():
+			running = false
+		}
+	}
+	s.finish()
+}
+
+// step does what the view calls for. It reports whether anything is left waiting,
+// and whether the connection is at its end.
+func (s *steering) step(v *raftlog.View) (busy, done bool) {
+	s.noticeParting()
+	if s.link != nil && !s.usable(v) {
+		s.retire(v)
+	}
+	if s.link == nil && v.Leader != "" && s.wantsLeader() {
+		s.connect(v)
+	}
+	if s.link != nil && s.usable(v) {
+		s.stopped = time.Time{}
+		s.resume()
+	}
+	s.expire()
+
+	s.mu.Lock()
+	out, held := s.out, len(s.held)
+	s.mu.Unlock()
+	if !s.deadline.IsZero() {
+		return true, out+held == 0 || time.Now().After(s.deadline)
+	}
+	return held > 0 || !s.stopped.IsZero() || s.link == nil && v.Leader != "" && s.wantsLeader(), false
+}
+
+// noticeParting queues the request that tells the leader, behind all others.
+func (s *steering) noticeParting() {
+	s.mu.Lock()
+	parting := s.parting
+	s.mu.Unlock()
+	if parting == staying || !s.deadline.IsZero() {
+		return
+	}
+	s.deadline = time.Now().Add(raftlog.Patience)
+	if s.link != nil || parting == hungUp && len(s.edge.Replay()) > 0 {
+		end := remoting.NewCommand(remoting.EndSession, remoting.Text("closed", strconv.FormatBool(parting == hungUp)))
+		s.mu.Lock()
+		s.hold(&request{Command: end, client: s.client, order: math.MaxUint64, own: true})
+		s.mu.Unlock()
+	}
+}
+
+func (s *steering) wantsLeader() bool {
+	s.mu.Lock()
+	held, parting := len(s.held), s.parting
+	s.mu.Unlock()
+	return held > 0 || parting == staying && len(s.edge.Replay()) > 0
+}
+
+// usable reports whether the link leads to the view's leader, and if not stops its use.
+func (s *steering) usable(v *raftlog.View) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	select {
+	case <-s.link.failed():
+		s.broken = true
+	default:
+	}
+	if s.broken || !s.link.serves(v) {
+		s.flowing = nil
+		return false
+	}
+	return true
+}
+
+// retire drops the link once it owes nothing. A leader that steps down answers
+// everything by itself, so only one that fell silent is cut off without waiting.
+func (s *steering) retire(v *raftlog.View) {
+	if s.stopped.IsZero() {
+		s.stopped = time.Now()
+	}
+	s.mu.Lock()
+	out, broken := s.out, s.broken
+	s.mu.Unlock()
+	replaced := v.Leader != "" && v.Term > s.link.term()
+	overdue := time.Since(s.stopped) >= raftlog.Patience
+	switch {
+	case out == 0 && (broken || replaced || overdue):
+		s.link.close()
+		s.link, s.stopped = nil, time.Time{}
+	case overdue || replaced && v.Silent == s.link.term():
+		s.link.close()
+	}
+}
+
+func (s *steering) connect(v *raftlog.View) {
+	if s.link = s.open(v); s.link == nil {
+		return
+	}
+	replay := s.edge.Replay()
+	s.mu.Lock()
+	s.broken, s.out = false, len(replay)
+	s.mu.Unlock()
+	for _, command := range replay {
+		s.link.send(&request{Command: command, client: s.client, own: true})
+	}
+}
+
+// resume sends what was held, and then lets the reader use the link directly.
+func (s *steering) resume() {
+	for {
+		s.mu.Lock()
+		if s.broken || len(s.held) == 0 {
+			if !s.broken && s.parting == staying {
+				s.flowing = s.link
+			}
+			s.mu.Unlock()
+			return
+		}
+		held := s.takeHeld(func(*request) bool { return true })
+		s.out += len(held)
+		s.mu.Unlock()
+		for _, r := range held {
+			s.link.send(r)
+		}
+	}
+}
+
+func (s *steering) finish() {
+	s.leave(dismissed)
+	if s.link != nil {
+		s.link.close()
+	}
+	s.mu.Lock()
+	held := s.takeHeld(func(*request) bool { return true })
+	s.mu.Unlock()
+	for _, r := range held {
+		r.giveUp()
+	}
+	timeout := time.AfterFunc(flushTimeout, s.Conn.Close)
+	defer timeout.Stop()
+	s.Flush()
+	s.Conn.Close()
+}

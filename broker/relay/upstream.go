@@ -1,0 +1,43 @@
+package relay
+
+import (
+	"net"
+	"net/netip"
+
+	"github.com/keelmq/keelmq/raftlog"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// ServeUpstream serves, on the leader, a connection that another node relays.
+// The channel outlives the leadership, so that every request gets its outcome:
+// the relaying node closes it.
+func (s *Server) ServeUpstream(socket net.Conn, relay raftlog.Relay, leadership *raftlog.Leadership) {
+	caller := &relayed{Conn: remoting.NewConn(socket), relay: relay}
+	session := s.Service.Session(leadership, caller)
+	defer session.Detach()
+	_ = caller.Serve(func(command *remoting.Command) { // it ends when the relaying node is done
+		caller.WaitWritable()
+		session.Handle(command, &relayedRequest{caller.Conn, command})
+	})
+}
+
+// relayed is a client behind another node.
+type relayed struct {
+	*remoting.Conn
+	relay raftlog.Relay
+}
+
+func (r *relayed) Addr() netip.AddrPort { return r.relay.Client }
+func (r *relayed) Host() netip.AddrPort { return r.relay.Host }
+
+func (r *relayed) Close() {
+	_ = r.Notify(remoting.NewCommand(codeHangUp)) // without the channel there is no one to tell
+}
+
+type relayedRequest struct {
+	upstream *remoting.Conn
+	command  *remoting.Command
+}
+
+func (r *relayedRequest) Reply(reply *remoting.Command) { r.upstream.Reply(r.command, reply) }
+func (r *relayedRequest) Bounce()                       { r.Reply(remoting.NewCommand(codeBounced)) }

@@ -1,0 +1,153 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const (
+	maxTopics         = 100_000
+	maxQueuesPerTopic = 16384
+	maxQueues         = 200_000
+
+	traceTopic = "RMQ_SYS_TRACE_TOPIC"
+	// undecidedTopic holds the transactions that no producer ever decided.
+	undecidedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
+)
+
+// closedTopics are RocketMQ's own, and take no client's messages.
+var closedTopics = []string{
+	undecidedTopic, "SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
+	"SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
+}
+
+func plainTopic(name string, queues int32) remoting.TopicConfig {
+	return remoting.TopicConfig{Name: name, ReadQueues: queues, WriteQueues: queues, Perm: remoting.PermReadWrite}
+}
+
+// systemTopics are those that clients and tools expect of every broker.
+func (b *Broker) systemTopics() []remoting.TopicConfig {
+	template := plainTopic(remoting.TemplateTopic, 8)
+	template.Perm |= remoting.PermInherit
+	return []remoting.TopicConfig{
+		template, plainTopic(traceTopic, 1), plainTopic(undecidedTopic, 1),
+		plainTopic(b.opts.ClusterName+"_REPLY_TOPIC", 1), plainTopic(b.opts.ClusterName, 1), plainTopic(b.opts.BrokerName, 1),
+	}
+}
+
+func (l *leader) createSystemTopics() {
+	var changes []fsm.Change
+	for _, config := range l.systemTopics() {
+		if _, exists := l.topic(config.Name); !exists && remoting.CheckTopic(config.Name) == nil {
+			changes = append(changes, fsm.PutTopic{Config: config, IfAbsent: true})
+		}
+	}
+	if changes != nil {
+		_ = l.lead.Change(changes...) // the next leader tries again
+	}
+}
+
+// Serving reports whether clients could use this node now.
+func (b *Broker) Serving() (serving bool) {
+	b.replica.View(func(s *fsm.State) { serving = s.Topics[remoting.TemplateTopic] != nil && len(s.Routes.Nodes) > 0 })
+	return serving && b.group.View().Ready
+}
+
+func (b *Broker) topic(name string) (config remoting.TopicConfig, exists bool) {
+	b.replica.View(func(s *fsm.State) {
+		if topic := s.Topics[name]; topic != nil {
+			config, exists = topic.Config, true
+		}
+	})
+	return config, exists
+}
+
+// checkUserTopic refuses bad names, and those of system topics.
+func (b *Broker) checkUserTopic(name string) error {
+	system := slices.ContainsFunc(b.systemTopics(), func(c remoting.TopicConfig) bool { return c.Name == name })
+	if system || slices.Contains(closedTopics, name) || strings.HasPrefix(name, "rmq_sys_") {
+		return remoting.Errorf(remoting.InvalidParameter, "%.140q is the name of a system topic", name)
+	}
+	return remoting.CheckTopic(name)
+}
+
+// checkRoom refuses a topic's settings if the group would then have too many topics or queues.
+func (b *Broker) checkRoom(config remoting.TopicConfig) error {
+	wanted := int(max(config.ReadQueues, config.WriteQueues))
+	if min(config.ReadQueues, config.WriteQueues) < 0 || wanted == 0 || wanted > maxQueuesPerTopic {
+		return remoting.Errorf(remoting.InvalidParameter, "a topic has 1 to %d queues", maxQueuesPerTopic)
+	}
+	var topics, queues int
+	b.replica.View(func(s *fsm.State) {
+		topics, queues = len(s.Topics)+1, s.Queues+wanted
+		if topic := s.Topics[config.Name]; topic != nil {
+			topics, queues = topics-1, queues-len(topic.Queues)
+		}
+	})
+	if topics > maxTopics || queues > maxQueues {
+		return remoting.Errorf(remoting.NoPermission, "the broker group is at its limit of %d topics or %d queues", maxTopics, maxQueues)
+	}
+	return nil
+}
+
+// topicToCreate returns the settings of a topic that a send is to create.
+func (s *session) topicToCreate(request *remoting.Command, names *sendNames, name string) (remoting.TopicConfig, error) {
+	config := plainTopic(name, 1)
+	if err := s.checkUserTopic(name); err != nil {
+		return config, err
+	}
+	if !isRetryTopic(name) && !strings.HasPrefix(name, remoting.DeadLetterPrefix) {
+		template, exists := s.topic(request.Fields.Get(names.template))
+		if !exists || template.Perm&remoting.PermInherit == 0 {
+			return config, noTopic(name)
+		}
+		header := request.Reader()
+		config = plainTopic(name, max(min(header.Int32Or(names.templateQueues, 4), template.WriteQueues), 1))
+		if config.Perm = template.Perm &^ remoting.PermInherit; header.Err != nil {
+			return config, header.Err
+		}
+	}
+	return config, s.checkRoom(config)
+}
+
+func (s *session) updateTopic(request *remoting.Command) (*remoting.Command, error) {
+	header := request.Reader()
+	config := remoting.TopicConfig{
+		Name: header.Text("topic"), ReadQueues: header.Int32("readQueueNums"), WriteQueues: header.Int32("writeQueueNums"),
+		Perm: header.Int32("perm"), SysFlag: header.Int32Or("topicSysFlag", 0), Order: request.Fields.Get("order") == "true",
+	}
+	if err := cmp.Or(header.Err, s.checkUserTopic(config.Name), s.checkRoom(config)); err != nil {
+		return nil, err
+	}
+	if config.Perm < 0 || config.Perm > 15 {
+		return nil, remoting.Errorf(remoting.InvalidParameter, "perm %d is not a sum of 1 (inherit), 2 (write), 4 (read) and 8", config.Perm)
+	}
+	return nil, s.lead.Change(fsm.PutTopic{Config: config})
+}
+
+func (s *session) deleteTopic(request *remoting.Command) (*remoting.Command, error) {
+	name := request.Fields.Get("topic")
+	if err := s.checkUserTopic(name); err != nil {
+		return nil, err
+	}
+	return nil, s.lead.Change(fsm.DeleteTopic{Name: name})
+}
+
+func (s *session) topicConfig(request *remoting.Command) (*remoting.Command, error) {
+	name := request.Fields.Get("topic")
+	config, exists := s.topic(name)
+	if !exists {
+		return nil, noTopic(name)
+	}
+	return remoting.JSONReply(config), nil
+}
+
+func (s *session) allTopicConfigs(*remoting.Command) (*remoting.Command, error) {
+	var table remoting.TopicTable
+	s.replica.View(func(state *fsm.State) { table = state.TopicTable() })
+	return remoting.JSONReply(table), nil
+}

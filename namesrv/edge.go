@@ -1,0 +1,84 @@
+package namesrv
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// maxBrokersPerConn is far above the one broker that a connection really carries.
+const maxBrokersPerConn = 64
+
+// edge answers reads itself, and remembers which brokers have registered on its
+// connection so that a new leader can tell when they hang up.
+type edge struct {
+	*Server
+	hangUp func()
+
+	mu      sync.Mutex
+	brokers map[brokerKey]time.Time
+}
+
+// Edge implements relay.Service.
+func (s *Server) Edge(hangUp func()) remoting.Edge {
+	return &edge{Server: s, hangUp: hangUp, brokers: map[brokerKey]time.Time{}}
+}
+
+func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
+	if request.Code == remoting.GetStatus {
+		return remoting.JSONReply(e.opts.Status())
+	}
+	read, isRead := reads[request.Code]
+	if !isRead && writes[request.Code] == nil {
+		return remoting.NotSupported(request.Code)
+	}
+	if isRead {
+		e.group.SyncRoutes()
+	}
+	if !e.opts.Serving() {
+		e.hangUp()
+		return remoting.UnansweredReply(false)
+	}
+	if !isRead {
+		e.note(request)
+		return nil
+	}
+	var reply *remoting.Command
+	view := e.group.View()
+	e.replica.View(func(state *fsm.State) { reply = read(tables{e.Server, state, view.Leader}, request.Fields) })
+	return reply
+}
+
+func (e *edge) note(request *remoting.Command) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch key := keyOf(request); request.Code {
+	case remoting.RegisterBroker, remoting.QueryDataVersion, remoting.BrokerHeartbeat:
+		if len(e.brokers) < maxBrokersPerConn {
+			e.brokers[key] = time.Now()
+		}
+	case remoting.UnregisterBroker:
+		delete(e.brokers, key)
+	}
+}
+
+// Replay never registers: the last registration may have held only one topic.
+func (e *edge) Replay() (replay []*remoting.Command) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	maps.DeleteFunc(e.brokers, func(_ brokerKey, at time.Time) bool { return time.Since(at) > e.opts.BrokerExpiry })
+	for key := range e.brokers {
+		replay = append(replay, remoting.NewCommand(remoting.BrokerHeartbeat, remoting.Text("brokerName", key.name), remoting.Text("brokerAddr", key.addr)))
+	}
+	return replay
+}
+
+// Repeatable is always true: each change sets a value, whatever it was.
+func (e *edge) Repeatable(*remoting.Command) bool { return true }
+
+func (e *edge) Unanswered(_ *remoting.Command, sent bool) *remoting.Command {
+	return remoting.UnansweredReply(sent)
+}

@@ -1,0 +1,39 @@
+// Package httpd is a node's HTTP side.
+package httpd
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// Node is what the pages need to know.
+type Node interface {
+	Ready() bool
+	Status() remoting.NodeStatus
+	// Err returns the fault that stopped the node, if one did.
+	Err() error
+}
+
+// Handler serves /healthz, /readyz and /status.
+func Handler(node Node) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", probe(func() bool { return node.Err() == nil }, "stopped after a fault"))
+	mux.HandleFunc("GET /readyz", probe(node.Ready, "not ready: starting, catching up, without a leader, or stopping"))
+	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, "%s\n", remoting.Marshal(node.Status()))
+	})
+	return mux
+}
+
+func probe(good func() bool, otherwise string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if !good() {
+			http.Error(w, otherwise, http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	}
+}

@@ -1,0 +1,212 @@
+// Package node builds and runs one keelmq server. It only wires the parts
+// together, and gives each what it uses.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/keelmq/keelmq/broker"
+	"github.com/keelmq/keelmq/broker/relay"
+	"github.com/keelmq/keelmq/namesrv"
+	"github.com/keelmq/keelmq/node/httpd"
+	"github.com/keelmq/keelmq/raftlog"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// Node is a running server.
+type Node struct {
+	opts   Options
+	group  *raftlog.Group
+	broker *broker.Broker
+
+	brokerPort, namesrvPort, httpPort net.Listener
+	brokers, names                    *relay.Server
+	web                               *http.Server
+
+	draining atomic.Bool
+	// withdraw ends the registration with other name servers.
+	withdraw context.CancelFunc
+	workers  sync.WaitGroup
+	close    func() error
+}
+
+// Start opens the data folder and the ports, and returns without waiting for a
+// leader: see WaitReady.
+func Start(opts Options) (*Node, error) {
+	n := &Node{opts: opts}
+	err := opts.check()
+	if err == nil {
+		err = n.listen()
+	}
+	if err == nil {
+		n.group, err = raftlog.Open(raftlog.Options{
+			Name: opts.ID, Dir: opts.DataDir, FS: opts.FS, Peers: opts.Peers, Listener: n.opts.PeerListener,
+			Label: opts.ClusterName + "/" + opts.BrokerName, BrokerAddr: n.opts.Advertise,
+			LeaderIdle: opts.LeaderIdle, DiskStall: opts.DiskStall, DiskTimeout: opts.DiskTimeout,
+			SegmentSize: opts.SegmentSize, Clock: opts.Clock, Logger: opts.Logger,
+		})
+	}
+	if err != nil {
+		n.closePorts()
+		return nil, err
+	}
+	n.run()
+	return n, nil
+}
+
+func (n *Node) listen() (err error) {
+	open := func(port *net.Listener, flag, addr string) {
+		if err != nil || *port != nil {
+			return
+		}
+		if *port, err = net.Listen("tcp", addr); err != nil {
+			err = fmt.Errorf("%s: %w", flag, err)
+		}
+	}
+	open(&n.brokerPort, "--broker-addr", n.opts.BrokerAddr)
+	open(&n.namesrvPort, "--namesrv-addr", n.opts.NamesrvAddr)
+	open(&n.httpPort, "--http-addr", n.opts.HTTPAddr)
+	if len(n.opts.Peers) > 0 {
+		open(&n.opts.PeerListener, "--peers", n.opts.Peers[n.opts.ID])
+	}
+	if err == nil {
+		host, _, _ := net.SplitHostPort(n.opts.BrokerAddr) // it was just listened on
+		n.opts.Advertise = cmp.Or(n.opts.Advertise, net.JoinHostPort(host, strconv.Itoa(n.brokerPort.Addr().(*net.TCPAddr).Port)))
+	}
+	return err
+}
+
+func (n *Node) closePorts() {
+	for _, port := range []net.Listener{n.brokerPort, n.namesrvPort, n.httpPort, n.opts.PeerListener} {
+		if port != nil {
+			port.Close()
+		}
+	}
+}
+
+// messageHost returns the advertised address as an IP, which message IDs need.
+func (n *Node) messageHost() netip.AddrPort {
+	addr, err := net.ResolveTCPAddr("tcp", n.opts.Advertise)
+	if err != nil {
+		n.opts.Logger.Warn("cannot resolve --advertise: message IDs will name this node", "error", err)
+		return netip.AddrPortFrom(netip.Addr{}, uint16(n.brokerPort.Addr().(*net.TCPAddr).Port))
+	}
+	return addr.AddrPort()
+}
+
+func (n *Node) run() {
+	opts := &n.opts
+	n.broker = broker.New(n.group, opts.Options)
+	names := namesrv.New(n.group, namesrv.Options{
+		ClusterName: opts.ClusterName, BrokerName: opts.BrokerName, BrokerAddr: opts.Advertise,
+		ScanInterval: opts.ScanInterval, BrokerExpiry: opts.BrokerExpiry, Serving: n.Ready, Status: n.Status, Logger: opts.Logger,
+	})
+	n.brokers = &relay.Server{Name: "broker", Service: n.broker, Group: n.group, Host: n.messageHost(), Logger: opts.Logger}
+	n.names = &relay.Server{Name: "namesrv", Service: names, Group: n.group, Logger: opts.Logger}
+	n.group.HandleRelays(func(conn net.Conn, r raftlog.Relay, l *raftlog.Leadership) {
+		for _, server := range []*relay.Server{n.brokers, n.names} {
+			if server.Name == r.Service {
+				server.ServeUpstream(conn, r, l)
+			}
+		}
+	})
+	n.web = &http.Server{Handler: httpd.Handler(n), ReadHeaderTimeout: 10 * time.Second}
+	var listed context.Context
+	listed, n.withdraw = context.WithCancel(context.Background())
+	n.close = sync.OnceValue(n.stop)
+
+	n.workers.Go(n.broker.Run)
+	n.workers.Go(names.Run)
+	n.workers.Go(n.dismissWhenUnready)
+	n.workers.Go(func() { n.brokers.Serve(n.brokerPort) })
+	n.workers.Go(func() { n.names.Serve(n.namesrvPort) })
+	n.workers.Go(func() { _ = n.web.Serve(n.httpPort) }) // it returns when the node closes it
+	for _, addr := range opts.Namesrv {
+		n.workers.Go(func() { names.Register(listed, addr) })
+	}
+}
+
+// dismissWhenUnready sends name server clients elsewhere whenever this node loses touch.
+func (n *Node) dismissWhenUnready() {
+	for want := true; ; want = !want {
+		if _, err := n.group.Await(context.Background(), func(v *raftlog.View) bool { return v.Ready == want }); err != nil {
+			return
+		}
+		if !want {
+			n.names.Dismiss()
+		}
+	}
+}
+
+// BrokerAddr returns the address that the broker listens on.
+func (n *Node) BrokerAddr() string { return n.brokerPort.Addr().String() }
+
+// NamesrvAddr returns the address that the name server listens on.
+func (n *Node) NamesrvAddr() string { return n.namesrvPort.Addr().String() }
+
+// HTTPAddr returns the address of the HTTP port.
+func (n *Node) HTTPAddr() string { return n.httpPort.Addr().String() }
+
+// Ready reports whether the node is a voter that has caught up, knows a leader
+// and is not stopping.
+func (n *Node) Ready() bool { return !n.draining.Load() && n.broker.Serving() }
+
+// WaitReady blocks until the node is ready.
+func (n *Node) WaitReady(ctx context.Context) error {
+	for {
+		view, changed := n.group.View().Changed(), n.group.Replica().Changed()
+		if n.Ready() {
+			return nil
+		}
+		select {
+		case <-view:
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-n.Done():
+			return cmp.Or(n.Err(), errors.New("the node is closed"))
+		}
+	}
+}
+
+// Status returns the node's view of its group.
+func (n *Node) Status() remoting.NodeStatus {
+	status := n.broker.Status()
+	status.Ready = n.Ready()
+	return status
+}
+
+// Done is closed when the node has stopped serving, by Close or after a fault.
+func (n *Node) Done() <-chan struct{} { return n.group.Done() }
+
+// Err returns the fault, such as a failed disk, that stopped the node. The
+// caller should then end the process, or Close the node.
+func (n *Node) Err() error { return n.group.Err() }
+
+// Close stops the node at once, as a crash would look to its peers and clients.
+// It may be called again.
+func (n *Node) Close() error { return n.close() }
+
+func (n *Node) stop() error {
+	n.closePorts()
+	n.withdraw()
+	n.group.Halt()
+	n.brokers.Close()
+	n.names.Close()
+	err := n.web.Close()
+	n.workers.Wait()
+	if errors.Is(err, net.ErrClosed) {
+		err = nil
+	}
+	return errors.Join(err, n.group.Close())
+}

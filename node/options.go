@@ -1,0 +1,144 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/keelmq/keelmq/broker"
+	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/store"
+)
+
+// Options describes a node. Start from DefaultOptions.
+type Options struct {
+	// ID is this member's name.
+	ID      string
+	DataDir string
+	// Peers is each member's peer address by name, this one's included. It is
+	// empty for a node alone.
+	Peers map[string]string
+	// PeerListener, if set, is used instead of listening on this node's entry of
+	// Peers. It lets a caller pick free ports before any node starts.
+	PeerListener net.Listener
+	// A port of 0 in these picks a free one.
+	BrokerAddr, NamesrvAddr, HTTPAddr string
+	// Advertise is the broker address in routes. It defaults to BrokerAddr.
+	Advertise string
+	// Namesrv is other name servers to register with.
+	Namesrv      []string
+	BrokerExpiry time.Duration
+	// LeaderIdle is how long the leader may be silent before the others replace it.
+	LeaderIdle time.Duration
+	// DiskStall is how long a write may hang before the node gives up leading, and
+	// DiskTimeout how long before it stops.
+	DiskStall, DiskTimeout time.Duration
+	// Drain is how long Shutdown goes on relaying for clients that are still connected.
+	Drain time.Duration
+	FS    store.FS
+
+	broker.Options
+}
+
+// DefaultOptions returns the settings of a node alone on RocketMQ's usual ports.
+// It logs nothing.
+func DefaultOptions() Options {
+	const s, m, h = time.Second, time.Minute, time.Hour
+	return Options{
+		ID: "n0", DataDir: "./keelmq-data",
+		BrokerAddr: "127.0.0.1:10911", NamesrvAddr: "127.0.0.1:9876", HTTPAddr: "127.0.0.1:9880",
+		BrokerExpiry: 120 * s, LeaderIdle: 300 * time.Millisecond, DiskStall: 3 * s, DiskTimeout: 20 * s, Drain: 35 * s,
+		FS: store.OS{},
+		Options: broker.Options{
+			ClusterName: "DefaultCluster", BrokerName: "broker-a",
+			ScanInterval: 10 * s, ClientExpiry: 120 * s,
+			SegmentSize: 256 << 20, Retention: 72 * h,
+			DelayLevels: []time.Duration{
+				s, 5 * s, 10 * s, 30 * s, m, 2 * m, 3 * m, 4 * m, 5 * m, 6 * m, 7 * m, 8 * m, 9 * m, 10 * m, 20 * m, 30 * m, h, 2 * h,
+			},
+			LockLifetime:       60 * s,
+			TransactionTimeout: 6 * s, TransactionCheckInterval: 30 * s, TransactionCheckMax: 15,
+			Clock: time.Now, Logger: hclog.NewNullLogger(),
+		},
+	}
+}
+
+const (
+	minSegmentSize = 64 << 10
+	maxSegmentSize = 2 << 30
+)
+
+var namePattern = regexp.MustCompile(`^[\w.-]{1,64}$`)
+
+func checkName(flag, name string) error {
+	if !namePattern.MatchString(name) {
+		return fmt.Errorf("%s: %q is not 1 to 64 letters, digits, dots, dashes and underscores", flag, name)
+	}
+	return nil
+}
+
+func checkAddr(flag, addr string) error {
+	if remoting.CheckAddr(addr) != nil {
+		return fmt.Errorf("%s: %q is not host:port", flag, addr)
+	}
+	return nil
+}
+
+func atLeast(flag string, value, least time.Duration) error {
+	if value < least {
+		return fmt.Errorf("%s: %v is less than %v", flag, value, least)
+	}
+	return nil
+}
+
+// check names each fault by its flag, which is how most users set it.
+func (o *Options) check() error {
+	const least = 10 * time.Millisecond
+	faults := []error{
+		checkName("--id", o.ID), checkName("--cluster-name", o.ClusterName), checkName("--broker-name", o.BrokerName),
+		atLeast("--scan-interval", o.ScanInterval, least), atLeast("--client-expiry", o.ClientExpiry, least),
+		atLeast("--broker-expiry", o.BrokerExpiry, least), atLeast("--leader-idle", o.LeaderIdle, least),
+		atLeast("--retention", o.Retention, time.Second), atLeast("--lock-lifetime", o.LockLifetime, least),
+		atLeast("--transaction-timeout", o.TransactionTimeout, least), atLeast("--drain", o.Drain, 0),
+		atLeast("--transaction-check-interval", o.TransactionCheckInterval, least),
+	}
+	fault := func(format string, args ...any) { faults = append(faults, fmt.Errorf(format, args...)) }
+	if o.DataDir == "" {
+		fault("--data: it is empty")
+	}
+	if o.SegmentSize < minSegmentSize || o.SegmentSize > maxSegmentSize {
+		fault("--segment-size: it must be from 64KiB to 2GiB")
+	}
+	if len(o.DelayLevels) == 0 || slices.Min(o.DelayLevels) <= 0 {
+		fault("--delay-levels: it needs at least one level, and each must be above zero")
+	}
+	if o.TransactionCheckMax < 1 {
+		fault("--transaction-check-max: it must be at least 1")
+	}
+	if _, listed := o.Peers[o.ID]; len(o.Peers) > 0 && !listed {
+		fault("--peers: it has no entry for this node, %s: check --id", o.ID)
+	}
+	names := map[string]string{}
+	for name, addr := range o.Peers {
+		if other, taken := names[addr]; taken {
+			fault("--peers: %s and %s have the same address", min(name, other), max(name, other))
+		}
+		names[addr], faults = name, append(faults, checkName("--peers", name), checkAddr("--peers", addr))
+	}
+	for _, addr := range o.Namesrv {
+		faults = append(faults, checkAddr("--namesrv", addr))
+	}
+	if o.Advertise != "" {
+		faults = append(faults, checkAddr("--advertise", o.Advertise))
+	}
+	if host, _, err := net.SplitHostPort(cmp.Or(o.Advertise, o.BrokerAddr)); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
+		fault("--advertise: clients cannot connect to %q: name an address that they can reach", cmp.Or(o.Advertise, o.BrokerAddr))
+	}
+	return errors.Join(faults...)
+}

@@ -1,0 +1,144 @@
+package raftlog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	minPollPause = time.Millisecond
+	// stragglerWait is how long a poll that has its majority waits for the rest,
+	// who may have a longer log.
+	stragglerWait = 10 * time.Millisecond
+)
+
+// opinion is a voter's answer to a poll.
+type opinion struct {
+	ID raft.ServerID `json:"id"`
+	// Lost: it has no leader, and could vote now.
+	Lost bool `json:"lost"`
+	// Electing: it is in an election that deserves time to finish.
+	Electing bool `json:"electing"`
+	// Willing: it can campaign at once, and is not on its way out.
+	Willing   bool   `json:"willing"`
+	Term      uint64 `json:"term"`
+	LastTerm  uint64 `json:"lastTerm"`
+	LastIndex uint64 `json:"lastIndex"`
+}
+
+func (o opinion) betterThan(other opinion) bool {
+	return cmp.Or(
+		cmp.Compare(o.LastTerm, other.LastTerm), cmp.Compare(o.LastIndex, other.LastIndex),
+		cmp.Compare(flag(o.Willing), flag(other.Willing)), cmp.Compare(other.ID, o.ID),
+	) > 0
+}
+
+func (g *Group) opinion() opinion {
+	o := opinion{ID: g.id}
+	// A request in hand may be about to change the log or the term.
+	if !g.gate.TryLock() {
+		return o
+	}
+	defer g.gate.Unlock()
+	draining := false
+	g.update(func(l *local) { draining = l.draining })
+	v, last := g.View(), g.log.Last()
+	grace := g.opts.LeaderIdle
+	if v.role == raft.Candidate {
+		grace = g.electionTimeout()
+	}
+	o.Electing = v.leader.ID == "" && g.votes.termAge() < grace
+	o.Lost = v.Leader == "" && v.role != raft.Leader && !v.stalled && !o.Electing
+	o.Willing = v.role == raft.Follower && !draining
+	o.Term, o.LastTerm, o.LastIndex = v.Term, last.Term, last.Index
+	return o
+}
+
+// electLoop polls for as long as this node has no leader, quickly at first.
+func (g *Group) electLoop() {
+	for pause := minPollPause; ; {
+		v := g.View()
+		var again <-chan time.Time
+		if v.Leader == "" {
+			g.elect(v)
+			again = time.After(pause)
+		}
+		select {
+		case <-v.changed:
+			pause = minPollPause
+		case <-again:
+			pause = min(pause*3/2, g.pingInterval()/2)
+		case <-g.ctx.Done():
+			return
+		}
+	}
+}
+
+// elect polls the voters, and campaigns if a majority has lost the leader and
+// this node is the best of them. It only hurries what Raft would do anyway, so a
+// wrong guess costs an election and never safety.
+func (g *Group) elect(v *View) {
+	own, voters := g.opinion(), g.voters()
+	if !own.Lost || !g.isVoter() || g.groupID() == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(g.ctx, g.opts.LeaderIdle)
+	defer cancel()
+	answers := make(chan opinion, len(voters))
+	waiting := 0
+	for _, voter := range voters {
+		if silent := voter.ID == v.leader.ID && v.Silent == v.Term; voter.ID != g.id && !silent {
+			waiting++
+			g.workers.Go(func() {
+				var o opinion
+				_ = call(ctx, g, voter, msgPoll, &struct{}{}, &o) // no answer counts as not lost
+				answers <- o
+			})
+		}
+	}
+	lost := 1
+	var enough <-chan time.Time
+	for ; waiting > 0; waiting-- {
+		select {
+		case o := <-answers:
+			if o.Electing || o.Lost && o.betterThan(own) {
+				return
+			}
+			if o.Lost {
+				lost++
+			}
+			if enough == nil && lost > len(voters)/2 {
+				enough = time.After(stragglerWait)
+			}
+		case <-enough:
+			waiting = 0
+		}
+	}
+	if lost > len(voters)/2 && g.View().Leader == "" && g.gate.TryLock() {
+		defer g.gate.Unlock()
+		_ = g.campaign(own.Term) // if the term has moved on, so has the election
+	}
+}
+
+// takeOver starts an election at the request of the leader of a term.
+func (g *Group) takeOver(term *uint64) (struct{}, error) {
+	g.gate.Lock()
+	defer g.gate.Unlock()
+	return struct{}{}, g.campaign(*term)
+}
+
+// campaign starts an election at once. The library checks nothing about this
+// request and skips the pre-vote for it, so everything is checked here, with the
+// gate held.
+func (g *Group) campaign(term uint64) error {
+	if r := g.raft.Load(); r.State() != raft.Follower || r.CurrentTerm() != term || !g.isVoter() {
+		return errors.New("it is not a voting follower in that term")
+	}
+	request := &raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}}
+	_, err := deliver[raft.TimeoutNowResponse](g, raft.RPC{Command: request}, time.After(g.pingInterval()))
+	return err
+}

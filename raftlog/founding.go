@@ -1,0 +1,93 @@
+package raftlog
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// checkPeers refuses flags under which this node could never reach its group.
+func (g *Group) checkPeers() error {
+	members := g.members()
+	if len(members) > 1 && g.opts.Listener == nil {
+		return fmt.Errorf("the data folder %s belongs to a group of %d members: start it with their --peers", g.opts.Dir, len(members))
+	}
+	for name := range g.opts.Peers {
+		named := func(s raft.Server) bool { return nameOf(s.ID) == name }
+		if len(members) > 0 && !slices.ContainsFunc(members, named) {
+			g.logger.Warn("--peers names a node that is not a member of the group", "name", name)
+		}
+	}
+	return nil
+}
+
+// found creates the group if this node has the lowest name and every peer
+// answers that it is blank. Any other blank node waits to be called by a leader.
+func (g *Group) found() {
+	if g.groupID() != "" {
+		return
+	}
+	if g.log.Last().Index == 0 {
+		names := slices.Sorted(maps.Keys(g.opts.Peers))
+		if len(names) > 0 && names[0] != g.opts.Name {
+			g.logger.Info("the data folder is blank: waiting to be taken into the group")
+			return
+		}
+		servers := g.awaitBlankPeers(names)
+		if servers == nil {
+			return
+		}
+		if err := await(g.ctx, g.raft.Load().BootstrapCluster(raft.Configuration{Servers: servers})); err != nil {
+			g.cancel(fmt.Errorf("founding the group: %w", err))
+			return
+		}
+		g.logger.Info("founded the group", "members", len(servers))
+	}
+	// Only now can the node talk to its peers, so a crash before this left no trace there.
+	_, _ = g.join(randomName()) // a failure stops the node
+}
+
+// awaitBlankPeers returns the founding members, or nil if a group exists already.
+func (g *Group) awaitBlankPeers(names []string) []raft.Server {
+	for round := 1; g.groupID() == ""; round++ {
+		servers := []raft.Server{g.self()}
+		for _, name := range names[min(1, len(names)):] {
+			w, err := g.probe(raft.Server{ID: raft.ServerID(name)})
+			switch {
+			case err == nil && w.Group != "":
+				g.logger.Info("the data folder is blank but the group exists: waiting to be taken in")
+				return nil
+			case err == nil:
+				servers = append(servers, raft.Server{ID: w.ID, Address: addressOf(w.ID, g.opts.Peers[name])})
+			case round%500 == 50:
+				g.logger.Warn("a new group forms only when all its members are up", "waiting for", name, "error", err)
+			}
+		}
+		if len(servers) >= len(names) {
+			return servers
+		}
+		if !sleep(g.ctx, 20*time.Millisecond) {
+			break
+		}
+	}
+	return nil
+}
+
+// probe asks who is at a member's address, and checks the name.
+func (g *Group) probe(member raft.Server) (welcome, error) {
+	ctx, cancel := context.WithTimeout(g.ctx, g.electionTimeout())
+	defer cancel()
+	c, w, err := g.dial(ctx, member, hello{Channel: channelProbe})
+	if err != nil {
+		return w, err
+	}
+	c.Close()
+	if nameOf(w.ID) != nameOf(member.ID) {
+		return w, fmt.Errorf("the node at %s is named %.80q: check --id and --peers", g.dialAddr(member), nameOf(w.ID))
+	}
+	return w, nil
+}

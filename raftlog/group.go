@@ -1,0 +1,278 @@
+package raftlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/store"
+)
+
+// Options describes one member. All fields are required, except that a node
+// alone has neither Peers nor Listener.
+type Options struct {
+	Name string
+	Dir  string
+	FS   store.FS
+	// Peers is each member's peer address by name, this one's included. For
+	// dialling it overrides the addresses stored in the log.
+	Peers    map[string]string
+	Listener net.Listener
+	// Label names what the group serves. Members with different labels refuse each other.
+	Label string
+	// BrokerAddr is where clients reach this node.
+	BrokerAddr string
+	// LeaderIdle is how long the leader may be silent before it counts as lost.
+	LeaderIdle time.Duration
+	// DiskStall is how long a write or fsync may hang before the node gives up
+	// leading, and DiskTimeout how long before it stops.
+	DiskStall, DiskTimeout time.Duration
+	SegmentSize            int64
+	// Clock is the wall clock, for the times in the log. Nothing waits on it.
+	Clock  func() time.Time
+	Logger hclog.Logger
+}
+
+// Group is this node's part in one Raft group.
+type Group struct {
+	opts    Options
+	logger  hclog.Logger
+	id      raft.ServerID
+	replica *fsm.Replica
+	log     *store.Store
+	votes   *votes
+	closers []io.Closer
+
+	// ctx ends when the node stops, with the fault as its cause if there was one.
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	workers sync.WaitGroup
+
+	identityMu sync.Mutex
+	identity   identity
+
+	raft     atomic.Pointer[raft.Raft]
+	starting atomic.Bool
+	rpcs     chan raft.RPC
+	// gate is held shared while the library handles a peer's request, and
+	// exclusively by whoever needs the term to stand still.
+	gate     sync.RWMutex
+	unsynced chan struct{}
+	events   chan raft.Observation
+
+	peers     peers
+	followers followers
+	relay     atomic.Pointer[RelayHandler]
+
+	viewMu sync.Mutex
+	view   atomic.Pointer[View]
+	local  local
+
+	changeMu   sync.Mutex // one transfer at a time
+	complained atomic.Int64
+}
+
+var errClosed = errors.New("the node is stopping")
+
+// Open recovers the data folder and takes part in the group, founding it if it
+// is new. It does not wait for a leader. It closes opts.Listener in the end.
+func Open(opts Options) (_ *Group, err error) {
+	g := &Group{
+		opts: opts, logger: opts.Logger,
+		rpcs: make(chan raft.RPC), unsynced: make(chan struct{}, 1), events: make(chan raft.Observation, 1),
+	}
+	g.ctx, g.cancel = context.WithCancelCause(context.Background())
+	g.view.Store(&View{changed: make(chan struct{})})
+	if opts.Listener != nil {
+		context.AfterFunc(g.ctx, func() { opts.Listener.Close() })
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, g.Close())
+		}
+	}()
+	if err := g.openFolder(); err != nil {
+		return nil, err
+	}
+	if err := g.startRaft(); err != nil {
+		return nil, err
+	}
+	if err := g.checkPeers(); err != nil {
+		return nil, err
+	}
+	for _, loop := range []func(){g.syncLoop, g.markLoop, g.watchDisk, g.viewLoop, g.followLoop, g.electLoop, g.found} {
+		g.workers.Go(loop)
+	}
+	if opts.Listener != nil {
+		g.workers.Go(g.acceptLoop)
+	}
+	return g, nil
+}
+
+func (g *Group) openFolder() error {
+	lock, err := lockFolder(g.opts.Dir)
+	if err != nil {
+		return err
+	}
+	g.closers = append(g.closers, lock)
+	if g.identity, err = loadIdentity(g.opts.FS, g.opts.Dir); err != nil {
+		return err
+	}
+	if name := nameOf(g.identity.ID); name != "" && name != g.opts.Name {
+		return fmt.Errorf("the data folder %s belongs to member %s, not to %s: check --id and --data", g.opts.Dir, name, g.opts.Name)
+	}
+	if g.replica, err = fsm.Open(fsm.Options{FS: g.opts.FS, Dir: g.opts.Dir}); err != nil {
+		return err
+	}
+	g.log, g.closers = g.replica.Log(), append(g.closers, g.replica)
+	if g.votes, err = openVotes(g.opts.Dir, g.abort); err != nil {
+		return err
+	}
+	g.closers = append(g.closers, g.votes.db)
+	if last := g.log.Last(); g.votes.term < last.Term {
+		return &store.DamageError{Path: votesName, Detail: fmt.Sprintf("its term %d is below the log's, %d", g.votes.term, last.Term)}
+	}
+	if g.identity.ID == "" {
+		g.identity = newIdentity(g.opts.Name)
+		err = g.identity.save(g.opts.FS, g.opts.Dir)
+	}
+	if g.id = g.identity.ID; g.identity.Group == "" && g.log.Last().Index == 0 {
+		g.votes.term = 0 // a founding that crashed before its entry was written
+	}
+	return err
+}
+
+func (g *Group) startRaft() (err error) {
+	config := raft.DefaultConfig()
+	config.LocalID = g.id
+	// The library's timers are only the backstop for the failure detector.
+	config.HeartbeatTimeout = g.electionTimeout()
+	config.ElectionTimeout = g.electionTimeout()
+	config.LeaderLeaseTimeout = g.electionTimeout()
+	config.CommitTimeout = 20 * time.Millisecond
+	// The library counts entries, not bytes. The transport adds more if they are small.
+	config.MaxAppendEntries = entriesPerRequest
+	config.SnapshotThreshold, config.TrailingLogs = math.MaxUint64, math.MaxUint64
+	config.NoSnapshotRestoreOnStart = true
+	config.ShutdownOnRemove = false
+	config.NoLegacyTelemetry = true
+	// It reports every retry as an error, so what matters is logged here instead.
+	config.Logger = hclog.NewNullLogger()
+	if g.logger.IsDebug() {
+		config.Logger = g.logger.Named("raft")
+	}
+
+	done := make(chan struct{})
+	err = errors.New("starting Raft failed")
+	go func() { // on its own goroutine, for abort
+		defer close(done)
+		g.starting.Store(true)
+		defer g.starting.Store(false)
+		var r *raft.Raft
+		if r, err = raft.NewRaft(config, machine{g}, logStore{g}, g.votes, &snapshots{Group: g}, transport{g}); err == nil {
+			r.RegisterObserver(raft.NewObserver(g.events, false, nil))
+			g.raft.Store(r)
+		}
+	}()
+	<-done
+	return errors.Join(err, g.Err())
+}
+
+func (g *Group) electionTimeout() time.Duration { return 3 * g.opts.LeaderIdle }
+
+// Replica returns this node's replica, for reading.
+func (g *Group) Replica() *fsm.Replica { return g.replica }
+
+// Name returns this member's name.
+func (g *Group) Name() string { return g.opts.Name }
+
+// Done is closed when the node has stopped taking part, by Close or after a fault.
+func (g *Group) Done() <-chan struct{} { return g.ctx.Done() }
+
+// Err returns the fault that stopped the node, if one did.
+func (g *Group) Err() error {
+	if err := context.Cause(g.ctx); !errors.Is(err, errClosed) {
+		return err
+	}
+	return nil
+}
+
+// fail stops the node if err is not nil, and returns err.
+func (g *Group) fail(err error) error {
+	if err != nil {
+		g.cancel(err)
+	}
+	return err
+}
+
+// abort stops the node and ends the calling goroutine. It is for the places where
+// the library answers an error with a panic, which would bury the cause.
+func (g *Group) abort(err error) {
+	g.cancel(err)
+	runtime.Goexit()
+}
+
+// complain logs an error that recurs with every retry, now and then.
+func (g *Group) complain(message string, err error) {
+	now, last := time.Now().Unix(), g.complained.Load()
+	if now-last >= 10 && g.complained.CompareAndSwap(last, now) {
+		g.logger.Error(message, "error", err)
+	}
+}
+
+// Halt stops taking part at once, with no handover. The replica can still be read.
+func (g *Group) Halt() { g.cancel(errClosed) }
+
+// Close halts the node and releases the folder. It blocks for as long as the disk hangs.
+func (g *Group) Close() (err error) {
+	g.Halt()
+	g.workers.Wait()
+	if r := g.raft.Load(); r != nil {
+		err = r.Shutdown().Error()
+	}
+	for ; len(g.closers) > 0; g.closers = g.closers[:len(g.closers)-1] {
+		err = errors.Join(err, g.closers[len(g.closers)-1].Close())
+	}
+	return err
+}
+
+// signal wakes whoever waits on a channel of capacity one, without blocking.
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// await waits for one of the library's futures, which may hang after a shutdown.
+func await(ctx context.Context, future raft.Future) error {
+	result := make(chan error, 1)
+	go func() { result <- future.Error() }()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,211 @@
+package raftlog
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const (
+	peerProtocol     = 1
+	handshakeTimeout = 5 * time.Second
+)
+
+// channel is what a connection is for.
+type channel string
+
+const (
+	channelProbe channel = "probe" // only asks who is there
+	channelRPC   channel = "rpc"
+	channelWatch channel = "watch"
+	channelRelay channel = "relay"
+)
+
+// hello opens every connection.
+type hello struct {
+	Protocol int           `json:"protocol"`
+	Label    string        `json:"label"`
+	Group    string        `json:"group"`
+	From     raft.Server   `json:"from"`
+	To       raft.ServerID `json:"to"`
+	Channel  channel       `json:"channel"`
+	// Term is that of the leader whom a watch or a relay expects.
+	Term       uint64 `json:"term,omitempty"`
+	BrokerAddr string `json:"brokerAddr,omitempty"`
+	Relay      Relay  `json:"relay,omitzero"`
+}
+
+// welcome answers a hello. It names who answered, even when it refuses.
+type welcome struct {
+	ID      raft.ServerID `json:"id"`
+	Group   string        `json:"group"`
+	Refusal string        `json:"refusal,omitempty"`
+}
+
+// refusedError is a peer's refusal of a connection.
+type refusedError struct {
+	addr string
+	welcome
+}
+
+func (e *refusedError) Error() string {
+	return fmt.Sprintf("%.80q at %s refuses: %.300q", nameOf(e.ID), e.addr, e.Refusal)
+}
+
+const (
+	notLeading  = "it is not the leader"
+	notExpected = "it is not the member that was expected there"
+)
+
+func (g *Group) groupID() string {
+	g.identityMu.Lock()
+	defer g.identityMu.Unlock()
+	return g.identity.Group
+}
+
+// join makes this node part of a group, unless it already is part of one, and
+// returns the group that it is in.
+func (g *Group) join(group string) (string, error) {
+	g.identityMu.Lock()
+	defer g.identityMu.Unlock()
+	if g.identity.Group == "" {
+		joined := g.identity
+		joined.Group = group
+		if err := joined.save(g.opts.FS, g.opts.Dir); err != nil {
+			return "", g.fail(fmt.Errorf("saving the identity: %w", err))
+		}
+		g.identity = joined
+	}
+	return g.identity.Group, nil
+}
+
+func (g *Group) self() raft.Server {
+	return raft.Server{ID: g.id, Address: addressOf(g.id, g.opts.Peers[g.opts.Name])}
+}
+
+// dialAddr returns where this node reaches a member.
+func (g *Group) dialAddr(member raft.Server) string {
+	if addr, ok := g.opts.Peers[nameOf(member.ID)]; ok {
+		return addr
+	}
+	return hostPortOf(member.Address)
+}
+
+func (g *Group) newLink(conn net.Conn) *link {
+	return &link{Conn: conn, in: bufio.NewReader(conn), release: context.AfterFunc(g.ctx, func() { conn.Close() })}
+}
+
+// dial opens a channel to a member. ctx bounds only the handshake.
+func (g *Group) dial(ctx context.Context, to raft.Server, h hello) (*link, welcome, error) {
+	h.Protocol, h.Label, h.Group, h.From, h.To = peerProtocol, g.opts.Label, g.groupID(), g.self(), to.ID
+	var w welcome
+	addr := g.dialAddr(to)
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, w, err
+	}
+	c := g.newLink(conn)
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	answer, err := c.exchange(msgHello, maxHelloSize, remoting.Marshal(h))
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err == nil {
+		err = json.Unmarshal(answer, &w)
+	}
+	if err == nil && w.Refusal != "" {
+		err = &refusedError{addr, w}
+	}
+	if err != nil {
+		c.Close()
+		return nil, w, err
+	}
+	return c, w, nil
+}
+
+func (g *Group) acceptLoop() {
+	for {
+		conn, err := g.opts.Listener.Accept()
+		if err == nil {
+			g.workers.Go(func() { g.accept(g.newLink(conn)) })
+			continue
+		}
+		if errors.Is(err, net.ErrClosed) || !sleep(g.ctx, 50*time.Millisecond) {
+			return
+		}
+		g.complain("cannot accept a peer's connection", err)
+	}
+}
+
+func (g *Group) accept(c *link) {
+	defer c.Close()
+	var h hello
+	_ = c.SetDeadline(time.Now().Add(handshakeTimeout)) // a dead socket fails the read too
+	kind, payload, err := c.receive(maxHelloSize)
+	if err != nil || kind != msgHello || json.Unmarshal(payload, &h) != nil {
+		return
+	}
+	serve, refusal := g.admit(&h)
+	if c.send(msgHello, remoting.Marshal(welcome{ID: g.id, Group: g.groupID(), Refusal: refusal})) != nil || serve == nil {
+		return
+	}
+	_ = c.SetDeadline(time.Time{})
+	serve(c)
+}
+
+// admit returns how to serve a connection, or why not. The library never checks
+// whom a request was meant for, so this is all that keeps a wiped node from
+// voting, and acknowledging, as its former self.
+func (g *Group) admit(h *hello) (serve func(*link), refusal string) {
+	switch {
+	case h.Protocol != peerProtocol:
+		return nil, fmt.Sprintf("it speaks peer protocol %d, not %d", peerProtocol, h.Protocol)
+	case h.Label != g.opts.Label:
+		return nil, fmt.Sprintf("it serves %s, not %s: check --cluster-name and --broker-name", g.opts.Label, h.Label)
+	case h.Channel == channelProbe:
+		return nil, ""
+	case h.To != g.id:
+		return nil, notExpected
+	}
+	if h.Group == "" {
+		return nil, "the caller belongs to no group"
+	}
+	if group, err := g.join(h.Group); err != nil || group != h.Group {
+		return nil, "it belongs to another group"
+	}
+	switch h.Channel {
+	case channelRPC:
+		return func(c *link) { g.serveRPCs(c, h.From) }, ""
+	case channelWatch:
+		if g.update(nil); g.leadsIn(g.View(), h.Term) {
+			return func(c *link) { g.serveWatch(c, h) }, ""
+		}
+	case channelRelay:
+		if l, handler := g.awaitLeadership(h.Term), g.relay.Load(); l != nil && handler != nil {
+			return func(c *link) { (*handler)(c, h.Relay, l) }, ""
+		}
+	}
+	return nil, notLeading
+}
+
+func (g *Group) leadsIn(v *View, term uint64) bool { return v.Term == term && v.Leader == g.opts.Name }
+
+// awaitLeadership waits while this node leads a term but takes no proposals yet.
+func (g *Group) awaitLeadership(term uint64) *Leadership {
+	ctx, cancel := context.WithTimeout(g.ctx, Patience)
+	defer cancel()
+	g.update(nil)
+	v, _ := g.Await(ctx, func(v *View) bool { return !g.leadsIn(v, term) || v.Leadership != nil })
+	if v.Term != term {
+		return nil
+	}
+	return v.Leadership
+}

@@ -1,0 +1,119 @@
+package raftlog
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/store"
+)
+
+const (
+	identityName = "identity"
+	votesName    = "raft.db"
+)
+
+// identity is what makes a data folder one member of one group.
+type identity struct {
+	Format int `json:"format"`
+	// ID is the member's name and a random part, so that it dies with the folder.
+	ID raft.ServerID `json:"id"`
+	// Group is empty until the node has founded a group or been taken into one.
+	Group string `json:"group"`
+	Sum   uint32 `json:"sum"`
+}
+
+func (id identity) checksum() uint32 {
+	return store.Checksum(0, []byte(string(id.ID)+" "+id.Group))
+}
+
+func (id identity) save(fsys store.FS, dir string) error {
+	id.Sum = id.checksum()
+	return store.WriteFile(fsys, filepath.Join(dir, identityName), append(remoting.Marshal(id), '\n'))
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:16]) }
+
+func newIdentity(name string) identity {
+	return identity{Format: store.FormatVersion, ID: raft.ServerID(name + "#" + randomName())}
+}
+
+func nameOf(id raft.ServerID) string {
+	name, _, _ := strings.Cut(string(id), "#")
+	return name
+}
+
+// addressOf returns a member's address for Raft, which must be unique even while
+// a wiped node and its former self share a port.
+func addressOf(id raft.ServerID, hostPort string) raft.ServerAddress {
+	return raft.ServerAddress(string(id) + "@" + hostPort)
+}
+
+func hostPortOf(address raft.ServerAddress) string {
+	_, hostPort, _ := strings.Cut(string(address), "@")
+	return hostPort
+}
+
+// lockFolder creates dir if need be, and keeps other processes out of it. The
+// lock is on the folder itself, so one that is then refused stays untouched.
+func lockFolder(dir string) (*flock.Flock, error) {
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		if err := errors.Join(os.MkdirAll(dir, 0o700), store.OS{}.SyncDir(filepath.Dir(filepath.Clean(dir)))); err != nil {
+			return nil, err
+		}
+	}
+	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		err = fmt.Errorf("the data folder %s is in use by another process", dir)
+	}
+	return lock, err
+}
+
+// loadIdentity returns the folder's identity, which has no ID if it is new.
+func loadIdentity(fsys store.FS, dir string) (id identity, err error) {
+	names, err := fsys.ReadDir(dir)
+	if err != nil {
+		return id, err
+	}
+	// These two are made before the identity, so a crash can leave them alone.
+	companions := []string{store.MarkerName, votesName}
+	if !slices.Contains(names, identityName) {
+		for _, name := range names {
+			own := slices.Contains(append(companions, identityName), strings.TrimSuffix(name, ".tmp"))
+			if !own && name != "lost+found" && !strings.HasPrefix(name, ".") {
+				return id, fmt.Errorf("%s is not a keelmq data folder: it holds %q but no file %q; name an empty folder", dir, name, identityName)
+			}
+		}
+		return id, nil
+	}
+	path := filepath.Join(dir, identityName)
+	data, err := store.ReadFile(fsys, path)
+	if err != nil {
+		return id, err
+	}
+	err = json.Unmarshal(data, &id)
+	if err == nil && id.Format > store.FormatVersion {
+		return id, fmt.Errorf("%s has data of format %d, and this keelmq reads up to format %d: use a newer one", dir, id.Format, store.FormatVersion)
+	}
+	if err != nil || id.Sum != id.checksum() {
+		return id, &store.DamageError{Path: path, Detail: "it fails its checksum"}
+	}
+	// Without them the node would vote as itself, having forgotten its promises.
+	for _, name := range companions {
+		if !slices.Contains(names, name) {
+			return id, &store.DamageError{Path: filepath.Join(dir, name), Detail: "it is missing"}
+		}
+	}
+	return id, nil
+}

@@ -1,0 +1,284 @@
+package raftlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/fsm"
+)
+
+const (
+	// entrySize is where an entry stops taking more commands.
+	entrySize = 1 << 20
+	// maxInFlight entries are in Raft at a time; what arrives meanwhile forms the next.
+	maxInFlight = 2
+	// maxWaiting entries may be waiting before Submit blocks.
+	maxWaiting = 8
+	// slabSize is how much memory consecutive entries are cut from.
+	slabSize = 2 << 20
+	// abandonAfter is how long entries in flight are waited for once a leadership has ended.
+	abandonAfter = time.Second
+)
+
+var (
+	// ErrNotProposed means that the commands certainly never entered the log.
+	ErrNotProposed = errors.New("this node is not the leader")
+	// ErrUnknownOutcome means that the commands may or may not be committed.
+	ErrUnknownOutcome = errors.New("the leader was lost and the outcome is unknown")
+)
+
+// Waiter is told, once, what became of its commands: one result for each, or an
+// error that is ErrNotProposed or ErrUnknownOutcome. Done must not block.
+type Waiter interface {
+	Done(results []fsm.Result, err error)
+}
+
+// WaiterFunc makes a function a Waiter.
+type WaiterFunc func(results []fsm.Result, err error)
+
+// Done calls f.
+func (f WaiterFunc) Done(results []fsm.Result, err error) { f(results, err) }
+
+// Leadership is one unbroken spell of this node taking proposals. Commands enter
+// the log in the order of their submission.
+type Leadership struct {
+	group  *Group
+	term   uint64
+	active atomic.Bool
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	mu       sync.Mutex
+	work     sync.Cond // there may be an entry to propose
+	room     sync.Cond // an entry has left waiting or inFlight
+	waiting  []*batch  // only the last still takes commands
+	inFlight []*batch
+	slab     []byte
+	ended    bool
+	// used estimates the open segment's size. It is unknown until the leadership is active.
+	used int64
+	roll bool
+}
+
+// batch is one entry and those who wait for it.
+type batch struct {
+	data     fsm.Commands
+	waiters  []waiting
+	finished atomic.Bool
+}
+
+type waiting struct {
+	Waiter
+	count int
+}
+
+func (g *Group) startLeadership(term uint64) *Leadership {
+	l := &Leadership{group: g, term: term}
+	l.ctx, l.cancel = context.WithCancel(g.ctx)
+	l.work.L, l.room.L = &l.mu, &l.mu
+	go l.proposeLoop(g.raft.Load())
+	g.workers.Go(func() {
+		if l.Barrier() != nil {
+			l.end()
+			return
+		}
+		var start int64
+		g.replica.View(func(s *fsm.State) { start = s.Open.Position })
+		last := g.log.Last()
+		l.mu.Lock()
+		l.used = last.End() - start
+		l.mu.Unlock()
+		l.active.Store(true)
+		g.update(nil)
+		l.manageMembers()
+	})
+	return l
+}
+
+// Term returns the Raft term of the leadership.
+func (l *Leadership) Term() uint64 { return l.term }
+
+// Context ends with the leadership.
+func (l *Leadership) Context() context.Context { return l.ctx }
+
+// Submit has build add about size bytes of commands to the next entry, where
+// they stay together. It blocks while too much is waiting, which pushes back on
+// whoever reads the requests. build runs under a lock and must be quick.
+func (l *Leadership) Submit(size int, build func(fsm.Commands) fsm.Commands, waiter Waiter) {
+	l.mu.Lock()
+	for len(l.waiting) > maxWaiting && !l.ended {
+		l.room.Wait()
+	}
+	if l.ended {
+		l.mu.Unlock()
+		waiter.Done(nil, ErrNotProposed)
+		return
+	}
+	b := l.batchFor(size)
+	before := len(b.data)
+	b.data = build(b.data)
+	b.waiters = append(b.waiters, waiting{waiter, b.data[before:].Count()})
+	l.slab = b.data[len(b.data):]
+	l.mu.Unlock()
+}
+
+func (l *Leadership) batchFor(size int) *batch {
+	var b *batch
+	if n := len(l.waiting); n > 0 && len(l.waiting[n-1].data)+size <= entrySize {
+		b = l.waiting[n-1]
+	} else {
+		b = &batch{data: append(l.slab, make([]byte, fsm.EntryHeaderSize)...)}
+		l.waiting = append(l.waiting, b)
+		l.work.Signal()
+	}
+	if cap(b.data)-len(b.data) < size {
+		b.data = append(make([]byte, 0, max(slabSize, len(b.data)+size)), b.data...)
+	}
+	return b
+}
+
+// Go submits encoded commands.
+func (l *Leadership) Go(commands fsm.Commands, done WaiterFunc) {
+	l.Submit(len(commands), func(c fsm.Commands) fsm.Commands { return append(c, commands...) }, done)
+}
+
+// Start submits encoded commands, and returns how to wait for their results. It
+// lets a caller fix their place in the log under a lock, and wait without it.
+func (l *Leadership) Start(commands fsm.Commands) (wait func() ([]fsm.Result, error)) {
+	var results []fsm.Result
+	var err error
+	done := make(chan struct{})
+	l.Go(commands, func(r []fsm.Result, e error) {
+		results, err = r, e
+		close(done)
+	})
+	return func() ([]fsm.Result, error) {
+		<-done
+		return results, err
+	}
+}
+
+// Do submits encoded commands and waits for their results.
+func (l *Leadership) Do(commands fsm.Commands) ([]fsm.Result, error) { return l.Start(commands)() }
+
+// Change commits changes, for a caller that needs no results.
+func (l *Leadership) Change(changes ...fsm.Change) error {
+	_, err := l.Do(fsm.Encode(changes...))
+	return err
+}
+
+// Barrier returns nil if this node led at some moment after the call, and has
+// applied all that was committed or submitted before it. It shares the next
+// entry, so under load it costs no write.
+func (l *Leadership) Barrier() error { return Repeatable(l.Change()) }
+
+// Roll makes the next entry start a segment, so that retention can take the open one.
+func (l *Leadership) Roll() error {
+	l.mu.Lock()
+	l.roll = true
+	l.mu.Unlock()
+	return l.Change()
+}
+
+// proposeLoop never waits on a timer: entries grow only while Raft is busy.
+func (l *Leadership) proposeLoop(r *raft.Raft) {
+	for {
+		l.mu.Lock()
+		for !l.ended && (len(l.waiting) == 0 || len(l.inFlight) == maxInFlight) {
+			l.work.Wait()
+		}
+		if l.ended {
+			l.mu.Unlock()
+			return
+		}
+		b := l.waiting[0]
+		l.waiting, l.inFlight = slices.Delete(l.waiting, 0, 1), append(l.inFlight, b)
+		size := int64(len(b.data)) + 32
+		roll := l.roll || l.used > 0 && l.used+size > l.group.opts.SegmentSize
+		if roll {
+			l.used, l.roll = 0, false
+		}
+		l.used += size
+		l.room.Broadcast()
+		l.mu.Unlock()
+
+		fsm.FinishEntry(b.data, l.group.opts.Clock().UnixMilli(), roll)
+		go l.settle(b, r.Apply(slices.Clip(b.data), 0))
+	}
+}
+
+func (l *Leadership) settle(b *batch, future raft.ApplyFuture) {
+	err := future.Error()
+	if err == nil {
+		if results, ok := future.Response().([]fsm.Result); ok {
+			l.finish(b, results, nil)
+			return
+		}
+		err = l.group.Err()
+	}
+	// Nothing may be proposed after a failure, or it would overtake the retries.
+	l.end()
+	if errors.Is(err, raft.ErrNotLeader) {
+		l.finish(b, nil, ErrNotProposed)
+	} else {
+		l.finish(b, nil, fmt.Errorf("%w (%w)", ErrUnknownOutcome, err))
+	}
+}
+
+func (l *Leadership) finish(b *batch, results []fsm.Result, err error) {
+	if b.finished.Swap(true) {
+		return
+	}
+	for _, w := range b.waiters {
+		if err != nil {
+			w.Done(nil, err)
+			continue
+		}
+		w.Done(results[:w.count], nil)
+		results = results[w.count:]
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.inFlight = slices.DeleteFunc(l.inFlight, func(other *batch) bool { return other == b })
+	l.work.Signal()
+	l.room.Broadcast()
+}
+
+// end turns away all that is not yet proposed. What is in flight gets its answer
+// from Raft, or is abandoned if none comes.
+func (l *Leadership) end() {
+	l.mu.Lock()
+	waiting, inFlight := l.waiting, slices.Clone(l.inFlight)
+	l.waiting, l.ended = nil, true
+	l.work.Signal()
+	l.room.Broadcast()
+	l.mu.Unlock()
+	l.cancel()
+	go func() { // the caller may hold locks that the waiters need
+		for _, b := range waiting {
+			l.finish(b, nil, ErrNotProposed)
+		}
+		if len(inFlight) > 0 {
+			sleep(l.group.ctx, abandonAfter)
+		}
+		for _, b := range inFlight {
+			l.finish(b, nil, ErrUnknownOutcome)
+		}
+	}()
+}
+
+// drain waits until nothing is in flight.
+func (l *Leadership) drain() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for len(l.inFlight) > 0 {
+		l.room.Wait()
+	}
+}

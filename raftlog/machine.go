@@ -1,0 +1,107 @@
+package raftlog
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/fsm"
+)
+
+// machine is the raft.BatchingFSM. The replica reads entries from its own log,
+// which also gives it the no-ops that the library keeps back.
+type machine struct{ *Group }
+
+func (m machine) Apply(log *raft.Log) any {
+	results, err := m.replica.Commit(log.Index)
+	if err != nil {
+		return m.fail(err)
+	}
+	return results
+}
+
+func (m machine) ApplyBatch(logs []*raft.Log) []any {
+	responses := make([]any, len(logs))
+	for i, log := range logs {
+		responses[i] = m.Apply(log)
+	}
+	return responses
+}
+
+func (machine) Snapshot() (raft.FSMSnapshot, error) {
+	return nil, errors.New("the replica writes its own checkpoints")
+}
+
+func (m machine) Restore(source io.ReadCloser) error {
+	file, err := io.ReadAll(source)
+	if err == nil {
+		err = m.replica.Restore(file)
+	}
+	return m.fail(err)
+}
+
+// snapshots is the raft.SnapshotStore: a view of the replica. While the library
+// starts, it shows the state that is already applied, so that nothing is read
+// twice. After that it shows the base checkpoint, from which a follower can go
+// on with ordinary replication.
+type snapshots struct {
+	*Group
+	// received is the checkpoint being installed. The library's main loop fills
+	// it, and then waits while it is restored.
+	received *sink
+}
+
+const (
+	baseSnapshot     = "base"
+	receivedSnapshot = "received"
+)
+
+func describe(state *fsm.State, size int) *raft.SnapshotMeta {
+	return &raft.SnapshotMeta{
+		Version: raft.SnapshotVersionMax, ID: baseSnapshot, Index: state.Index, Term: state.Term, Size: int64(size),
+		Configuration: raft.DecodeConfiguration(state.Configuration), ConfigurationIndex: state.ConfigurationIndex,
+	}
+}
+
+func (s *snapshots) List() (list []*raft.SnapshotMeta, err error) {
+	if !s.starting.Load() {
+		return []*raft.SnapshotMeta{{ID: baseSnapshot}}, nil // the library takes the rest from Open
+	}
+	s.replica.View(func(state *fsm.State) {
+		if state.Index > 0 {
+			list = append(list, describe(state, 0))
+		}
+	})
+	return list, nil
+}
+
+func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	if id == receivedSnapshot {
+		received := s.received
+		s.received = nil
+		return &received.meta, io.NopCloser(&received.Buffer), nil
+	}
+	file, state, err := s.replica.Base()
+	if err != nil {
+		s.complain("cannot read the checkpoint that a follower needs", err)
+		return nil, nil, err
+	}
+	return describe(state, len(file)), io.NopCloser(bytes.NewReader(file)), nil
+}
+
+func (s *snapshots) Create(_ raft.SnapshotVersion, index, term uint64, _ raft.Configuration, _ uint64, _ raft.Transport) (raft.SnapshotSink, error) {
+	s.received = &sink{meta: raft.SnapshotMeta{Index: index, Term: term}}
+	return s.received, nil
+}
+
+// sink only gathers the file: Restore makes it durable.
+type sink struct {
+	bytes.Buffer
+	meta raft.SnapshotMeta
+}
+
+func (*sink) ID() string    { return receivedSnapshot }
+func (*sink) Close() error  { return nil }
+func (*sink) Cancel() error { return nil }

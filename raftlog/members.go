@@ -1,0 +1,114 @@
+package raftlog
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const manageInterval = 10 * time.Millisecond
+
+// members returns the latest configuration, committed or not.
+func (g *Group) members() []raft.Server {
+	return g.raft.Load().GetConfiguration().Configuration().Servers
+}
+
+func (g *Group) voters() []raft.Server {
+	return slices.DeleteFunc(slices.Clone(g.members()), func(s raft.Server) bool { return s.Suffrage != raft.Voter })
+}
+
+func hasID(id raft.ServerID) func(raft.Server) bool {
+	return func(s raft.Server) bool { return s.ID == id }
+}
+
+func (g *Group) isMember(id raft.ServerID) bool { return slices.ContainsFunc(g.members(), hasID(id)) }
+func (g *Group) isVoter() bool                  { return slices.ContainsFunc(g.voters(), hasID(g.id)) }
+
+// MemberNames returns the members' names, sorted.
+func (g *Group) MemberNames() (names []string) {
+	for _, member := range g.members() {
+		names = append(names, nameOf(member.ID))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Alone reports whether the group has no other member.
+func (g *Group) Alone() bool { return len(g.members()) <= 1 }
+
+// manageMembers keeps the membership and the table of serving nodes true, for as
+// long as the leadership lasts.
+func (l *Leadership) manageMembers() {
+	started := time.Now()
+	for {
+		changed := l.group.followers.changed()
+		// A new leader gives its followers time to call before it unlists them.
+		l.listNodes(time.Since(started) > l.group.electionTimeout())
+		if step := l.nextStep(); step != nil {
+			_ = await(l.ctx, step) // a step that failed is found again
+		}
+		select {
+		case <-changed:
+		case <-time.After(l.group.pingInterval()):
+		case <-l.ctx.Done():
+		}
+		if !sleep(l.ctx, manageInterval) {
+			return
+		}
+	}
+}
+
+func (l *Leadership) listNodes(settled bool) {
+	g := l.group
+	var listed map[string]string
+	g.replica.View(func(s *fsm.State) { listed = maps.Clone(s.Routes.Nodes) })
+	nodes := map[string]string{}
+	for _, member := range g.members() {
+		name, f := nameOf(member.ID), g.followers.get(member.ID, l.term)
+		switch {
+		case member.ID == g.id:
+			nodes[name] = g.opts.BrokerAddr
+		case f.watches > 0 && !f.draining:
+			nodes[name] = f.brokerAddr
+		case f.watches == 0 && f.phase != remoting.PhaseUnreachable && !settled && listed[name] != "":
+			nodes[name] = listed[name]
+		}
+	}
+	if !maps.Equal(nodes, listed) {
+		_ = l.Change(fsm.SetNodes{Nodes: nodes}) // it fails only with the leadership
+	}
+}
+
+// nextStep starts the next change towards replacing a wiped member, if one is
+// due: add its successor without a vote, remove it, and give the successor the
+// vote once it has caught up. Any leader can go on from any step.
+func (l *Leadership) nextStep() raft.Future {
+	g, r := l.group, l.group.raft.Load()
+	members, last := g.members(), g.log.Last().Index
+	for _, member := range members {
+		f, name := g.followers.get(member.ID, l.term), nameOf(member.ID)
+		successor := f.successor.ID
+		if f.successor.Group != "" && f.successor.Group != g.groupID() {
+			continue // a node of another group is not ours to take
+		}
+		switch {
+		case successor != "" && g.isMember(successor):
+			return r.RemoveServer(member.ID, 0, 0)
+		case successor != "":
+			g.logger.Info("a member has lost its data: replacing it", "member", name)
+			return r.AddNonvoter(successor, addressOf(successor, hostPortOf(member.Address)), 0, 0)
+		}
+		namesake := func(s raft.Server) bool { return s.ID != member.ID && nameOf(s.ID) == name }
+		caughtUp := f.match > 0 && f.match+closeEnough >= last && f.phase != remoting.PhaseUnreachable
+		if member.Suffrage != raft.Voter && caughtUp && !slices.ContainsFunc(members, namesake) {
+			g.logger.Info("a new member has caught up and gets its vote", "member", name)
+			return r.AddVoter(member.ID, member.Address, 0, 0)
+		}
+	}
+	return nil
+}

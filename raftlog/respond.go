@@ -1,0 +1,31 @@
+package raftlog
+
+import (
+	"errors"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// Respond gives a request its outcome. One that was not proposed goes to the next
+// leader, and any other error without a code of its own is "outcome unknown".
+func Respond(responder remoting.Responder, reply *remoting.Command, err error) {
+	switch {
+	case errors.Is(err, ErrNotProposed):
+		responder.Bounce()
+	case err != nil:
+		responder.Reply(remoting.ErrorReply(err))
+	case reply == nil:
+		responder.Reply(remoting.OK())
+	default:
+		responder.Reply(reply)
+	}
+}
+
+// Repeatable turns the loss of the leadership into ErrNotProposed, for a request
+// that does no harm if the next leader serves it again.
+func Repeatable(err error) error {
+	if errors.Is(err, ErrUnknownOutcome) {
+		return ErrNotProposed
+	}
+	return err
+}

@@ -1,0 +1,110 @@
+package raftlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// closeEnough is how many entries a member may lack and still count as caught up.
+const closeEnough = 16
+
+// ErrNoSuccessor means that no other member could take over now.
+var ErrNoSuccessor = errors.New("no other voter is up, caught up and staying")
+
+// Transfer hands the leadership to the named member, or to the best one, and
+// returns who leads afterwards. Every proposal is either committed first or
+// turned away as not proposed. If it fails, this node goes on leading.
+//
+// The library's own transfer is not used: losing the leadership during it can
+// leave later terms refusing all writes.
+func (l *Leadership) Transfer(to string) (string, error) {
+	g := l.group
+	g.changeMu.Lock()
+	defer g.changeMu.Unlock()
+	if l.ctx.Err() != nil {
+		return "", ErrNotProposed
+	}
+	if to == g.opts.Name {
+		return to, l.Barrier()
+	}
+	target, err := l.awaitSuccessor(to)
+	if err != nil {
+		return "", err
+	}
+
+	g.update(func(local *local) {
+		local.handover = true
+		l.end()
+	})
+	defer g.update(func(local *local) { local.handover = false })
+	l.drain()
+	ctx, cancel := context.WithTimeout(g.ctx, 2*g.electionTimeout())
+	defer cancel()
+	for changed := g.followers.changed(); g.followers.get(target.ID, l.term).match < g.log.Last().Index; changed = g.followers.changed() {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return "", fmt.Errorf("%s did not receive the last entries in time", nameOf(target.ID))
+		}
+	}
+	if err := call(ctx, g, target, msgCampaign, &l.term, &struct{}{}); err != nil {
+		return "", fmt.Errorf("%s did not take over: %w", nameOf(target.ID), err)
+	}
+	v, err := g.Await(ctx, func(v *View) bool { return v.Term > l.term && v.Leader != "" })
+	if err != nil {
+		return "", fmt.Errorf("%s did not win the election in time", nameOf(target.ID))
+	}
+	return v.Leader, nil
+}
+
+// awaitSuccessor gives a member that has just started, or a leadership that
+// has, a moment to be seen.
+func (l *Leadership) awaitSuccessor(name string) (raft.Server, error) {
+	g := l.group
+	ctx, cancel := context.WithTimeout(l.ctx, g.electionTimeout())
+	defer cancel()
+	for {
+		changed, last := g.followers.changed(), g.log.Last().Index
+		var best raft.Server
+		var bestMatch uint64
+		possible := false
+		for _, voter := range g.voters() {
+			if voter.ID == g.id || name != "" && name != nameOf(voter.ID) {
+				continue
+			}
+			f := g.followers.get(voter.ID, l.term)
+			possible = possible || name != "" || !f.draining && f.phase != remoting.PhaseUnreachable
+			if f.watches > 0 && !f.draining && f.phase != remoting.PhaseUnreachable && f.match+closeEnough >= last && f.match > bestMatch {
+				best, bestMatch = voter, f.match
+			}
+		}
+		switch {
+		case best.ID != "":
+			return best, nil
+		case !possible && name != "":
+			return best, fmt.Errorf("the group has no voter named %.80q", name)
+		case !possible:
+			return best, ErrNoSuccessor
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			if l.ctx.Err() != nil {
+				return best, ErrNotProposed
+			}
+			if name != "" {
+				return best, fmt.Errorf("%s is down, behind or stopping", name)
+			}
+			return best, ErrNoSuccessor
+		}
+	}
+}
+
+// Drain announces that this node is about to stop: it leaves the routes, and
+// others are preferred as leader.
+func (g *Group) Drain() { g.update(func(l *local) { l.draining = true }) }

@@ -1,0 +1,130 @@
+package raftlog
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const (
+	entriesPerRequest = 4
+	// bytesPerRequest is what a request is filled up to while a follower catches up.
+	bytesPerRequest = 4 << 20
+	redialInterval  = 20 * time.Millisecond
+)
+
+var errDeposed = errors.New("the request is from an earlier leadership")
+
+// transport is the raft.Transport: the sending side of the peer protocol.
+type transport struct{ *Group }
+
+var _ raft.WithPreVote = transport{} // found by type assertion, and silently off if missing
+
+func (t transport) Consumer() <-chan raft.RPC     { return t.rpcs }
+func (t transport) LocalAddr() raft.ServerAddress { return t.self().Address }
+
+func (transport) EncodePeer(_ raft.ServerID, addr raft.ServerAddress) []byte { return []byte(addr) }
+func (transport) DecodePeer(b []byte) raft.ServerAddress                     { return raft.ServerAddress(b) }
+
+// SetHeartbeatHandler ignores the fast path, which races the library's main loop.
+func (transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// AppendEntriesPipeline declines: a pipeline can stall a follower for good.
+func (transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
+}
+
+// TimeoutNow is never called, since the library's transfer is not used.
+func (transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowRequest, *raft.TimeoutNowResponse) error {
+	return errors.ErrUnsupported
+}
+
+func (t transport) RequestVote(id raft.ServerID, addr raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+	return call(t.ctx, t.Group, raft.Server{ID: id, Address: addr}, msgVote, req, resp)
+}
+
+func (t transport) RequestPreVote(id raft.ServerID, addr raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
+	return call(t.ctx, t.Group, raft.Server{ID: id, Address: addr}, msgPreVote, req, resp)
+}
+
+func (t transport) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	t.fill(req)
+	// The library counts this node's copy before it is durable.
+	commit := min(req.LeaderCommitIndex, t.log.Synced())
+	answer, err := t.persist(raft.Server{ID: id, Address: addr}, req.Term, msgAppend, encodeAppend(req, commit)...)
+	if err == nil {
+		err = decodeAppendAnswer(answer, resp)
+	}
+	if err == nil && !isHeartbeat(req) {
+		t.followers.appended(id, req, resp, commit)
+	}
+	return err
+}
+
+func isHeartbeat(req *raft.AppendEntriesRequest) bool {
+	return req.PrevLogEntry == 0 && len(req.Entries) == 0
+}
+
+// fill adds entries to a request that the library cut short by count. It takes
+// the follower's progress from the request afterwards, so it notices them.
+func (t transport) fill(req *raft.AppendEntriesRequest) {
+	if len(req.Entries) < entriesPerRequest {
+		return
+	}
+	room := bytesPerRequest
+	for _, e := range req.Entries {
+		room -= len(e.Data)
+	}
+	if room < entrySize {
+		return
+	}
+	more, _ := t.log.Entries(req.Entries[len(req.Entries)-1].Index+1, room) // the library meets any fault next
+	for i := range more {
+		log := toLog(&more[i])
+		req.Entries = append(req.Entries, &log)
+	}
+}
+
+// snapshotMessage is an InstallSnapshot request with its checkpoint.
+type snapshotMessage struct {
+	Request    *raft.InstallSnapshotRequest `json:"request"`
+	Checkpoint []byte                       `json:"checkpoint"`
+}
+
+func (t transport) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
+	checkpoint, err := io.ReadAll(data)
+	if err != nil {
+		return err
+	}
+	t.followers.setPhase(id, req.Term, remoting.PhaseSnapshot)
+	answer, err := t.persist(raft.Server{ID: id, Address: addr}, req.Term, msgSnapshot, remoting.Marshal(snapshotMessage{req, checkpoint}))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(answer, resp)
+}
+
+// persist repeats a leader's request until the follower answers. Returning an
+// error would start a back-off of up to 10 s that nothing can interrupt.
+func (t transport) persist(to raft.Server, term uint64, kind messageKind, payload ...[]byte) ([]byte, error) {
+	for {
+		// Checked after the request was built: a deposed leader's log may have been
+		// rewritten meanwhile, and the request would then mix two histories.
+		if r := t.raft.Load(); r.State() != raft.Leader || r.CurrentTerm() != term || t.ctx.Err() != nil {
+			return nil, errDeposed
+		}
+		answer, err := t.request(t.ctx, to, kind, payload...)
+		if err == nil || !t.isMember(to.ID) {
+			return answer, err
+		}
+		if t.followers.unreachable(to.ID, term, err) && t.ctx.Err() == nil {
+			t.logger.Warn("cannot reach a follower", "member", nameOf(to.ID), "error", err)
+		}
+		sleep(t.ctx, redialInterval)
+	}
+}

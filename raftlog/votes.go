@@ -1,0 +1,115 @@
+package raftlog
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"time"
+
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+)
+
+// The keys that the library uses, and the one under which a vote is stored.
+const (
+	keyTerm      = "CurrentTerm"
+	keyVoteTerm  = "LastVoteTerm"
+	keyCandidate = "LastVoteCand"
+	keyVote      = "Vote"
+)
+
+// votes is the raft.StableStore. The library writes a vote's term and candidate
+// separately, and a crash between them would leave the last candidate with a
+// vote that nobody checked; here they are one write.
+type votes struct {
+	db   *raftboltdb.BoltStore
+	fail func(error)
+
+	mu          sync.Mutex
+	term        uint64
+	termChanged time.Time
+	vote        []byte // term, then candidate
+	nextVote    uint64
+}
+
+func openVotes(dir string, fail func(error)) (*votes, error) {
+	path := filepath.Join(dir, votesName)
+	db, err := raftboltdb.NewBoltStore(path)
+	if err != nil {
+		return nil, fmt.Errorf("opening %s: %w", path, err)
+	}
+	v := &votes{db: db, fail: fail}
+	term, termErr := db.GetUint64([]byte(keyTerm))
+	vote, voteErr := db.Get([]byte(keyVote))
+	for _, err := range []error{termErr, voteErr} {
+		if err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
+			return nil, errors.Join(fmt.Errorf("reading %s: %w", path, err), db.Close())
+		}
+	}
+	v.term, v.vote = term, vote
+	return v, nil
+}
+
+// termAge returns how long ago an election last raised the term.
+func (v *votes) termAge() time.Duration {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return time.Since(v.termChanged)
+}
+
+func (v *votes) SetUint64(key []byte, value uint64) error {
+	v.mu.Lock()
+	if string(key) == keyVoteTerm {
+		defer v.mu.Unlock()
+		v.nextVote = value
+		return nil
+	}
+	unchanged := value == v.term
+	if v.term = value; !unchanged && value > 1 { // term 1 is the founding, not an election
+		v.termChanged = time.Now()
+	}
+	v.mu.Unlock()
+	if unchanged {
+		return nil
+	}
+	return v.check(v.db.SetUint64(key, value))
+}
+
+func (v *votes) Set(key, candidate []byte) error {
+	if string(key) != keyCandidate {
+		return fmt.Errorf("unexpected key %q", key)
+	}
+	v.mu.Lock()
+	vote := append(be.AppendUint64(nil, v.nextVote), candidate...)
+	v.vote = vote
+	v.mu.Unlock()
+	return v.check(v.db.Set([]byte(keyVote), vote))
+}
+
+func (v *votes) GetUint64(key []byte) (uint64, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	switch {
+	case string(key) == keyTerm:
+		return v.term, nil
+	case len(v.vote) < 8:
+		return 0, nil
+	}
+	return be.Uint64(v.vote), nil
+}
+
+func (v *votes) Get([]byte) ([]byte, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if len(v.vote) < 8 {
+		return nil, nil
+	}
+	return v.vote[8:], nil
+}
+
+func (v *votes) check(err error) error {
+	if err != nil {
+		v.fail(fmt.Errorf("writing %s: %w", votesName, err))
+	}
+	return err
+}

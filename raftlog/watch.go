@@ -1,0 +1,134 @@
+package raftlog
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+)
+
+// A watch is a follower's channel to the leader. The leader sends its applied
+// index as a ping, and closes the channel when it stops leading. The follower
+// answers each ping with whether it is draining. Neither waits for a disk, as
+// Raft's heartbeats do.
+const (
+	pingsPerIdle = 6
+	// A follower that is silent for this many times the idle limit leaves the routes.
+	followerIdleFactor = 10
+)
+
+func (g *Group) pingInterval() time.Duration { return g.opts.LeaderIdle / pingsPerIdle }
+
+func (g *Group) serveWatch(c *link, h *hello) {
+	id := h.From.ID
+	g.workers.Go(func() {
+		listed := 0
+		defer g.followers.change(id, h.Term, func(f *follower) { f.watches -= listed })
+		defer c.Close()
+		for {
+			_ = c.SetReadDeadline(time.Now().Add(followerIdleFactor * g.opts.LeaderIdle)) // a dead socket fails the read too
+			draining, err := c.in.ReadByte()
+			if err != nil {
+				return
+			}
+			g.followers.change(id, h.Term, func(f *follower) {
+				f.watches, f.brokerAddr, f.draining = f.watches+1-listed, h.BrokerAddr, draining == 1
+			})
+			listed = 1
+		}
+	})
+	tick := time.NewTicker(g.pingInterval())
+	defer tick.Stop()
+	var applied uint64
+	for v := g.View(); g.leadsIn(v, h.Term); v = g.View() {
+		if v.Leadership != nil { // before that, what it has applied is no measure
+			applied = g.replica.Applied()
+		}
+		if _, err := c.Write(be.AppendUint64(nil, applied)); err != nil {
+			return
+		}
+		select {
+		case <-tick.C:
+		case <-v.changed:
+		}
+	}
+}
+
+// followLoop watches whichever leader the library knows.
+func (g *Group) followLoop() {
+	for g.ctx.Err() == nil {
+		v := g.View()
+		var retry <-chan time.Time
+		if v.leader.ID != "" && v.leader.ID != g.id {
+			if g.watch(v) {
+				continue // it closed: only a failure to open it again means that the leader is lost
+			}
+			retry = time.After(g.pingInterval())
+		}
+		select {
+		case <-v.changed:
+		case <-retry:
+		case <-g.ctx.Done():
+		}
+	}
+}
+
+// watch follows a leader for as long as that works. It reports whether the
+// channel had worked and was then closed, as opposed to refused or silent.
+func (g *Group) watch(v *View) (closed bool) {
+	ctx, cancel := context.WithCancel(g.ctx)
+	defer cancel()
+	go func() {
+		_, _ = g.Await(ctx, func(now *View) bool { return now.Term != v.Term || now.leader != v.leader })
+		cancel()
+	}()
+	dialCtx, stop := context.WithTimeout(ctx, g.opts.LeaderIdle)
+	c, _, err := g.dial(dialCtx, v.leader, hello{Channel: channelWatch, Term: v.Term, BrokerAddr: g.opts.BrokerAddr})
+	stop()
+	if err == nil {
+		defer c.Close()
+		defer context.AfterFunc(ctx, func() { c.Close() })()
+		closed, err = g.readPings(c)
+	}
+	if ctx.Err() != nil || closed {
+		return true
+	}
+	g.update(func(l *local) {
+		l.lost = v.Term
+		if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
+			l.silent = v.Term
+		}
+	})
+	return false
+}
+
+func (g *Group) readPings(c *link) (closed bool, err error) {
+	var goal uint64
+	// Silence is counted in steps, so that a pause of this process is not the leader's.
+	for missed, heard := 0, false; ; {
+		_ = c.SetDeadline(time.Now().Add(g.pingInterval())) // a dead socket fails the read too
+		ping, err := c.in.Peek(8)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			if missed++; missed < pingsPerIdle {
+				continue
+			}
+			return false, err
+		}
+		if err != nil {
+			return heard, err
+		}
+		if goal == 0 {
+			goal = be.Uint64(ping)
+		}
+		_, _ = c.in.Discard(8) // they are in the buffer
+		missed, heard = 0, true
+		draining, caughtUp := false, goal > 0 && g.replica.Applied() >= goal
+		g.update(func(l *local) {
+			l.lost, l.silent, l.caughtUp, draining = 0, min(l.silent, g.View().Term-1), l.caughtUp || caughtUp, l.draining
+		})
+		_ = c.SetDeadline(time.Time{})
+		if _, err := c.Write([]byte{flag(draining)}); err != nil {
+			return true, err
+		}
+	}
+}

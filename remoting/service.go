@@ -1,0 +1,67 @@
+package remoting
+
+import (
+	"context"
+	"net/netip"
+)
+
+// A service, the broker or the name server, has two halves for each connection:
+// an Edge on the node that the client reached, and a Session on the leader.
+
+// EndSession is the last request that a Session gets. It never comes from a
+// client. Its field "closed" is "true" if the client itself hung up.
+const EndSession Code = 9100
+
+// ReplayField marks a request that an Edge repeats to a new leader.
+const ReplayField = "keelmqReplay"
+
+// Caller is a client as the leader sees it, directly or through a relay.
+type Caller interface {
+	// Addr returns the client's address, and Host the one under which it reaches the group.
+	Addr() netip.AddrPort
+	Host() netip.AddrPort
+	Notify(request *Command) error
+	Call(ctx context.Context, request *Command) (*Command, error)
+	WaitWritable()
+	// Close disconnects the client.
+	Close()
+}
+
+// Responder takes a request's outcome: exactly one call of one method. Neither blocks.
+type Responder interface {
+	// Reply does not keep its argument.
+	Reply(*Command)
+	// Bounce says that nothing was done, and that the next leader should be asked.
+	Bounce()
+}
+
+// Session serves one connection during one leadership.
+type Session interface {
+	// Handle is called in wire order. It may respond later, and may block to push back.
+	Handle(request *Command, responder Responder)
+	// Detach says that the connection has left this leadership, which tells
+	// nothing about the client.
+	Detach()
+}
+
+// Edge follows one connection through all changes of leader. Its methods may be
+// called concurrently.
+type Edge interface {
+	// Arrive sees each request first, and returns a reply if no leader is needed.
+	Arrive(request *Command) *Command
+	// Replay returns what a new leader must be told of the connection.
+	Replay() []*Command
+	// Repeatable reports whether a request may be sent again when its outcome is unknown.
+	Repeatable(request *Command) bool
+	// Unanswered returns the reply for a request that no leader answered, or nil
+	// for silence. sent tells whether a leader may have acted on it.
+	Unanswered(request *Command, sent bool) *Command
+}
+
+// UnansweredReply is the usual reply to a request that no leader answered.
+func UnansweredReply(sent bool) *Command {
+	if sent {
+		return ErrorReply(Errorf(SystemError, "the leader was lost: the outcome is unknown"))
+	}
+	return ErrorReply(Errorf(ServiceNotAvailable, "no leader can be reached from this node: nothing was stored"))
+}
