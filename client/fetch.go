@@ -77,10 +77,14 @@ func (q *claim) pull(ctx context.Context, offset int64, epoch int) error {
 			return gaveUp(ctx, err)
 		}
 	}
+	sysFlag := remoting.PullSubscription
+	if !c.untilEnd {
+		sysFlag |= remoting.PullMayHold
+	}
 	reply, _, err := l.try(ctx, remoting.NewCommand(remoting.PullMessage, queueFields(q.queue,
 		c.groupField(), remoting.Number("queueOffset", offset),
 		remoting.Number("maxMsgNums", pullMessages), remoting.Number("maxMsgBytes", pullBytes),
-		remoting.Number("sysFlag", remoting.PullMayHold|remoting.PullSubscription), remoting.Text("commitOffset", "0"),
+		remoting.Number("sysFlag", sysFlag), remoting.Text("commitOffset", "0"),
 		remoting.Number("suspendTimeoutMillis", pullHold.Milliseconds()), remoting.Text("subscription", s.Expression),
 		remoting.Text("expressionType", s.Type), remoting.Number("subVersion", s.Version))...), pullTimeout)
 	if err != nil {
@@ -107,6 +111,9 @@ func (q *claim) pull(ctx context.Context, offset int64, epoch int) error {
 	case epoch != q.epoch:
 	case reply.Code == remoting.PullOffsetMoved && !expired: // an operator has reset the group
 		q.reset(next)
+	case reply.Code == remoting.PullNotFound && c.untilEnd: // the queue may have been emptied
+		q.endAt = next
+		q.append(nil, next)
 	default:
 		q.append(fetched, next)
 	}

@@ -8,6 +8,8 @@ import (
 	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/keelmq/keelmq/internal/serve"
 )
 
 // version is set with -ldflags "-X main.version=...". Otherwise the module's is used.
@@ -31,6 +33,7 @@ func newApp() *cli.App {
 
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 cluster unavailable, 4 no such topic, 5 cluster degraded.`,
 		Commands: []*cli.Command{
+			serve.Command(nil), serve.Cluster(),
 			statusCommand(), leaderCommand(), topicCommand(), sendCommand(), consumeCommand(), benchCommand(), versionCommand(),
 		},
 		Action:                    chooseCommand,
@@ -38,6 +41,9 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 cluster unavailable, 4 no such t
 		ExitErrHandler:            func(*cli.Context, error) {}, // main reports errors
 		DisableSliceFlagSeparator: true,
 		EnableBashCompletion:      true,
+	}
+	for _, command := range app.Commands {
+		serve.WithEnv(command)
 	}
 	handleMisuse(app.Commands)
 	return app
