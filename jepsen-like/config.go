@@ -40,9 +40,9 @@ func Profile(seed uint64) Config {
 	c.Faults = slices.DeleteFunc(c.Faults, func(f nemesis.Fault) bool {
 		return seed%50 == 25 || seed%4 == 1 && f.NeedsMachine() || seed%4 == 3 && f.Family == nemesis.Clock
 	})
-	if seed%8 == 6 {
-		c.Workloads = slices.DeleteFunc(c.Workloads, func(w workload.Workload) bool { return w.Timed })
-	}
+	c.Workloads = slices.DeleteFunc(c.Workloads, func(w workload.Workload) bool {
+		return seed%8 == 6 && w.Timed || seed%7 < 2 && seed%2 == 0 && w.Locking
+	})
 	return c
 }
 
@@ -60,8 +60,22 @@ func (c Config) maxClockJump() time.Duration {
 	return 24 * time.Hour
 }
 
+// lockTrust is short enough for locks to expire during a run, unless a real client relies on them.
+func (c Config) lockTrust() time.Duration {
+	if slices.ContainsFunc(c.Workloads, func(w workload.Workload) bool { return w.Locking }) {
+		return 30 * time.Second
+	}
+	return workload.ShortLock
+}
+
 func (c Config) flags() []string {
-	flags := []string{"--drain", "0s", "--scan-interval", "500ms", "--segment-size", fmt.Sprint(segmentSize)}
+	flags := []string{
+		"--drain", "0s", "--scan-interval", "500ms", "--segment-size", fmt.Sprint(segmentSize),
+		"--transaction-timeout", "1s", "--transaction-check-interval", "1s", "--transaction-check-max", "1000",
+	}
+	if c.lockTrust() == workload.ShortLock {
+		flags = append(flags, "--lock-lifetime", workload.ShortLock.String())
+	}
 	if c.RetentionSize > 0 {
 		flags = append(flags, "--retention-size", fmt.Sprint(c.RetentionSize))
 	}

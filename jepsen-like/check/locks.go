@@ -6,9 +6,6 @@ import (
 	"github.com/keelmq/keelmq/jepsen-like/history"
 )
 
-// lockTrust is how long official clients rely on a lock after asking for it.
-const lockTrust = 30 * time.Second
-
 // locks: a client holds a lock from its grant until it first tries to unlock it, or stops trusting it.
 // A request that lies wholly within that time is granted to the holder, and to nobody else.
 func (c *checker) locks() {
@@ -21,9 +18,9 @@ func (c *checker) locks() {
 	}
 	until := func(grant *history.Op) time.Duration {
 		if at, ok := released[claim{grant.Key, grant.Holder}]; ok {
-			return min(at, grant.Start+lockTrust)
+			return min(at, grant.Start+c.LockTrust)
 		}
-		return grant.Start + lockTrust
+		return grant.Start + c.LockTrust
 	}
 	grants := map[string]evidence{}
 	for op := range c.Of(history.Lock) {

@@ -128,6 +128,8 @@ type Replica struct {
 type History struct {
 	// RetentionSize is the nodes' --retention-size, or 0.
 	RetentionSize int64 `json:"retentionSize"`
+	// LockTrust is how long a client relies on a lock after asking for it.
+	LockTrust time.Duration `json:"lockTrust"`
 	// Complete is set if every queue got its final read.
 	Complete bool `json:"complete"`
 

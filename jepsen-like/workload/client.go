@@ -27,8 +27,7 @@ type client struct {
 	name    string
 	pinned  *cluster.Node
 	timeout time.Duration
-	serve   func(*remoting.Command) // gets the server's requests
-	sent    int                     // by newMessage
+	sent    int // by newMessage
 
 	mu     sync.Mutex
 	rng    *rand.Rand
@@ -38,7 +37,7 @@ type client struct {
 }
 
 func (e *Env) newClient(name string, pinned *cluster.Node) *client {
-	c := &client{Env: e, name: name, pinned: pinned, timeout: roamingTimeout, rng: e.rand(name + " nodes"), serve: func(*remoting.Command) {}}
+	c := &client{Env: e, name: name, pinned: pinned, timeout: roamingTimeout, rng: e.rand(name + " nodes")}
 	if pinned != nil {
 		c.timeout = pinnedTimeout
 	}
@@ -67,7 +66,7 @@ func (c *client) connect(ctx context.Context) (*remoting.Conn, *cluster.Node, er
 	}
 	conn := remoting.NewConn(socket)
 	c.socket, c.conn = socket.(*net.TCPConn), conn
-	go func() { _ = conn.Serve(c.serve) }() // the cause reaches each open call
+	go func() { _ = conn.Serve(c.queueCheck) }() // the cause reaches each open call
 	return conn, c.node, nil
 }
 

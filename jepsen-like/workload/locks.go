@@ -13,6 +13,8 @@ import (
 const (
 	locksTopic = "locks"
 	lockQueues = 2
+	// ShortLock is a lock lifetime that lets holders abandon their locks without ending the contest.
+	ShortLock = 2 * time.Second
 )
 
 // locks contends for queue locks. Each attempt has a client ID of its own, so that a late unlock cannot
@@ -54,7 +56,9 @@ func (l *locker) hold(holder string, rng *rand.Rand) {
 			l.lock(holder)
 		}
 	}
-	for l.unlock(holder) != history.OK && pace(l.life, rng, 50*time.Millisecond) {
+	abandon := false
+	l.rec.With(func(h *history.History) { abandon = h.LockTrust == ShortLock && rng.IntN(4) == 0 })
+	for !abandon && l.unlock(holder) != history.OK && pace(l.life, rng, 50*time.Millisecond) {
 	}
 }
 

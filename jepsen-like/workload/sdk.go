@@ -23,9 +23,10 @@ const (
 // sdkClients drives the Go SDK, which does its own retrying: one producer with order keys, and two consumer
 // groups whose members come and go.
 var sdkClients = Workload{
-	Name:   "sdk",
-	Topics: map[string]int32{sdkTopic: sdkQueues},
-	Proof:  []history.Kind{history.Produce, history.Consume},
+	Name:    "sdk",
+	Topics:  map[string]int32{sdkTopic: sdkQueues},
+	Proof:   []history.Kind{history.Produce, history.Consume},
+	Locking: true,
 	Start: func(e *Env) {
 		a := &application{Env: e}
 		e.onCrash = append(e.onCrash, a.abort)

@@ -33,8 +33,7 @@ func decision(id string) (right, wrong history.Kind) {
 }
 
 func (c *client) transact(rng *rand.Rand) {
-	properties := remoting.Properties("").With(remoting.PropertyTransaction, "true").
-		With(remoting.PropertyProducerGroup, producerGroup).With("CHECK_IMMUNITY_TIME_IN_SECONDS", "1")
+	properties := remoting.Properties("").With(remoting.PropertyTransaction, "true").With(remoting.PropertyProducerGroup, producerGroup)
 	op := c.send(history.Op{Kind: history.Prepare, Topic: transactionsTopic, Messages: c.newMessage()}, remoting.SysPrepared, properties)
 	if op.Outcome != history.OK || rng.IntN(5) == 0 {
 		return
@@ -54,33 +53,39 @@ func (c *client) decide(kind history.Kind, half history.Message, checked bool) h
 	if checked {
 		from = "true"
 	}
-	return c.do(history.Op{Kind: kind, Topic: transactionsTopic, Messages: []history.Message{{ID: half.ID}}},
-		remoting.NewCommand(remoting.EndTransaction,
-			remoting.Text("producerGroup", producerGroup), remoting.Number("tranStateTableOffset", half.Offset),
-			remoting.Number("commitLogOffset", half.Position), remoting.Number("commitOrRollback", flag),
-			remoting.Text("fromTransactionCheck", from), remoting.Text("msgId", half.ID)))
+	op := history.Op{Kind: kind, Topic: transactionsTopic, Messages: []history.Message{{ID: half.ID}}}
+	c.call(&op, remoting.NewCommand(remoting.EndTransaction,
+		remoting.Text("producerGroup", producerGroup), remoting.Number("tranStateTableOffset", half.Offset),
+		remoting.Number("commitLogOffset", half.Position), remoting.Number("commitOrRollback", flag),
+		remoting.Text("fromTransactionCheck", from), remoting.Text("msgId", half.ID)))
+	if op.Outcome == history.Failed {
+		op.Outcome = history.Unknown // a node may pass a decision on twice, and report only the second try
+	}
+	c.rec.Finish(op)
+	return op.Outcome
+}
+
+// queueCheck takes a check-back, which may come to any client that has sent a half message.
+func (e *Env) queueCheck(request *remoting.Command) {
+	var record remoting.Record
+	if _, err := record.Decode(request.Body); request.Code != remoting.CheckTransaction || err != nil {
+		return
+	}
+	in := request.Reader()
+	select {
+	case e.checks <- history.Message{ID: identify(record.Body), Offset: in.Int64("tranStateTableOffset"), Position: in.Int64("commitLogOffset")}:
+	default: // the server asks again
+	}
 }
 
 // answerChecks keeps a producer of the group online.
 func (c *client) answerChecks() {
-	checks := make(chan history.Message, 1024)
-	c.serve = func(request *remoting.Command) {
-		var record remoting.Record
-		if _, err := record.Decode(request.Body); request.Code != remoting.CheckTransaction || err != nil {
-			return
-		}
-		in := request.Reader()
-		select {
-		case checks <- history.Message{ID: identify(record.Body), Offset: in.Int64("tranStateTableOffset"), Position: in.Int64("commitLogOffset")}:
-		default: // the server asks again
-		}
-	}
 	heartbeat := remoting.NewCommand(remoting.Heartbeat).WithBody(remoting.Marshal(remoting.HeartbeatData{
 		ClientID: c.name, Producers: []remoting.ProducerData{{Group: producerGroup}},
 	}))
 	for rng := c.rand(c.name); pace(c.life, rng, 200*time.Millisecond); {
-		for live := c.call(&history.Op{}, heartbeat) != nil; live && len(checks) > 0; {
-			half := <-checks
+		for live := c.call(&history.Op{}, heartbeat) != nil; live && len(c.checks) > 0; {
+			half := <-c.checks
 			right, _ := decision(half.ID)
 			live = c.decide(right, half, true) == history.OK
 		}

@@ -25,6 +25,8 @@ type Workload struct {
 	Proof []history.Kind
 	// Timed: the server rightly goes by its wall clock here, so clocks may only jump a little.
 	Timed bool
+	// Locking: its clients trust a lock for 30 s, so the server must keep its default lifetime.
+	Locking bool
 	// Start launches its clients with Env.Go.
 	Start func(*Env)
 }
@@ -51,6 +53,7 @@ type Env struct {
 	cluster *cluster.Cluster
 	rec     *history.Recorder
 	seed    uint64
+	checks  chan history.Message // check-backs that await their answer
 
 	load, life   context.Context
 	quiesce, end context.CancelFunc
@@ -63,7 +66,7 @@ type Env struct {
 
 // NewEnv returns an environment with no clients. The caller must Close it.
 func NewEnv(ctx context.Context, c *cluster.Cluster, rec *history.Recorder, seed uint64) *Env {
-	e := &Env{cluster: c, rec: rec, seed: seed}
+	e := &Env{cluster: c, rec: rec, seed: seed, checks: make(chan history.Message, 1024)}
 	e.life, e.end = context.WithCancel(ctx)
 	e.load, e.quiesce = context.WithCancel(e.life)
 	return e

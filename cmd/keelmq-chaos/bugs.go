@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/keelmq/keelmq/jepsen-like/bugs"
+)
+
+func bugsCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "bugs",
+		Usage:       "Build the server with one known bug at a time, and show that each is caught",
+		Description: "Run it in a clone of the repository, with Go installed. It changes no source file.",
+		ArgsUsage:   "[BUG...]",
+		Flags:       sharedFlags(),
+		Action:      huntBugs,
+	}
+}
+
+func huntBugs(c *cli.Context) error {
+	chosen := bugs.Catalog()
+	for _, name := range c.Args().Slice() {
+		if !slices.ContainsFunc(chosen, func(b bugs.Bug) bool { return b.Name == name }) {
+			return fmt.Errorf("no bug is called %q: see keelmq-chaos list", name)
+		}
+	}
+	chosen = slices.DeleteFunc(chosen, func(b bugs.Bug) bool { return c.Args().Present() && !slices.Contains(c.Args().Slice(), b.Name) })
+	out, err := outDir(c)
+	if err != nil {
+		return err
+	}
+	var missed atomic.Int32
+	err = inParallel(c, len(chosen), func(ctx context.Context, i int) error {
+		bug := chosen[i]
+		run, caught, err := bug.Hunt(ctx, filepath.Join(out, bug.Name))
+		if err != nil {
+			return fmt.Errorf("%s: %w", bug.Name, err)
+		}
+		word := "caught"
+		if !caught {
+			word = "MISSED"
+			missed.Add(1)
+		}
+		fmt.Printf("%s %s (seed %d): %s; %s\n", word, bug.Name, run.Seed, run.Findings(), run.Path)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if missed.Load() > 0 {
+		fmt.Printf("FAIL: %d of %d seeded bugs were missed\n", missed.Load(), len(chosen))
+		return errVerdict
+	}
+	fmt.Printf("PASS: %d of %d seeded bugs were caught\n", len(chosen), len(chosen))
+	return nil
+}
