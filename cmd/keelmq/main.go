@@ -24,8 +24,9 @@ func main() {
 
 func newApp() *cli.App {
 	app := &cli.App{
-		Name:  "keelmq",
-		Usage: "a replicated message broker for RocketMQ clients",
+		Name:    "keelmq",
+		Version: buildVersion(),
+		Usage:   "a replicated message broker for RocketMQ clients",
 		Description: `Example:
    keelmq cluster                # in one terminal
    keelmq send orders hello      # in another
@@ -49,6 +50,13 @@ Exit status: 0 done, 1 failed, 2 wrong usage, 3 cluster unavailable, 4 no such t
 	return app
 }
 
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
+
 func versionCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "version",
@@ -60,10 +68,7 @@ func versionCommand() *cli.Command {
 				Version  string `json:"version"`
 				Go       string `json:"go"`
 				Platform string `json:"platform"`
-			}{version, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-			if info, ok := debug.ReadBuildInfo(); ok && v.Version == "" {
-				v.Version = info.Main.Version
-			}
+			}{buildVersion(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			return show(c, v, fmt.Sprintf("keelmq %s (%s, %s)", v.Version, v.Go, v.Platform))
 		},
 	}

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelmq/keelmq/internal/procs"
+	"github.com/keelmq/keelmq/internal/procs/procstest"
+)
+
+const patience = 30 * time.Second
+
+func TestMain(m *testing.M) { procstest.Main(m) }
+
+func TestScripts(t *testing.T) {
+	bin := t.TempDir()
+	require.NoError(t, os.Symlink(procstest.Binary(t), filepath.Join(bin, "keelmq")))
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			// Until a script starts a cluster, commands go to a port of our own that is closed.
+			ports, err := procs.Reserve(1)
+			if err != nil {
+				return err
+			}
+			env.Defer(ports.Release)
+			env.Setenv("DEAD", ports.Addr(0))
+			env.Setenv("NAMESRV_ADDR", ports.Addr(0))
+			env.Setenv("PATH", bin+string(filepath.ListSeparator)+env.Getenv("PATH"))
+			env.Values[clusterKey{}] = &cluster{binary: filepath.Join(bin, "keelmq")}
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"cluster": startCluster, "crash": crash, "exits": exits, "until": until, "write": write,
+		},
+	})
+}
+
+type clusterKey struct{}
+
+type cluster struct {
+	binary string
+	*procs.Group
+}
+
+// cluster N starts N nodes and points NAMESRV_ADDR at them.
+func startCluster(ts *testscript.TestScript, _ bool, args []string) {
+	c := ts.Value(clusterKey{}).(*cluster)
+	size, err := strconv.Atoi(args[0])
+	ts.Check(err)
+	c.Group, err = procs.New(procs.Options{Size: size, Dir: ts.Getenv("WORK"), Binary: c.binary})
+	ts.Check(err)
+	ts.Defer(c.Close)
+	ts.Check(c.Start())
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	ts.Check(c.WaitReady(ctx))
+	ts.Setenv("NAMESRV_ADDR", strings.Join(c.NameServers(), ";"))
+}
+
+// crash NAME kills a node.
+func crash(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Value(clusterKey{}).(*cluster).Node(args[0]).Kill()
+}
+
+// exits STATUS COMMAND... runs a command and checks its exit status.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	err := ts.Exec(args[1], args[2:]...)
+	if exit, ok := err.(*exec.ExitError); !ok || strconv.Itoa(exit.ExitCode()) != args[0] { //nolint:errorlint // Exec does not wrap it
+		ts.Fatalf("want exit status %s, got %v", args[0], err)
+	}
+}
+
+// until TEXT COMMAND... repeats a command until its output has the text.
+func until(ts *testscript.TestScript, _ bool, args []string) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		err := ts.Exec(args[1], args[2:]...)
+		if strings.Contains(ts.ReadFile("stdout"), args[0]) {
+			return
+		}
+		if time.Now().After(deadline) {
+			ts.Fatalf("never saw %q; the last run gave %v", args[0], err)
+		}
+	}
+}
+
+// write FILE PART... joins parts with Go's escapes. A number repeats the next part.
+func write(ts *testscript.TestScript, _ bool, args []string) {
+	var content strings.Builder
+	times := 1
+	for _, part := range args[1:] {
+		if n, err := strconv.Atoi(part); err == nil {
+			times = n
+			continue
+		}
+		text, err := strconv.Unquote(fmt.Sprintf(`"%s"`, part))
+		ts.Check(err)
+		content.WriteString(strings.Repeat(text, times))
+		times = 1
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(content.String()), 0o644))
+}
