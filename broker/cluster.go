@@ -2,6 +2,11 @@ package broker
 
 import "github.com/keelmq/keelmq/remoting"
 
+var clusterHandlers = map[remoting.Code]handler{
+	remoting.GetStatus:      {serve: (*session).status, repeatable: true},
+	remoting.TransferLeader: {serve: (*session).transferLeader},
+}
+
 func (s *session) status(*remoting.Command) (*remoting.Command, error) {
 	return remoting.JSONReply(s.Status()), nil
 }

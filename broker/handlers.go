@@ -1,6 +1,10 @@
 package broker
 
-import "github.com/keelmq/keelmq/remoting"
+import (
+	"maps"
+
+	"github.com/keelmq/keelmq/remoting"
+)
 
 // handler says how one request code is served. It has serve or async.
 type handler struct {
@@ -31,7 +35,15 @@ func silentRead(serve serveFunc) handler {
 
 func presence(serve serveFunc) handler { return handler{serve: serve, inOrder: true, repeatable: true} }
 
-var handlers = map[remoting.Code]handler{
+var handlers = map[remoting.Code]handler{}
+
+func init() {
+	for _, table := range []map[remoting.Code]handler{clientHandlers, clusterHandlers, adminHandlers, backupHandlers} {
+		maps.Copy(handlers, table)
+	}
+}
+
+var clientHandlers = map[remoting.Code]handler{
 	remoting.SendMessage:        {async: (*session).send},
 	remoting.SendMessageV2:      {async: (*session).send},
 	remoting.SendBatchMessage:   {async: (*session).send},
@@ -74,7 +86,4 @@ var handlers = map[remoting.Code]handler{
 	remoting.DeleteGroup:         {serve: (*session).deleteGroup, inOrder: true},
 	remoting.GetGroupConfig:      read((*session).groupConfig),
 	remoting.GetAllGroupConfig:   read((*session).allGroupConfigs),
-
-	remoting.GetStatus:      {serve: (*session).status, repeatable: true},
-	remoting.TransferLeader: {serve: (*session).transferLeader},
 }

@@ -67,7 +67,10 @@ func describe(state *fsm.State, size int) *raft.SnapshotMeta {
 
 func (s *snapshots) List() (list []*raft.SnapshotMeta, err error) {
 	if !s.starting.Load() {
-		return []*raft.SnapshotMeta{{ID: baseSnapshot}}, nil // the library takes the rest from Open
+		if s.log.First() > 1 {
+			list = append(list, &raft.SnapshotMeta{ID: baseSnapshot}) // the library takes the rest from Open
+		}
+		return list, nil
 	}
 	s.replica.View(func(state *fsm.State) {
 		if state.Index > 0 {
