@@ -6,9 +6,11 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/keelmq/keelmq/internal/datacmd"
 	"github.com/keelmq/keelmq/internal/serve"
 )
 
@@ -33,10 +35,10 @@ func newApp() *cli.App {
    keelmq consume orders
 
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 cluster unavailable, 4 no such topic, 5 cluster degraded.`,
-		Commands: []*cli.Command{
+		Commands: slices.Concat([]*cli.Command{
 			serve.Command(nil), serve.Cluster(),
-			statusCommand(), leaderCommand(), topicCommand(), sendCommand(), consumeCommand(), benchCommand(), versionCommand(),
-		},
+			statusCommand(), leaderCommand(), topicCommand(), sendCommand(), consumeCommand(), benchCommand(),
+		}, datacmd.Commands(), []*cli.Command{versionCommand()}),
 		Action:                    chooseCommand,
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {}, // main reports errors

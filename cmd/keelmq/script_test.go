@@ -58,7 +58,10 @@ func startCluster(ts *testscript.TestScript, _ bool, args []string) {
 	c := ts.Value(clusterKey{}).(*cluster)
 	size, err := strconv.Atoi(args[0])
 	ts.Check(err)
-	c.Group, err = procs.New(procs.Options{Size: size, Dir: ts.Getenv("WORK"), Binary: c.binary})
+	c.Group, err = procs.New(procs.Options{
+		Size: size, Dir: ts.Getenv("WORK"), Binary: c.binary,
+		Flags: []string{"--leader-idle=2s"}, // a busy machine must not cause an election
+	})
 	ts.Check(err)
 	ts.Defer(c.Close)
 	ts.Check(c.Start())
