@@ -70,7 +70,7 @@ func (c Config) lockTrust() time.Duration {
 
 func (c Config) flags() []string {
 	flags := []string{
-		"--drain", "0s", "--scan-interval", "500ms", "--segment-size", fmt.Sprint(segmentSize),
+		"--drain", "0s", "--scan-interval", "500ms", "--client-expiry", "5s", "--segment-size", fmt.Sprint(segmentSize),
 		"--transaction-timeout", "1s", "--transaction-check-interval", "1s", "--transaction-check-max", "1000",
 	}
 	if c.lockTrust() == workload.ShortLock {

@@ -23,8 +23,7 @@ func Run(ctx context.Context, config Config) (*report.Run, error) {
 	if _, err := os.Stat(config.Dir); err == nil {
 		return nil, fmt.Errorf("%s is left from another run: remove it, or choose another folder", config.Dir)
 	}
-	rec := history.NewRecorder()
-	rec.With(func(h *history.History) { h.RetentionSize, h.LockTrust = config.RetentionSize, config.lockTrust() })
+	rec := history.NewRecorder(history.Settings{RetentionSize: config.RetentionSize, Duration: config.Duration, LockTrust: config.lockTrust()})
 	group, err := cluster.Start(procs.Options{Size: config.Nodes, Dir: data, Binary: config.binary(), Flags: config.flags()}, rec)
 	if err != nil {
 		return nil, err

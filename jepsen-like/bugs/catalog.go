@@ -40,12 +40,45 @@ func Catalog() []Bug {
 		Faults: []string{"isolate-leader"},
 		Shows:  []check.Kind{check.Conflict, check.Diverged},
 	}, {
+		Name: "offsets-outside-the-log",
+		Edits: []Edit{{"fsm", "func (c Commands) CommitOffset(group, topic string, queue int32, offset int64) Commands {", `
+			var LocalOffsets = make(chan map[string]int64, 1)
+			func init() { LocalOffsets <- map[string]int64{} }
+			func (c Commands) CommitOffset(group, topic string, queue int32, offset int64) Commands {
+				local := <-LocalOffsets
+				local[group+"/"+topic], offset = offset, 0
+				LocalOffsets <- local`},
+			{"broker", "offset, ok = g.Offsets[topic][queue]", `
+				local := <-fsm.LocalOffsets
+				offset, ok = local[group+"/"+topic]
+				fsm.LocalOffsets <- local`},
+		},
+		Faults:    []string{"transfer"},
+		Workloads: []string{"offsets"},
+		Shows:     []check.Kind{check.NotLinearizable},
+	}, {
 		Name:   "wiped-node-votes",
 		Edits:  []Edit{{"raftlog", `name + "#" + randomName()`, `name + "#always"`}},
 		Faults: []string{"wipe-witness"},
 		Shows:  []check.Kind{check.Lost},
 	}, {
-		Name:      "locks-expire-at-once",
+		Name:      "timers-fire-early",
+		Edits:     []Edit{{"broker", "now, size := l.now(), 0", "now, size := l.now()+200, 0"}},
+		Workloads: []string{"timers"},
+		Shows:     []check.Kind{check.Early},
+	}, {
+		Name:      "rollback-is-forgotten",
+		Edits:     []Edit{{"fsm", "doneIf(a.Pending.remove(h))", "Done"}},
+		Workloads: []string{"transactions"},
+		Shows:     []check.Kind{check.RolledBack},
+	}, {
+		Name:      "retries-are-stored-again",
+		Edits:     []Edit{{"fsm", "known && earlier.Sequence >= s.number", "false"}},
+		Faults:    []string{"delay-all", "crash-clients", "kill-leader"},
+		Workloads: []string{"sdk"},
+		Shows:     []check.Kind{check.Duplicate},
+	}, {
+		Name:      "locks-expire-early",
 		Edits:     []Edit{{"fsm", "holder.Renewed > c.Expired", "holder.Renewed+50 > a.Index"}},
 		Workloads: []string{"locks"},
 		Shows:     []check.Kind{check.TwoHolders},

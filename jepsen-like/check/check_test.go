@@ -208,7 +208,8 @@ func TestEachAnomalyIsCaughtAndItsInnocentTwinIsNot(t *testing.T) {
 		{"senseless reply", func(s *script) { s.send(failed, 0, "a").BadReply = true }, "bad-reply"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			s := script{history.History{LockTrust: 30 * time.Second}}
+			var s script
+			s.LockTrust = 30 * time.Second
 			c.write(&s)
 			anomalies, kinds := History(&s.History, nil), map[string]bool{}
 			for _, a := range anomalies {

@@ -151,6 +151,7 @@ func (c *Cluster) StopLevel(ctx context.Context) bool {
 		lift()
 		return false
 	}
+	c.Network.Reset(func(string, string) bool { return true }) // so the leader soon sees that it has no successor
 	Each(c.Nodes, func(n *Node) { n.Terminate(ctx) })
 	return true
 }

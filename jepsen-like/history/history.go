@@ -124,12 +124,19 @@ type Replica struct {
 	Queues  map[QueueID][]Message `json:"-"`
 }
 
-// History is a whole run.
-type History struct {
+// Settings is what clients and checkers must know of a run.
+type Settings struct {
 	// RetentionSize is the nodes' --retention-size, or 0.
 	RetentionSize int64 `json:"retentionSize"`
+	// Duration is for how long new faults are started.
+	Duration time.Duration `json:"duration"`
 	// LockTrust is how long a client relies on a lock after asking for it.
 	LockTrust time.Duration `json:"lockTrust"`
+}
+
+// History is a whole run.
+type History struct {
+	Settings
 	// Complete is set if every queue got its final read.
 	Complete bool `json:"complete"`
 

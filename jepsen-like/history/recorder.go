@@ -14,6 +14,7 @@ import (
 
 // Recorder builds a History from many goroutines.
 type Recorder struct {
+	Settings
 	start time.Time
 
 	mu      sync.Mutex
@@ -21,7 +22,9 @@ type Recorder struct {
 }
 
 // NewRecorder starts the run's clock.
-func NewRecorder() *Recorder { return &Recorder{start: time.Now()} }
+func NewRecorder(settings Settings) *Recorder {
+	return &Recorder{Settings: settings, start: time.Now(), history: History{Settings: settings}}
+}
 
 // Now returns the time since the start.
 func (r *Recorder) Now() time.Duration { return time.Since(r.start) }

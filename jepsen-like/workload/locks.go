@@ -56,8 +56,7 @@ func (l *locker) hold(holder string, rng *rand.Rand) {
 			l.lock(holder)
 		}
 	}
-	abandon := false
-	l.rec.With(func(h *history.History) { abandon = h.LockTrust == ShortLock && rng.IntN(4) == 0 })
+	abandon := l.rec.LockTrust == ShortLock && rng.IntN(4) == 0
 	for !abandon && l.unlock(holder) != history.OK && pace(l.life, rng, 50*time.Millisecond) {
 	}
 }

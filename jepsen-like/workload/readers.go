@@ -52,8 +52,10 @@ func (c *client) tail(topic string, queue int32, seen func(history.Message)) {
 // watchMinimum looks at the start of a queue once the load has stopped.
 func (c *client) watchMinimum(topic string, queue int32) {
 	<-c.load.Done()
-	for rng := c.rand(c.name); pace(c.life, rng, 200*time.Millisecond); {
-		c.rec.Finish(c.pull(topic, queue, 0, 0))
+	for rng, minimum := c.rand(c.name), int64(0); pace(c.life, rng, 200*time.Millisecond); {
+		op := c.pull(topic, queue, minimum, 0)
+		c.rec.Finish(op)
+		minimum = max(minimum, op.Min)
 	}
 }
 

@@ -73,7 +73,8 @@ func (a *application) run() {
 		nameServers = append(nameServers, n.NamesrvAddr)
 	}
 	for rng := a.rand("sdk"); a.sdk == nil; {
-		a.sdk, _ = sdk.Connect(a.life, strings.Join(nameServers, ";"), sdk.WithDialer(a.dial)) // Proof notices if it never works
+		// Proof notices if it never works. The heartbeats keep up with the nodes' short --client-expiry.
+		a.sdk, _ = sdk.Connect(a.life, strings.Join(nameServers, ";"), sdk.WithDialer(a.dial), sdk.WithRefreshInterval(time.Second))
 		if a.sdk == nil && !pace(a.life, rng, 50*time.Millisecond) {
 			return
 		}

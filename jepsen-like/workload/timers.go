@@ -26,7 +26,7 @@ var timers = Workload{
 		e.watch(timersTopic, nil)
 		e.onEachNode("timers", 100*time.Millisecond, func(c *client, rng *rand.Rand) {
 			now := c.rec.Now()
-			delay := time.Duration(rng.Int64N(int64(max(2*time.Second, 15*time.Second-now)))).Truncate(time.Millisecond)
+			delay := time.Duration(rng.Int64N(int64(max(time.Second, min(c.rec.Duration-now, 15*time.Second))))).Truncate(time.Millisecond)
 			name, value := remoting.PropertyTimerDeliverMs, time.Now().Add(delay).UnixMilli()
 			switch rng.IntN(4) {
 			case 0:
