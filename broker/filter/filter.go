@@ -10,8 +10,12 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-// MaxLength bounds an expression, in bytes.
-const MaxLength = 64 << 10
+const (
+	// MaxLength bounds an expression, in bytes.
+	MaxLength = 64 << 10
+	// MaxDepth bounds an SQL92 expression's nesting. Lists joined by AND or OR are flat.
+	MaxDepth = 100
+)
 
 // Filter chooses messages. The zero Filter chooses all.
 type Filter struct {
@@ -26,10 +30,13 @@ func Compile(kind, expression string) (Filter, error) {
 	if len(expression) > MaxLength {
 		return Filter{}, fmt.Errorf("the expression has %d bytes, and the limit is %d", len(expression), MaxLength)
 	}
-	if kind != "" && kind != remoting.ExpressionTag {
-		return Filter{}, fmt.Errorf("expression type %.40q is not supported", kind)
+	switch kind {
+	case "", remoting.ExpressionTag:
+		return compileTags(expression), nil
+	case remoting.ExpressionSQL92:
+		return compileSQL(expression)
 	}
-	return compileTags(expression), nil
+	return Filter{}, fmt.Errorf("expression type %.40q is not supported", kind)
 }
 
 // compileTags compares the tags themselves: their hashes collide, and differ
