@@ -20,7 +20,7 @@ import (
 
 const (
 	readyTimeout = time.Minute
-	logTailLines = 40
+	logTailLines = 20
 )
 
 var buildDir string
@@ -36,11 +36,15 @@ var build = sync.OnceValues(func() (binary string, err error) {
 })
 
 // Main runs the tests, then removes the binary.
-func Main(m *testing.M) {
-	m.Run()
+func Main(m *testing.M) { Run(m) }
+
+// Run is Main for a TestMain that has more to do. It returns the exit code.
+func Run(m *testing.M) int {
+	code := m.Run()
 	if err := os.RemoveAll(buildDir); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 	}
+	return code
 }
 
 // Binary returns the keelmq program, built once for each test process.
@@ -115,8 +119,7 @@ func ShowLogOnFailure(t testing.TB, path string) {
 		}
 		text, err := os.ReadFile(path)
 		if err != nil {
-			t.Log(err)
-			return
+			return // the process never started
 		}
 		lines := strings.Split(strings.TrimSpace(string(text)), "\n")
 		t.Logf("end of %s:\n%s", path, strings.Join(lines[max(0, len(lines)-logTailLines):], "\n"))

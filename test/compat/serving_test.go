@@ -1,0 +1,151 @@
+package compat
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelmq/keelmq/internal/procs/procstest"
+	"github.com/keelmq/keelmq/test/driver"
+)
+
+// scenarios run side by side on one group of three, each with every flavor of client.
+// Those that wait longest come first.
+var scenarios = []struct {
+	name string
+	run  func(scene)
+}{
+	{"idle pull expires", idlePullExpires},
+	{"push resumes", func(s scene) { consumerResumes(s, driver.Push) }},
+	{"lite resumes", func(s scene) { consumerResumes(s, driver.Lite) }},
+	{"push shares", func(s scene) { consumersShareAGroup(s, driver.Push) }},
+	{"lite shares", func(s scene) { consumersShareAGroup(s, driver.Lite) }},
+	{"send modes", sendModes},
+	{"auto-creation", sendCreatesTheTopic},
+	{"compressed", compressedBody},
+	{"3 MiB", largeBody},
+	{"pull", pullWalksTheQueue},
+	{"long poll", longPollWakes},
+	{"push tags", func(s scene) { consumerFiltersByTag(s, driver.Push) }},
+	{"lite tags", func(s scene) { consumerFiltersByTag(s, driver.Lite) }},
+	{"pull tags", pullFiltersByTag},
+	{"commit", commitAndQueryOffset},
+	{"search", searchByTime},
+}
+
+func TestServing(t *testing.T) {
+	c := newCluster(t, "broker-a", 3)
+	c.Start(t)
+
+	// This one goes first and alone: it also gets each JVM through its slow first calls.
+	t.Run("across clients", func(t *testing.T) { messagesCrossBetweenClients(newScene(t, c, driver.Go)) })
+	// So do these, since in RocketMQ a change to one topic can undo a change to another.
+	for _, f := range driver.All {
+		t.Run("topic admin/"+f.Name, func(t *testing.T) { createAndDeleteTopic(newScene(t, c, f)) })
+	}
+
+	t.Run("bad requests", func(t *testing.T) {
+		t.Parallel()
+		t.Run("sends", func(t *testing.T) { refusedSendsStoreNothing(newScene(t, c, driver.Go)) })
+		t.Run("frames", func(t *testing.T) { badFramesHarmNobody(newScene(t, c, driver.Java5)) })
+	})
+	for _, scenario := range scenarios {
+		for _, f := range driver.All {
+			t.Run(scenario.name+"/"+f.Name, func(t *testing.T) {
+				t.Parallel()
+				scenario.run(newScene(t, c, f))
+			})
+		}
+	}
+}
+
+func TestJavaFlavorsAreWhatTheySay(t *testing.T) {
+	for f, want := range map[driver.Flavor]string{
+		driver.Java4:       "V4_9_8 JSON",
+		driver.Java4Binary: "V4_9_8 ROCKETMQ",
+		driver.Java5:       "V5_3_3 JSON",
+		driver.Java5Binary: "V5_3_3 ROCKETMQ",
+	} {
+		require.Equal(t, want, use(t, f).Library(t))
+	}
+}
+
+func messagesCrossBetweenClients(s scene) {
+	s.createTopic(4)
+	var want []driver.Delivery
+	for _, f := range driver.All {
+		rich := s.message("订单-größe-🚢", "héllo, 世界 from "+f.Name+"\x00\x01\x02\xff")
+		rich.Keys, rich.Flag = "ключ 鍵-🔑 "+f.Name, -7
+		rich.Properties = map[string]string{userPrefix + "-città": `naïve "quoted" \ <b>&` + "\n\t"}
+		compressed := s.message("big", strings.Repeat("压缩 "+f.Name, 1000))
+		want = append(want, s.send(s.with(f).producer(), s.message("", f.Name), rich, compressed)...)
+	}
+	for _, f := range driver.All {
+		s := s.with(f)
+		s.receive(s.consumer(driver.Push, ""), want)
+	}
+}
+
+// TestGroupSizes uses each member as the only name server of a client, then kills as many members as the
+// group can spare (a lone node is restarted) and has consumers resume from their offsets.
+func TestGroupSizes(t *testing.T) {
+	for _, size := range []int{1, 3, 5} {
+		t.Run(fmt.Sprint(size), func(t *testing.T) {
+			t.Parallel()
+			k := newKeelmq(t, size)
+			k.Start(t)
+			s := newScene(t, k, driver.Go)
+			s.createTopic(4)
+
+			var want []driver.Delivery
+			for i, addr := range k.NameServers() {
+				s := s.with(driver.Defaults[i%len(driver.Defaults)])
+				s.nameServers = []string{addr}
+				want = append(want, s.send(s.producer(), s.numbered(addr, 4)...)...)
+			}
+			var consumers []*driver.Consumer
+			for _, f := range driver.Defaults {
+				consumers = append(consumers, s.with(f).consumer(driver.Push, ""))
+			}
+			for i, f := range driver.Defaults {
+				s.with(f).receive(consumers[i], want)
+				s.with(f).awaitCommits()
+				consumers[i].Close(t)
+			}
+
+			for range max(1, size/2) {
+				procstest.Leader(t, k.Group).Kill()
+			}
+			if size == 1 {
+				k.Start(t)
+			}
+			awaitLeaderKnown(t, k)
+
+			want = nil
+			for _, f := range driver.Defaults {
+				want = append(want, s.send(s.with(f).producer(), s.numbered(f.Name, 4)...)...)
+			}
+			for _, f := range driver.Defaults {
+				s := s.with(f)
+				s.receive(s.consumer(driver.Push, ""), want)
+			}
+		})
+	}
+}
+
+// awaitLeaderKnown waits until every running member knows the leader.
+func awaitLeaderKnown(t *testing.T, k keelmq) {
+	t.Helper()
+	leader := procstest.Leader(t, k.Group)
+	for _, n := range k.Nodes {
+		if !n.Running() {
+			continue
+		}
+		eventually(t, patience, func() error {
+			status, err := n.Status(t.Context())
+			return unless(status.Ready && status.Leader == leader.Name, "%s does not follow %s: %+v, %v", n.Name, leader.Name, status, err)
+		})
+	}
+}

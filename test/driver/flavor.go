@@ -1,0 +1,74 @@
+package driver
+
+import (
+	"embed"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"github.com/keelmq/keelmq/test/rocketmq"
+)
+
+// Flavor is an official client library and the header encoding that it sends.
+type Flavor struct {
+	Name string
+	// Release is unset for Go.
+	Release rocketmq.Release
+	Binary  bool
+}
+
+// The Go client always sends JSON headers.
+var (
+	Go          = Flavor{Name: "go"}
+	Java4       = Flavor{Name: "java4", Release: rocketmq.V4}
+	Java5       = Flavor{Name: "java5", Release: rocketmq.V5}
+	Java4Binary = Flavor{Name: "java4-binary", Release: rocketmq.V4, Binary: true}
+	Java5Binary = Flavor{Name: "java5-binary", Release: rocketmq.V5, Binary: true}
+
+	// Defaults are the libraries as they come.
+	Defaults = []Flavor{Go, Java4, Java5}
+	All      = []Flavor{Go, Java4, Java5, Java4Binary, Java5Binary}
+)
+
+//go:embed java/*.java
+var javaSources embed.FS
+
+// build compiles the flavor's driver program into dir and returns the command that runs it.
+func (f Flavor) build(dir string) (*exec.Cmd, error) {
+	if f == Go {
+		program := filepath.Join(dir, "godriver")
+		err := compile(exec.Command("go", "build", "-o", program, "github.com/keelmq/keelmq/test/driver/godriver"))
+		return exec.Command(program), err
+	}
+
+	jars, err := f.Release.ClientClassPath()
+	if err != nil {
+		return nil, err
+	}
+	if err := os.CopyFS(dir, javaSources); err != nil {
+		return nil, err
+	}
+	sources, err := fs.Glob(javaSources, "java/*")
+	if err != nil {
+		return nil, err
+	}
+	javac := exec.Command("javac", slices.Concat([]string{
+		"-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-proc:none", "-cp", jars, "-d", "classes",
+	}, sources)...)
+	javac.Dir = dir
+	args := []string{"Driver"}
+	if f.Binary {
+		args = slices.Insert(args, 0, "-Drocketmq.serialize.type=ROCKETMQ")
+	}
+	return rocketmq.Java(dir, "classes"+string(filepath.ListSeparator)+jars, args...), compile(javac)
+}
+
+func compile(cmd *exec.Cmd) error {
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", cmd, err, out)
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+import com.alibaba.fastjson.JSONObject;
+import java.util.Base64;
+import java.util.Collection;
+import java.util.List;
+import org.apache.rocketmq.common.message.Message;
+import org.apache.rocketmq.common.message.MessageAccessor;
+import org.apache.rocketmq.common.message.MessageClientExt;
+import org.apache.rocketmq.common.message.MessageExt;
+import org.apache.rocketmq.common.message.MessageQueue;
+
+/** Converts between the library's types and the driver protocol's. */
+final class Convert {
+    static List<String> nameServers(JSONObject config) {
+        return config.getJSONArray("nameServers").toJavaList(String.class);
+    }
+
+    static String namesrvAddr(JSONObject config) {
+        return String.join(";", nameServers(config));
+    }
+
+    static MessageQueue toQueue(JSONObject q) {
+        return new MessageQueue(q.getString("topic"), q.getString("broker"), q.getIntValue("id"));
+    }
+
+    static JSONObject fromQueue(MessageQueue q) {
+        return new JSONObject()
+            .fluentPut("topic", q.getTopic())
+            .fluentPut("broker", q.getBrokerName())
+            .fluentPut("id", q.getQueueId());
+    }
+
+    static List<JSONObject> fromQueues(Collection<MessageQueue> queues) {
+        return queues.stream().map(Convert::fromQueue).toList();
+    }
+
+    static Message toMessage(JSONObject m) {
+        var message = new Message(m.getString("topic"), m.getString("tag"), m.getString("keys"),
+            m.getIntValue("flag"), Base64.getDecoder().decode(m.getString("body")), true);
+        JSONObject properties = m.getJSONObject("properties");
+        if (properties != null) {
+            // Unlike putUserProperty, this allows system properties such as DELAY.
+            properties.forEach((name, value) -> MessageAccessor.putProperty(message, name, (String) value));
+        }
+        return message;
+    }
+
+    static List<JSONObject> fromMessages(List<MessageExt> messages) {
+        return messages.stream().map(m -> new JSONObject()
+            .fluentPut("topic", m.getTopic())
+            .fluentPut("tag", m.getTags())
+            .fluentPut("keys", m.getKeys())
+            .fluentPut("flag", m.getFlag())
+            .fluentPut("properties", m.getProperties())
+            .fluentPut("body", Base64.getEncoder().encodeToString(m.getBody()))
+            .fluentPut("queue", fromQueue(new MessageQueue(m.getTopic(), m.getBrokerName(), m.getQueueId())))
+            .fluentPut("offset", m.getQueueOffset())
+            .fluentPut("offsetId", ((MessageClientExt) m).getOffsetMsgId())
+            .fluentPut("storeMillis", m.getStoreTimestamp())
+            .fluentPut("storeSize", m.getStoreSize())).toList();
+    }
+}
