@@ -1,10 +1,16 @@
 package broker
 
-import "github.com/keelmq/keelmq/remoting"
+import (
+	"cmp"
+
+	"github.com/keelmq/keelmq/remoting"
+)
 
 var clusterHandlers = map[remoting.Code]handler{
 	remoting.GetStatus:      {serve: (*session).status, repeatable: true},
 	remoting.TransferLeader: {serve: (*session).transferLeader},
+	remoting.AddMember:      {serve: (*session).addMember, repeatable: true},
+	remoting.RemoveMember:   {serve: (*session).removeMember},
 }
 
 func (s *session) status(*remoting.Command) (*remoting.Command, error) {
@@ -14,4 +20,17 @@ func (s *session) status(*remoting.Command) (*remoting.Command, error) {
 func (s *session) transferLeader(request *remoting.Command) (*remoting.Command, error) {
 	name, err := s.lead.Transfer(request.Fields.Get("to"))
 	return remoting.OK(remoting.Text("leader", name)), err
+}
+
+func (s *session) addMember(request *remoting.Command) (*remoting.Command, error) {
+	header := request.Reader()
+	name, addr := header.Text("name"), header.Text("addr")
+	if err := cmp.Or(header.Err, remoting.CheckAddr(addr)); err != nil {
+		return nil, err
+	}
+	return nil, s.lead.AddMember(name, addr, request.Fields.Get("observer") == "true")
+}
+
+func (s *session) removeMember(request *remoting.Command) (*remoting.Command, error) {
+	return nil, s.lead.RemoveMember(request.Fields.Get("name"))
 }

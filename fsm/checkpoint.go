@@ -17,27 +17,15 @@ import (
 func (r *Replica) seal() {
 	r.mu.Lock()
 	state, index := r.state, r.open
-	for _, topic := range state.Topics {
-		for _, q := range topic.Queues {
-			if q.run == nil {
-				index.Runs[q.ID] = &store.Run{First: q.Max}
-			}
-			q.run = nil
-		}
-	}
-	state.Sealed = append(state.Sealed, state.Open)
-	state.Open = Segment{First: r.applied.Index + 1, Position: r.applied.End()}
+	state.endSegment(index, &r.applied)
 	r.open, r.sealing = store.NewOpenIndex(state.Open.stored()), append(r.sealing, index)
 	pending := state.Pending.clone()
 	r.mu.Unlock()
 
 	// Only this goroutine changes the state, so reading it needs no lock.
-	checkpoint := &store.Checkpoint{Last: r.applied, State: remoting.Marshal(state)}
-	for _, seg := range state.Sealed {
-		checkpoint.Segments = append(checkpoint.Segments, seg.stored())
-	}
+	checkpoint := state.checkpoint(&r.applied)
 	r.background.add(func() error {
-		checkpoint.State = pending.append(append(checkpoint.State, '\n'))
+		checkpoint.State = pending.append(checkpoint.State)
 		if err := r.log.Seal(index, checkpoint); err != nil {
 			return err
 		}
@@ -46,6 +34,29 @@ func (r *Replica) seal() {
 		r.sealing = slices.Clone(r.sealing[1:])
 		return nil
 	})
+}
+
+// endSegment completes the open segment's index, and opens the segment after last.
+func (s *State) endSegment(index *store.OpenIndex, last *store.Entry) {
+	for _, topic := range s.Topics {
+		for _, q := range topic.Queues {
+			if q.run == nil {
+				index.Runs[q.ID] = &store.Run{First: q.Max}
+			}
+			q.run = nil
+		}
+	}
+	s.Sealed = append(s.Sealed, s.Open)
+	s.Open = Segment{First: last.Index + 1, Position: last.End()}
+}
+
+// checkpoint returns all of a checkpoint but the pending records, which follow its State.
+func (s *State) checkpoint(last *store.Entry) *store.Checkpoint {
+	c := &store.Checkpoint{Last: *last, State: append(remoting.Marshal(s), '\n')}
+	for _, seg := range s.Sealed {
+		c.Segments = append(c.Segments, seg.stored())
+	}
+	return c
 }
 
 // decodeState reads a line of JSON and then the pending records.

@@ -16,6 +16,11 @@ type Options struct {
 	FS store.FS
 	// Dir must exist.
 	Dir string
+	// Alone says that no peer could repair the log. An entry in which only message
+	// bodies are damaged is then applied, and those messages are never served.
+	Alone bool
+	// Cut drops the log from its first damage on. See store.Leniency.
+	Cut bool
 }
 
 // Replica is one node's log and the state built from it.
@@ -37,7 +42,11 @@ type Replica struct {
 // Open loads the newest checkpoint and replays the log as far as it is known to
 // be committed. The rest is applied once a leader confirms it.
 func Open(opts Options) (*Replica, error) {
-	log, checkpoint, err := store.Open(opts.FS, opts.Dir)
+	leniency := store.Leniency{Cut: opts.Cut}
+	if opts.Alone {
+		leniency.Tolerate = onlyBodiesDamaged
+	}
+	log, checkpoint, err := store.OpenWith(opts.FS, opts.Dir, leniency)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -20,8 +21,18 @@ type follower struct {
 
 	watches    int
 	brokerAddr string
+	dir        string
+	free       int64
 	draining   bool
 }
+
+// caughtUp reports whether the follower answers, and lacks little of a log that ends at last.
+func (f follower) caughtUp(last uint64) bool {
+	return f.phase != remoting.PhaseUnreachable && f.match > 0 && f.match+closeEnough >= last
+}
+
+// fit reports whether the follower can be counted on.
+func (f follower) fit(last uint64) bool { return f.watches > 0 && !f.draining && f.caughtUp(last) }
 
 // followers is the leader's table of them, which starts empty in each term.
 type followers struct {
@@ -105,11 +116,13 @@ func (fs *followers) unreachable(id raft.ServerID, term uint64, err error) (news
 
 // Status describes this node and, if it leads, its followers.
 func (g *Group) Status() remoting.NodeStatus {
-	v, last := g.View(), g.log.Last().Index
+	v, newest := g.View(), g.log.Last()
+	last := newest.Index
 	status := remoting.NodeStatus{
 		Name: g.opts.Name, Role: remoting.RoleFollower, Term: v.Term, Leader: v.Leader, Ready: v.Ready,
 		FirstIndex: g.log.First(), LastIndex: last, AppliedIndex: g.replica.Applied(), Members: []remoting.MemberStatus{},
 	}
+	g.replica.View(func(s *fsm.State) { status.LogBytes = max(newest.End()-s.SegmentAfter(-1).Position, 0) })
 	switch {
 	case v.Leader == g.opts.Name:
 		status.Role = remoting.RoleLeader
@@ -119,9 +132,10 @@ func (g *Group) Status() remoting.NodeStatus {
 	for _, server := range g.members() {
 		member := remoting.MemberStatus{Name: nameOf(server.ID), PeerAddr: g.dialAddr(server), Voter: server.Suffrage == raft.Voter}
 		if server.ID == g.id {
-			member.Match = last
+			member.Match, member.DiskFree = last, g.free.Load()
 		} else if status.Role == remoting.RoleLeader {
 			f := g.followers.get(server.ID, v.Term)
+			member.DiskFree = f.free
 			member.Phase, member.Match, member.Lag = cmp.Or(f.phase, remoting.PhaseCompare), f.match, last-min(f.match, last)
 		}
 		status.Members = append(status.Members, member)

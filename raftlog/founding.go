@@ -17,9 +17,8 @@ func (g *Group) checkPeers() error {
 		return fmt.Errorf("the data folder %s belongs to a group of %d members: start it with their --peers", g.opts.Dir, len(members))
 	}
 	for name := range g.opts.Peers {
-		named := func(s raft.Server) bool { return nameOf(s.ID) == name }
-		if len(members) > 0 && !slices.ContainsFunc(members, named) {
-			g.logger.Warn("--peers names a node that is not a member of the group", "name", name)
+		if len(members) > 0 && !slices.ContainsFunc(members, hasName(name)) {
+			g.logger.Warn("--peers names a node that is not a member: take it in with keelmq member add", "name", name)
 		}
 	}
 	return nil

@@ -1,12 +1,14 @@
 package raftlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"net"
+	"path/filepath"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -38,7 +40,9 @@ type Options struct {
 	// DiskStall is how long a write or fsync may hang before the node gives up
 	// leading, and DiskTimeout how long before it stops.
 	DiskStall, DiskTimeout time.Duration
-	SegmentSize            int64
+	// ScrubInterval is the pause between two readings of the whole log.
+	ScrubInterval time.Duration
+	SegmentSize   int64
 	// Clock is the wall clock, for the times in the log. Nothing waits on it.
 	Clock  func() time.Time
 	Logger hclog.Logger
@@ -62,6 +66,13 @@ type Group struct {
 	identityMu sync.Mutex
 	identity   identity
 
+	listening bool
+	// running is set once the replica and Raft exist.
+	running atomic.Bool
+	reserve *store.Reserve
+	free    atomic.Int64 // bytes on the disk
+	stats   stats
+
 	raft     atomic.Pointer[raft.Raft]
 	starting atomic.Bool
 	rpcs     chan raft.RPC
@@ -79,7 +90,7 @@ type Group struct {
 	view   atomic.Pointer[View]
 	local  local
 
-	changeMu   sync.Mutex // one transfer at a time
+	changeMu   sync.Mutex // one transfer or change of members at a time
 	complained atomic.Int64
 }
 
@@ -88,8 +99,10 @@ var errClosed = errors.New("the node is stopping")
 // Open recovers the data folder and takes part in the group, founding it if it
 // is new. It does not wait for a leader. It closes opts.Listener in the end.
 func Open(opts Options) (_ *Group, err error) {
+	reserve := store.NewReserve(opts.FS, opts.Dir, min(opts.SegmentSize, maxReserve-minReserve)+minReserve)
+	opts.FS, opts.ScrubInterval = reserve, cmp.Or(opts.ScrubInterval, time.Hour)
 	g := &Group{
-		opts: opts, logger: opts.Logger,
+		opts: opts, logger: opts.Logger, reserve: reserve, stats: newStats(),
 		rpcs: make(chan raft.RPC), unsynced: make(chan struct{}, 1), events: make(chan raft.Observation, 1),
 	}
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
@@ -111,12 +124,12 @@ func Open(opts Options) (_ *Group, err error) {
 	if err := g.checkPeers(); err != nil {
 		return nil, err
 	}
-	for _, loop := range []func(){g.syncLoop, g.markLoop, g.watchDisk, g.viewLoop, g.followLoop, g.electLoop, g.found} {
+	g.measureDisk()
+	g.running.Store(true)
+	for _, loop := range []func(){g.syncLoop, g.markLoop, g.spaceLoop, g.scrubLoop, g.repairLoop, g.watchDisk, g.viewLoop, g.followLoop, g.electLoop, g.found} {
 		g.workers.Go(loop)
 	}
-	if opts.Listener != nil {
-		g.workers.Go(g.acceptLoop)
-	}
+	g.listen()
 	return g, nil
 }
 
@@ -132,17 +145,22 @@ func (g *Group) openFolder() error {
 	if name := nameOf(g.identity.ID); name != "" && name != g.opts.Name {
 		return fmt.Errorf("the data folder %s belongs to member %s, not to %s: check --id and --data", g.opts.Dir, name, g.opts.Name)
 	}
-	if g.replica, err = fsm.Open(fsm.Options{FS: g.opts.FS, Dir: g.opts.Dir}); err != nil {
+	repaired, err := g.openReplica()
+	if err != nil {
 		return err
 	}
 	g.log, g.closers = g.replica.Log(), append(g.closers, g.replica)
-	if g.votes, err = openVotes(g.opts.Dir, g.abort); err != nil {
+	if g.votes, err = openVotes(g.opts.Dir); err != nil {
 		return err
 	}
 	g.closers = append(g.closers, g.votes.db)
-	if last := g.log.Last(); g.votes.term < last.Term {
-		return &store.DamageError{Path: votesName, Detail: fmt.Sprintf("its term %d is below the log's, %d", g.votes.term, last.Term)}
+	if last := g.log.Last(); g.votes.term < last.Term && !repaired {
+		detail := fmt.Sprintf("its term %d is below the log's, %d; %s", g.votes.term, last.Term, replaceHint)
+		return &store.DamageError{Path: filepath.Join(g.opts.Dir, votesName), Detail: detail}
+	} else if err := g.votes.SetUint64([]byte(keyTerm), max(g.votes.term, last.Term)); err != nil {
+		return err
 	}
+	g.votes.fail = g.abort
 	if g.identity.ID == "" {
 		g.identity = newIdentity(g.opts.Name)
 		err = g.identity.save(g.opts.FS, g.opts.Dir)

@@ -27,6 +27,7 @@ const (
 	channelRPC   channel = "rpc"
 	channelWatch channel = "watch"
 	channelRelay channel = "relay"
+	channelFiles channel = "files"
 )
 
 // hello opens every connection.
@@ -40,6 +41,7 @@ type hello struct {
 	// Term is that of the leader whom a watch or a relay expects.
 	Term       uint64 `json:"term,omitempty"`
 	BrokerAddr string `json:"brokerAddr,omitempty"`
+	Dir        string `json:"dir,omitempty"`
 	Relay      Relay  `json:"relay,omitzero"`
 }
 
@@ -47,6 +49,7 @@ type hello struct {
 type welcome struct {
 	ID      raft.ServerID `json:"id"`
 	Group   string        `json:"group"`
+	Leading bool          `json:"leading,omitempty"`
 	Refusal string        `json:"refusal,omitempty"`
 }
 
@@ -88,15 +91,9 @@ func (g *Group) join(group string) (string, error) {
 }
 
 func (g *Group) self() raft.Server {
-	return raft.Server{ID: g.id, Address: addressOf(g.id, g.opts.Peers[g.opts.Name])}
-}
-
-// dialAddr returns where this node reaches a member.
-func (g *Group) dialAddr(member raft.Server) string {
-	if addr, ok := g.opts.Peers[nameOf(member.ID)]; ok {
-		return addr
-	}
-	return hostPortOf(member.Address)
+	g.identityMu.Lock()
+	defer g.identityMu.Unlock()
+	return raft.Server{ID: g.identity.ID, Address: addressOf(g.identity.ID, g.opts.Peers[g.opts.Name])}
 }
 
 func (g *Group) newLink(conn net.Conn) *link {
@@ -107,6 +104,9 @@ func (g *Group) newLink(conn net.Conn) *link {
 func (g *Group) dial(ctx context.Context, to raft.Server, h hello) (*link, welcome, error) {
 	h.Protocol, h.Label, h.Group, h.From, h.To = peerProtocol, g.opts.Label, g.groupID(), g.self(), to.ID
 	var w welcome
+	if g.running.Load() {
+		to = g.current(to)
+	}
 	addr := g.dialAddr(to)
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
@@ -129,6 +129,14 @@ func (g *Group) dial(ctx context.Context, to raft.Server, h hello) (*link, welco
 		return nil, w, err
 	}
 	return c, w, nil
+}
+
+// listen starts to accept peers, unless that has been done.
+func (g *Group) listen() {
+	if g.opts.Listener != nil && !g.listening {
+		g.listening = true
+		g.workers.Go(g.acceptLoop)
+	}
 }
 
 func (g *Group) acceptLoop() {
@@ -154,7 +162,7 @@ func (g *Group) accept(c *link) {
 		return
 	}
 	serve, refusal := g.admit(&h)
-	if c.send(msgHello, remoting.Marshal(welcome{ID: g.id, Group: g.groupID(), Refusal: refusal})) != nil || serve == nil {
+	if c.send(msgHello, remoting.Marshal(welcome{ID: g.self().ID, Group: g.groupID(), Leading: g.View().Leadership != nil, Refusal: refusal})) != nil || serve == nil {
 		return
 	}
 	_ = c.SetDeadline(time.Time{})
@@ -172,6 +180,10 @@ func (g *Group) admit(h *hello) (serve func(*link), refusal string) {
 		return nil, fmt.Sprintf("it serves %s, not %s: check --cluster-name and --broker-name", g.opts.Label, h.Label)
 	case h.Channel == channelProbe:
 		return nil, ""
+	case h.Channel == channelFiles && h.Group != "" && h.Group == g.groupID():
+		return g.serveFiles, ""
+	case !g.running.Load():
+		return nil, "it is repairing its log"
 	case h.To != g.id:
 		return nil, notExpected
 	}
@@ -185,6 +197,9 @@ func (g *Group) admit(h *hello) (serve func(*link), refusal string) {
 	case channelRPC:
 		return func(c *link) { g.serveRPCs(c, h.From) }, ""
 	case channelWatch:
+		if !g.isMember(h.From.ID) {
+			return nil, "the caller is not a member"
+		}
 		if g.update(nil); g.leadsIn(g.View(), h.Term) {
 			return func(c *link) { g.serveWatch(c, h) }, ""
 		}

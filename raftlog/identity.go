@@ -53,17 +53,6 @@ func nameOf(id raft.ServerID) string {
 	return name
 }
 
-// addressOf returns a member's address for Raft, which must be unique even while
-// a wiped node and its former self share a port.
-func addressOf(id raft.ServerID, hostPort string) raft.ServerAddress {
-	return raft.ServerAddress(string(id) + "@" + hostPort)
-}
-
-func hostPortOf(address raft.ServerAddress) string {
-	_, hostPort, _ := strings.Cut(string(address), "@")
-	return hostPort
-}
-
 // lockFolder creates dir if need be, and keeps other processes out of it. The
 // lock is on the folder itself, so one that is then refused stays untouched.
 func lockFolder(dir string) (*flock.Flock, error) {
@@ -107,12 +96,12 @@ func loadIdentity(fsys store.FS, dir string) (id identity, err error) {
 		return id, fmt.Errorf("%s has data of format %d, and this keelmq reads up to format %d: use a newer one", dir, id.Format, store.FormatVersion)
 	}
 	if err != nil || id.Sum != id.checksum() {
-		return id, &store.DamageError{Path: path, Detail: "it fails its checksum"}
+		return id, &store.DamageError{Path: path, Detail: "it fails its checksum; " + replaceHint}
 	}
 	// Without them the node would vote as itself, having forgotten its promises.
 	for _, name := range companions {
 		if !slices.Contains(names, name) {
-			return id, &store.DamageError{Path: filepath.Join(dir, name), Detail: "it is missing"}
+			return id, &store.DamageError{Path: filepath.Join(dir, name), Detail: "it is missing; " + replaceHint}
 		}
 	}
 	return id, nil

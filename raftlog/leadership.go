@@ -210,15 +210,16 @@ func (l *Leadership) proposeLoop(r *raft.Raft) {
 		l.mu.Unlock()
 
 		fsm.FinishEntry(b.data, l.group.opts.Clock().UnixMilli(), roll)
-		go l.settle(b, r.Apply(slices.Clip(b.data), 0))
+		go l.settle(b, time.Now(), r.Apply(slices.Clip(b.data), 0))
 	}
 }
 
-func (l *Leadership) settle(b *batch, future raft.ApplyFuture) {
+func (l *Leadership) settle(b *batch, proposed time.Time, future raft.ApplyFuture) {
 	err := future.Error()
 	if err == nil {
 		if results, ok := future.Response().([]fsm.Result); ok {
 			l.finish(b, results, nil)
+			l.group.stats.commit.Observe(time.Since(proposed).Seconds())
 			return
 		}
 		err = l.group.Err()

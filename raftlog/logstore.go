@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -86,9 +87,15 @@ func (s logStore) DeleteRange(from, to uint64) error {
 }
 
 func (g *Group) syncLog() error {
-	if err := g.log.Sync(g.log.Last().Index); err != nil {
+	last := g.log.Last().Index
+	if g.log.Synced() >= last {
+		return nil
+	}
+	start := time.Now()
+	if err := g.log.Sync(last); err != nil {
 		return g.fail(fmt.Errorf("syncing the log: %w", err))
 	}
+	g.stats.fsync.Observe(time.Since(start).Seconds())
 	return nil
 }
 

@@ -49,8 +49,11 @@ func (l *Leadership) manageMembers() {
 		changed := l.group.followers.changed()
 		// A new leader gives its followers time to call before it unlists them.
 		l.listNodes(time.Since(started) > l.group.electionTimeout())
-		if step := l.nextStep(); step != nil {
-			_ = await(l.ctx, step) // a step that failed is found again
+		if l.group.changeMu.TryLock() {
+			if step := l.nextStep(); step != nil {
+				_ = await(l.ctx, step) // a step that failed is found again
+			}
+			l.group.changeMu.Unlock()
 		}
 		select {
 		case <-changed:
@@ -92,20 +95,21 @@ func (l *Leadership) nextStep() raft.Future {
 	members, last := g.members(), g.log.Last().Index
 	for _, member := range members {
 		f, name := g.followers.get(member.ID, l.term), nameOf(member.ID)
-		successor := f.successor.ID
+		successor, addr := f.successor.ID, decodeAddress(member.Address)
 		if f.successor.Group != "" && f.successor.Group != g.groupID() {
 			continue // a node of another group is not ours to take
 		}
 		switch {
+		case member.ID == g.id && addr.hostPort == "" && g.opts.Listener != nil: // it began alone
+			return r.AddVoter(g.id, g.self().Address, 0, 0)
 		case successor != "" && g.isMember(successor):
 			return r.RemoveServer(member.ID, 0, 0)
 		case successor != "":
 			g.logger.Info("a member has lost its data: replacing it", "member", name)
-			return r.AddNonvoter(successor, addressOf(successor, hostPortOf(member.Address)), 0, 0)
+			return r.AddNonvoter(successor, addr.encode(successor), 0, 0)
 		}
 		namesake := func(s raft.Server) bool { return s.ID != member.ID && nameOf(s.ID) == name }
-		caughtUp := f.match > 0 && f.match+closeEnough >= last && f.phase != remoting.PhaseUnreachable
-		if member.Suffrage != raft.Voter && caughtUp && !slices.ContainsFunc(members, namesake) {
+		if member.Suffrage != raft.Voter && !addr.observer && f.caughtUp(last) && !slices.ContainsFunc(members, namesake) {
 			g.logger.Info("a new member has caught up and gets its vote", "member", name)
 			return r.AddVoter(member.ID, member.Address, 0, 0)
 		}

@@ -79,7 +79,7 @@ func (l *Leadership) awaitSuccessor(name string) (raft.Server, error) {
 			}
 			f := g.followers.get(voter.ID, l.term)
 			possible = possible || name != "" || !f.draining && f.phase != remoting.PhaseUnreachable
-			if f.watches > 0 && !f.draining && f.phase != remoting.PhaseUnreachable && f.match+closeEnough >= last && f.match > bestMatch {
+			if f.fit(last) && f.match > bestMatch {
 				best, bestMatch = voter, f.match
 			}
 		}

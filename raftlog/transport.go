@@ -45,11 +45,19 @@ func (transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowR
 }
 
 func (t transport) RequestVote(id raft.ServerID, addr raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	return call(t.ctx, t.Group, raft.Server{ID: id, Address: addr}, msgVote, req, resp)
+	return canvass(t.Group, raft.Server{ID: id, Address: addr}, msgVote, req, resp)
 }
 
 func (t transport) RequestPreVote(id raft.ServerID, addr raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	return call(t.ctx, t.Group, raft.Server{ID: id, Address: addr}, msgPreVote, req, resp)
+	return canvass(t.Group, raft.Server{ID: id, Address: addr}, msgPreVote, req, resp)
+}
+
+// canvass keeps a node whose disk hangs from winning the leadership back.
+func canvass[Request, Answer any](g *Group, to raft.Server, kind messageKind, request *Request, answer *Answer) error {
+	if g.View().stalled {
+		return errors.New("the disk has stalled")
+	}
+	return call(g.ctx, g, to, kind, request, answer)
 }
 
 func (t transport) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {

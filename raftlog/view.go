@@ -38,6 +38,7 @@ func (v *View) Changed() <-chan struct{} { return v.changed }
 type local struct {
 	lost     uint64 // the term whose leader cannot be watched
 	silent   uint64
+	counted  uint64 // the last term that counted as an election
 	stalled  bool
 	caughtUp bool
 	draining bool
@@ -130,6 +131,10 @@ func (g *Group) update(change func(*local)) {
 		v.Leader = nameOf(v.leader.ID)
 	}
 
+	if v.Leader != "" && l.counted != v.Term {
+		l.counted = v.Term
+		g.stats.elections.Inc()
+	}
 	switch {
 	case v.Leader != "":
 		l.leaderlessSince = time.Time{}

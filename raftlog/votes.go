@@ -32,13 +32,13 @@ type votes struct {
 	nextVote    uint64
 }
 
-func openVotes(dir string, fail func(error)) (*votes, error) {
+func openVotes(dir string) (*votes, error) {
 	path := filepath.Join(dir, votesName)
 	db, err := raftboltdb.NewBoltStore(path)
 	if err != nil {
 		return nil, fmt.Errorf("opening %s: %w", path, err)
 	}
-	v := &votes{db: db, fail: fail}
+	v := &votes{db: db, fail: func(error) {}}
 	term, termErr := db.GetUint64([]byte(keyTerm))
 	vote, voteErr := db.Get([]byte(keyVote))
 	for _, err := range []error{termErr, voteErr} {

@@ -3,14 +3,15 @@ package raftlog
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"time"
 )
 
 // A watch is a follower's channel to the leader. The leader sends its applied
 // index as a ping, and closes the channel when it stops leading. The follower
-// answers each ping with whether it is draining. Neither waits for a disk, as
-// Raft's heartbeats do.
+// answers each ping with whether it is draining, and its free space. Neither
+// waits for a disk, as Raft's heartbeats do.
 const (
 	pingsPerIdle = 6
 	// A follower that is silent for this many times the idle limit leaves the routes.
@@ -27,12 +28,13 @@ func (g *Group) serveWatch(c *link, h *hello) {
 		defer c.Close()
 		for {
 			_ = c.SetReadDeadline(time.Now().Add(followerIdleFactor * g.opts.LeaderIdle)) // a dead socket fails the read too
-			draining, err := c.in.ReadByte()
-			if err != nil {
+			var pong [9]byte
+			if _, err := io.ReadFull(c.in, pong[:]); err != nil {
 				return
 			}
 			g.followers.change(id, h.Term, func(f *follower) {
-				f.watches, f.brokerAddr, f.draining = f.watches+1-listed, h.BrokerAddr, draining == 1
+				f.watches, f.brokerAddr, f.draining = f.watches+1-listed, h.BrokerAddr, pong[0] == 1
+				f.dir, f.free = h.Dir, int64(be.Uint64(pong[1:]))
 			})
 			listed = 1
 		}
@@ -40,7 +42,7 @@ func (g *Group) serveWatch(c *link, h *hello) {
 	tick := time.NewTicker(g.pingInterval())
 	defer tick.Stop()
 	var applied uint64
-	for v := g.View(); g.leadsIn(v, h.Term); v = g.View() {
+	for v := g.View(); g.leadsIn(v, h.Term) && g.isMember(id); v = g.View() {
 		if v.Leadership != nil { // before that, what it has applied is no measure
 			applied = g.replica.Applied()
 		}
@@ -83,7 +85,7 @@ func (g *Group) watch(v *View) (closed bool) {
 		cancel()
 	}()
 	dialCtx, stop := context.WithTimeout(ctx, g.opts.LeaderIdle)
-	c, _, err := g.dial(dialCtx, v.leader, hello{Channel: channelWatch, Term: v.Term, BrokerAddr: g.opts.BrokerAddr})
+	c, _, err := g.dial(dialCtx, v.leader, hello{Channel: channelWatch, Term: v.Term, BrokerAddr: g.opts.BrokerAddr, Dir: g.opts.Dir})
 	stop()
 	if err == nil {
 		defer c.Close()
@@ -127,7 +129,7 @@ func (g *Group) readPings(c *link) (closed bool, err error) {
 			l.lost, l.silent, l.caughtUp, draining = 0, min(l.silent, g.View().Term-1), l.caughtUp || caughtUp, l.draining
 		})
 		_ = c.SetDeadline(time.Time{})
-		if _, err := c.Write([]byte{flag(draining)}); err != nil {
+		if _, err := c.Write(be.AppendUint64([]byte{flag(draining)}, uint64(g.free.Load()))); err != nil {
 			return true, err
 		}
 	}

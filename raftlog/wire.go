@@ -28,6 +28,7 @@ const (
 	msgPoll
 	msgCampaign
 	msgRoutes
+	msgPiece
 )
 
 const (

@@ -80,6 +80,10 @@ const (
 	// TransferLeader, on a broker port, hands the leadership to the member in
 	// the field "to", or to the best one. The reply's field "leader" names it.
 	TransferLeader Code = 9002
+	// AddMember takes the fields "name", "addr" and "observer".
+	AddMember Code = 9003
+	// RemoveMember takes the field "name".
+	RemoveMember Code = 9004
 )
 
 // Response codes.

@@ -34,10 +34,11 @@ const (
 	// recordOverhead is the size of a record with IPv4 hosts and nothing in it.
 	recordOverhead = 91
 
-	atQueueOffset = 20
-	atPosition    = 28
-	atSysFlag     = 36
-	atBornHost    = 48
+	atBodyChecksum = 8
+	atQueueOffset  = 20
+	atPosition     = 28
+	atSysFlag      = 36
+	atBornHost     = 48
 )
 
 // Record is a stored message, as pulls return it.
@@ -133,6 +134,9 @@ func (r *Record) Decode(data []byte) (rest []byte, err error) {
 	}
 	return in.rest, nil
 }
+
+// BodyChecksum returns the Checksum that an encoded record gives for its body.
+func BodyChecksum(record []byte) int32 { return int32(be.Uint32(record[atBodyChecksum:])) }
 
 // SetPlace writes the queue offset and the log position into an encoded record.
 func SetPlace(record []byte, queueOffset, position int64) {

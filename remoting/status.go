@@ -31,12 +31,14 @@ type NodeStatus struct {
 	Role       string `json:"role"`
 	Term       uint64 `json:"term"`
 	// Leader is the name of the leader that the node knows, if any.
-	Leader       string         `json:"leader"`
-	Ready        bool           `json:"ready"`
-	FirstIndex   uint64         `json:"firstIndex"`
-	LastIndex    uint64         `json:"lastIndex"`
-	AppliedIndex uint64         `json:"appliedIndex"`
-	Members      []MemberStatus `json:"members"`
+	Leader       string `json:"leader"`
+	Ready        bool   `json:"ready"`
+	FirstIndex   uint64 `json:"firstIndex"`
+	LastIndex    uint64 `json:"lastIndex"`
+	AppliedIndex uint64 `json:"appliedIndex"`
+	// LogBytes is the size of the retained log.
+	LogBytes int64          `json:"logBytes"`
+	Members  []MemberStatus `json:"members"`
 }
 
 // MemberStatus describes a member. Only the leader knows Phase, Match and Lag,
@@ -51,4 +53,6 @@ type MemberStatus struct {
 	Match uint64 `json:"match"`
 	// Lag is how many entries it lacks.
 	Lag uint64 `json:"lag"`
+	// DiskFree is the bytes left on its disk, or zero if that is not known.
+	DiskFree int64 `json:"diskFree"`
 }

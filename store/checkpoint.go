@@ -18,7 +18,7 @@ type Checkpoint struct {
 }
 
 func (c *Checkpoint) encode() []byte {
-	b := appendPreamble(make([]byte, 0, 128+len(c.Last.Data)+16*len(c.Segments)+len(c.State)), kindCheckpoint)
+	b := appendPreamble(make([]byte, 0, 128+len(c.Last.Data)+16*len(c.Segments)+len(c.State)), KindCheckpoint)
 	b = be.AppendUint64(b, uint64(c.Last.Position))
 	b = be.AppendUint32(b, uint32(len(c.Segments)))
 	for _, seg := range c.Segments {
@@ -30,7 +30,7 @@ func (c *Checkpoint) encode() []byte {
 // DecodeCheckpoint checks and decodes a checkpoint file's content.
 func DecodeCheckpoint(file []byte) (*Checkpoint, error) {
 	bad := errors.New("the checkpoint fails its checksum")
-	b, ok := openBlock(file, kindCheckpoint)
+	b, ok := openBlock(file, KindCheckpoint)
 	if !ok || len(b) < 12 || int(be.Uint32(b[8:])) > (len(b)-12)/16 {
 		return nil, bad
 	}
@@ -50,14 +50,14 @@ func DecodeCheckpoint(file []byte) (*Checkpoint, error) {
 // Checkpoint loads the checkpoint before the segment that starts at first, and
 // also returns its file's content.
 func (s *Store) Checkpoint(first uint64) (*Checkpoint, []byte, error) {
-	path := s.path(kindCheckpoint, first)
+	path := s.path(KindCheckpoint, first)
 	file, err := ReadFile(s.fs, path)
 	if err != nil {
 		return nil, nil, s.unlessDropped(Segment{First: first}, asDamage(path, err))
 	}
 	c, err := DecodeCheckpoint(file)
 	if err != nil || c.Last.Index+1 != first {
-		return nil, nil, damaged(path, "it fails its checksum")
+		return nil, nil, s.suspect(damaged(path, "it fails its checksum"))
 	}
 	return c, file, nil
 }
@@ -72,18 +72,22 @@ func (s *Store) Seal(index *OpenIndex, checkpoint *Checkpoint) error {
 	s.mu.RLock()
 	seg := s.segments[s.segmentOf(checkpoint.Last.Index)]
 	s.mu.RUnlock()
+	if err := s.writeSealed(seg, index, checkpoint); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.segments[s.segmentOf(seg.First)].bounds = nil
+	return nil
+}
+
+func (s *Store) writeSealed(seg segment, index *OpenIndex, checkpoint *Checkpoint) error {
 	indexFile, checkpointFile := index.encode(seg), checkpoint.encode()
 	return s.change(func() error {
-		if err := WriteFile(s.fs, s.path(kindIndex, seg.First), indexFile); err != nil {
+		if err := WriteFile(s.fs, s.path(KindIndex, seg.First), indexFile); err != nil {
 			return err
 		}
-		if err := WriteFile(s.fs, s.path(kindCheckpoint, next), checkpointFile); err != nil {
-			return err
-		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.segments[s.segmentOf(seg.First)].bounds = nil
-		return nil
+		return WriteFile(s.fs, s.path(KindCheckpoint, checkpoint.Last.Index+1), checkpointFile)
 	})
 }
 
@@ -93,7 +97,7 @@ func (s *Store) DropBefore(first uint64) error {
 	if first <= s.First() {
 		return nil
 	}
-	base, _, err := s.Checkpoint(first)
+	anchor, _, err := s.anchorOf(first)
 	if err != nil {
 		return err
 	}
@@ -101,10 +105,10 @@ func (s *Store) DropBefore(first uint64) error {
 		return err
 	}
 	s.mu.Lock()
-	s.anchor = base.Last
+	s.anchor = anchor
 	s.segments = slices.Delete(s.segments, 0, s.segmentOf(first-1)+1)
 	s.mu.Unlock()
-	return s.removeFiles(func(_ fileKind, index uint64) bool { return index < first })
+	return s.removeFiles(func(_ FileKind, index uint64) bool { return index < first })
 }
 
 // Reset replaces the whole log with a checkpoint of another replica, whose last
@@ -116,7 +120,7 @@ func (s *Store) Reset(checkpoint *Checkpoint) error {
 		return err
 	}
 	first := checkpoint.Last.Index + 1
-	err := s.change(func() error { return WriteFile(s.fs, s.path(kindCheckpoint, first), checkpoint.encode()) })
+	err := s.change(func() error { return WriteFile(s.fs, s.path(KindCheckpoint, first), checkpoint.encode()) })
 	if err != nil {
 		return err
 	}
@@ -135,12 +139,12 @@ func (s *Store) Reset(checkpoint *Checkpoint) error {
 	if err := s.closeActive(); err != nil {
 		return err
 	}
-	return s.removeFiles(func(_ fileKind, index uint64) bool { return index < first })
+	return s.removeFiles(func(_ FileKind, index uint64) bool { return index < first })
 }
 
 // removeFiles deletes the log files that match. A crash may bring some back:
 // Open deletes those again.
-func (s *Store) removeFiles(match func(kind fileKind, index uint64) bool) error {
+func (s *Store) removeFiles(match func(kind FileKind, index uint64) bool) error {
 	names, err := s.fs.ReadDir(s.dir)
 	if err != nil {
 		return err

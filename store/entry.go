@@ -64,7 +64,7 @@ func decodeEntry(b []byte, position int64) (e Entry, rest []byte, ok bool) {
 
 // segmentHeader returns the first bytes of the segment that follows an entry.
 func segmentHeader(previous *Entry) []byte {
-	header := appendPreamble(make([]byte, 0, segmentHeaderSize), kindSegment)
+	header := appendPreamble(make([]byte, 0, segmentHeaderSize), KindSegment)
 	header = be.AppendUint64(header, previous.Index+1)
 	header = be.AppendUint64(header, uint64(previous.End()))
 	return appendSum(be.AppendUint32(header, previous.sum))

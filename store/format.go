@@ -13,14 +13,15 @@ import (
 // FormatVersion is the version that every file starts with.
 const FormatVersion = 1
 
-// fileKind is a file's extension, and the tag in its preamble.
-type fileKind string
+// FileKind is a file's extension, and the tag in its preamble.
+type FileKind string
 
+// The kinds of file.
 const (
-	kindSegment    fileKind = "seg"
-	kindIndex      fileKind = "idx"
-	kindCheckpoint fileKind = "ckp"
-	kindMarker     fileKind = "mrk"
+	KindSegment    FileKind = "seg"
+	KindIndex      FileKind = "idx"
+	KindCheckpoint FileKind = "ckp"
+	kindMarker     FileKind = "mrk"
 
 	preambleSize = 8
 	tempSuffix   = ".tmp"
@@ -41,6 +42,9 @@ var ErrNotFound = errors.New("not in the log")
 type DamageError struct {
 	Path   string
 	Detail string
+	// Entry, from Open, is the first entry that is missing. It may belong in a
+	// segment of its own that is missing too.
+	Entry uint64
 }
 
 func (e *DamageError) Error() string { return fmt.Sprintf("%s is damaged: %s", e.Path, e.Detail) }
@@ -49,11 +53,11 @@ func damaged(path, format string, args ...any) error {
 	return &DamageError{Path: path, Detail: fmt.Sprintf(format, args...)}
 }
 
-func appendPreamble(dst []byte, kind fileKind) []byte {
+func appendPreamble(dst []byte, kind FileKind) []byte {
 	return append(append(append(dst, "keel"...), kind...), FormatVersion)
 }
 
-func hasPreamble(b []byte, kind fileKind) bool {
+func hasPreamble(b []byte, kind FileKind) bool {
 	return len(b) >= preambleSize && string(b[:preambleSize]) == string(appendPreamble(nil, kind))
 }
 
@@ -62,7 +66,7 @@ func appendSum(block []byte) []byte { return be.AppendUint32(block, Checksum(0, 
 
 // openBlock checks a block that starts with a preamble and ends with its
 // checksum, and returns what lies between.
-func openBlock(block []byte, kind fileKind) (content []byte, ok bool) {
+func openBlock(block []byte, kind FileKind) (content []byte, ok bool) {
 	end := len(block) - 4
 	if end < preambleSize || !hasPreamble(block, kind) || be.Uint32(block[end:]) != Checksum(0, block[:end]) {
 		return nil, false
@@ -70,14 +74,14 @@ func openBlock(block []byte, kind fileKind) (content []byte, ok bool) {
 	return block[preambleSize:end], true
 }
 
-func (s *Store) path(kind fileKind, index uint64) string {
-	return filepath.Join(s.dir, fmt.Sprintf("%020d.%s", index, kind))
+func (s *Store) path(kind FileKind, index uint64) string {
+	return filepath.Join(s.dir, LogFile{kind, index}.Name())
 }
 
-func parseName(name string) (kind fileKind, index uint64, ok bool) {
+func parseName(name string) (kind FileKind, index uint64, ok bool) {
 	digits, extension, _ := strings.Cut(name, ".")
 	index, err := strconv.ParseUint(digits, 10, 64)
-	kind = fileKind(extension)
-	known := kind == kindSegment || kind == kindIndex || kind == kindCheckpoint
+	kind = FileKind(extension)
+	known := kind == KindSegment || kind == KindIndex || kind == KindCheckpoint
 	return kind, index, err == nil && len(digits) == 20 && known
 }

@@ -13,3 +13,5 @@ func (f osFile) Sync() error {
 	}
 	return nil
 }
+
+func allocate(f *os.File, size int64) error { return unix.Fallocate(int(f.Fd()), 0, 0, size) }

@@ -56,7 +56,7 @@ func (x *OpenIndex) encode(seg segment) []byte {
 		slots += len(run.Slots)
 	}
 	counts := indexCounts{bounds: len(seg.bounds), runs: len(x.Runs), slots: slots, keys: len(x.keys)}
-	b := appendPreamble(make([]byte, 0, counts.keysAt()+counts.keys*keySize), kindIndex)
+	b := appendPreamble(make([]byte, 0, counts.keysAt()+counts.keys*keySize), KindIndex)
 	for _, n := range []int{counts.bounds, counts.runs, counts.slots, counts.keys} {
 		b = be.AppendUint32(b, uint32(n))
 	}

@@ -36,10 +36,13 @@ type sealedRun struct {
 
 func (s *Store) index(seg Segment) *sealedIndex {
 	x := &sealedIndex{store: s, seg: seg}
-	header := x.read(0, indexHeaderSize)
-	count := func(i int) int { return int(be.Uint32(header[preambleSize+4*i:])) }
-	x.counts = indexCounts{bounds: count(0), runs: count(1), slots: count(2), keys: count(3)}
+	x.counts = decodeCounts(x.read(0, indexHeaderSize))
 	return x
+}
+
+func decodeCounts(header []byte) indexCounts {
+	count := func(i int) int { return int(be.Uint32(header[preambleSize+4*i:])) }
+	return indexCounts{bounds: count(0), runs: count(1), slots: count(2), keys: count(3)}
 }
 
 func (x *sealedIndex) read(offset, size int) []byte {
@@ -58,7 +61,7 @@ func (x *sealedIndex) bounds(n, limit int) ([]uint32, error) {
 		return nil, x.err
 	}
 	if n+1 >= x.counts.bounds {
-		return nil, damaged(x.store.path(kindIndex, x.seg.First), "it lacks entry %d", x.seg.First+uint64(n))
+		return nil, damaged(x.store.path(KindIndex, x.seg.First), "it lacks entry %d", x.seg.First+uint64(n))
 	}
 	bounds := make([]uint32, min(limit+1, x.counts.bounds-n))
 	b := x.read(indexHeaderSize+n*boundSize, len(bounds)*boundSize)
@@ -167,4 +170,12 @@ func (s *Store) Find(seg Segment, hash uint32) (positions []int64, err error) {
 		positions = append(positions, seg.Position+int64(uint32(key(i))))
 	}
 	return positions, x.err
+}
+
+// Run returns all of a queue's slots in a sealed segment.
+func (s *Store) Run(seg Segment, queue uint32) (Run, error) {
+	x := s.index(seg)
+	run := x.run(queue)
+	slots := x.slots(run.start, run.count)
+	return Run{First: run.first, Slots: slots}, x.err
 }

@@ -39,6 +39,20 @@ func (m marker) encode(serial uint64) []byte {
 	return appendSum(slot)
 }
 
+// decodeMarker returns the newer of the whole slots.
+func decodeMarker(path string, data []byte) (m marker, serial uint64, err error) {
+	for at := 0; at+markerContentSize <= len(data); at += markerSlotSize {
+		slot, ok := openBlock(data[at:at+markerContentSize], kindMarker)
+		if ok && (m.base == 0 || be.Uint64(slot) > serial) {
+			m, serial = marker{base: be.Uint64(slot[8:]), synced: be.Uint64(slot[16:]), committed: be.Uint64(slot[24:])}, be.Uint64(slot)
+		}
+	}
+	if m.base == 0 {
+		err = damaged(path, "neither of its two copies is whole")
+	}
+	return m, serial, err
+}
+
 // openMarker loads the marker, creating it only in a folder without log files.
 func (s *Store) openMarker(blank bool) error {
 	path := filepath.Join(s.dir, MarkerName)
@@ -52,16 +66,9 @@ func (s *Store) openMarker(blank bool) error {
 	if err != nil {
 		return asDamage(path, err)
 	}
-	m, found := &s.marker, false
-	for at := 0; at+markerContentSize <= len(data); at += markerSlotSize {
-		slot, ok := openBlock(data[at:at+markerContentSize], kindMarker)
-		if ok && (!found || be.Uint64(slot) > m.serial) {
-			m.serial, found = be.Uint64(slot), true
-			m.current = marker{base: be.Uint64(slot[8:]), synced: be.Uint64(slot[16:]), committed: be.Uint64(slot[24:])}
-		}
-	}
-	if !found {
-		return damaged(path, "neither of its two copies is whole")
+	m := &s.marker
+	if m.current, m.serial, err = decodeMarker(path, data); err != nil {
+		return err
 	}
 	if m.file, err = s.fs.OpenFile(path, os.O_RDWR); err != nil {
 		return err

@@ -2,10 +2,11 @@ package store
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,23 +15,36 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 )
 
+// Leniency says what Open may do about damage, beyond reporting it.
+type Leniency struct {
+	// Tolerate, if not nil, may accept a synced entry that fails its checksum.
+	// Such an entry must never be replicated.
+	Tolerate func(*Entry) bool
+	// Cut ends the log before its first damage. The node must then never vote
+	// as its former self: it has lost what it acknowledged.
+	Cut bool
+}
+
 // Open recovers the log in dir, which must exist. It returns the newest whole
 // checkpoint, or nil if the log must be replayed from its first entry. Only the
-// segments after that checkpoint are read.
-func Open(fsys FS, dir string) (*Store, *Checkpoint, error) {
+// segments after that checkpoint are read. A *DamageError leaves dir unchanged.
+func Open(fsys FS, dir string) (*Store, *Checkpoint, error) { return OpenWith(fsys, dir, Leniency{}) }
+
+// OpenWith is Open for a log that may be damaged.
+func OpenWith(fsys FS, dir string, leniency Leniency) (*Store, *Checkpoint, error) {
 	pages, err := lru.New[pageKey, []byte](cachedPages)
 	if err != nil {
 		return nil, nil, err
 	}
-	s := &Store{fs: fsys, dir: dir, pages: pages}
-	checkpoint, err := s.recover()
+	s := &Store{fs: fsys, dir: dir, pages: pages, suspected: make(chan struct{}, 1)}
+	checkpoint, err := s.recover(leniency)
 	if err != nil {
 		return nil, nil, errors.Join(err, s.Close())
 	}
 	return s, checkpoint, nil
 }
 
-func (s *Store) recover() (*Checkpoint, error) {
+func (s *Store) recover(leniency Leniency) (*Checkpoint, error) {
 	names, err := s.fs.ReadDir(s.dir)
 	if err != nil {
 		return nil, err
@@ -44,7 +58,7 @@ func (s *Store) recover() (*Checkpoint, error) {
 	for _, name := range names {
 		kind, index, ok := parseName(name)
 		blank = blank && !ok
-		if ok && kind == kindCheckpoint {
+		if ok && kind == KindCheckpoint {
 			checkpoints = append(checkpoints, index)
 		}
 	}
@@ -52,7 +66,16 @@ func (s *Store) recover() (*Checkpoint, error) {
 		return nil, err
 	}
 	marked := s.marker.current
+	if leniency.Tolerate != nil {
+		synced := marked.synced // above it, a bad entry is a torn write
+		s.tolerate = func(e *Entry) bool { return e.Index <= synced && leniency.Tolerate(e) }
+	}
 	checkpoint, err := s.loadNewest(checkpoints, marked)
+	if _, lost := errors.AsType[*DamageError](err); lost && leniency.Cut {
+		// With no checkpoint to start from, none of the log is of use.
+		s.anchor, marked.base = Entry{}, 1
+		err = s.removeFiles(func(FileKind, uint64) bool { return true })
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +87,13 @@ func (s *Store) recover() (*Checkpoint, error) {
 		}
 	}
 	if s.last.Index < marked.synced {
-		return nil, s.missingEntry(marked.synced)
+		if !leniency.Cut {
+			return nil, s.missingEntry(marked.synced)
+		}
+		marked.synced, marked.committed = s.last.Index, min(marked.committed, s.last.Index)
+		if err := s.updateMarker(func(m *marker) { *m = marked }); err != nil {
+			return nil, err
+		}
 	}
 	if s.last.Index > sealed {
 		if s.last, err = s.readLast(); err != nil {
@@ -73,8 +102,8 @@ func (s *Store) recover() (*Checkpoint, error) {
 	}
 
 	// Nothing is deleted or cut until the log is known to be whole.
-	err = s.removeFiles(func(kind fileKind, index uint64) bool {
-		return index < marked.base || kind == kindSegment && index > s.last.Index || kind == kindCheckpoint && index-1 > marked.committed
+	err = s.removeFiles(func(kind FileKind, index uint64) bool {
+		return index < marked.base || kind == KindSegment && index > s.last.Index || kind == KindCheckpoint && index-1 > marked.committed
 	})
 	for _, name := range names {
 		if err == nil && strings.HasSuffix(name, tempSuffix) {
@@ -99,10 +128,9 @@ func (s *Store) recover() (*Checkpoint, error) {
 // later ones anew.
 func (s *Store) loadNewest(checkpoints []uint64, marked marker) (newest *Checkpoint, err error) {
 	if marked.base > 1 {
-		if newest, _, err = s.Checkpoint(marked.base); err != nil {
+		if s.anchor, newest, err = s.anchorOf(marked.base); err != nil {
 			return nil, err
 		}
-		s.anchor = newest.Last
 	}
 	for _, first := range slices.Backward(checkpoints) {
 		// One beyond the committed index is left from a Reset that did not finish.
@@ -117,6 +145,9 @@ func (s *Store) loadNewest(checkpoints []uint64, marked marker) (newest *Checkpo
 		if _, ok := errors.AsType[*DamageError](err); !ok {
 			return nil, err
 		}
+	}
+	if newest == nil && marked.base > 1 {
+		return nil, damaged(s.path(KindCheckpoint, marked.base), "it is missing or fails its checksum, and no later checkpoint is whole")
 	}
 	if newest != nil {
 		s.last = newest.Last
@@ -134,48 +165,42 @@ func (s *Store) loadNewest(checkpoints []uint64, marked marker) (newest *Checkpo
 // right length.
 func (s *Store) scanSegment() (more bool, err error) {
 	seg := segment{Segment: Segment{First: s.last.Index + 1, Position: s.last.End()}, bounds: []uint32{segmentHeaderSize}}
-	f, err := s.fs.OpenFile(s.path(kindSegment, seg.First), os.O_RDONLY)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	if err != nil {
-		return false, err
-	}
-	defer f.Close()
-	size, err := f.Size()
-	if err != nil || size < segmentHeaderSize {
-		return false, err
-	}
-	in := bufio.NewReaderSize(io.NewSectionReader(f, 0, size), 256<<10)
-	frame := make([]byte, segmentHeaderSize)
-	if _, err := io.ReadFull(in, frame); err != nil || !bytes.Equal(frame, segmentHeader(&s.last)) {
-		return false, err
-	}
-	for offset := int64(segmentHeaderSize); size-offset >= entryHeaderSize; {
-		header, err := in.Peek(entryHeaderSize)
-		if err != nil {
-			return false, err
+	errForeign := errors.New("the segment continues another log")
+	_, err = s.scanFile(seg.Segment, math.MaxUint64, func(e *Entry) error {
+		if e.previousSum != s.last.sum {
+			return errForeign
 		}
-		length := frameSize(header)
-		if int64(length) > min(size-offset, entryHeaderSize+MaxEntrySize) {
-			break
-		}
-		frame = slices.Grow(frame[:0], length)[:length]
-		if _, err := io.ReadFull(in, frame); err != nil {
-			return false, err
-		}
-		e, _, ok := decodeEntry(frame, seg.Position+offset)
-		if !ok || e.Index != s.last.Index+1 || e.previousSum != s.last.sum {
-			break
-		}
-		offset += int64(length)
-		s.last, seg.bounds = e, append(seg.bounds, uint32(offset))
-	}
-	if s.last.Index < seg.First {
+		s.last, seg.bounds = *e, append(seg.bounds, uint32(e.End()-seg.Position))
+		return nil
+	})
+	if errors.Is(err, errForeign) || s.last.Index < seg.First && err == nil {
 		return false, nil
 	}
 	s.segments = append(s.segments, seg)
-	return true, nil
+	return true, err
+}
+
+// scanFile calls visit with a segment's entries up to last, for as long as they
+// are whole, and returns the index of the last of them.
+func (s *Store) scanFile(seg Segment, last uint64, visit func(*Entry) error) (reached uint64, err error) {
+	f, err := s.fs.OpenFile(s.path(KindSegment, seg.First), os.O_RDONLY)
+	if errors.Is(err, fs.ErrNotExist) {
+		return seg.First - 1, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	frames := frameReader{in: bufio.NewReaderSize(io.NewSectionReader(f, 0, math.MaxUint32), 256<<10), tolerate: s.tolerate}
+	previous, ok, err := readSegmentHeader(frames.in, seg.First)
+	ok = ok && previous.Position == seg.Position
+	for previous.Position += segmentHeaderSize; ok && err == nil && previous.Index < last; {
+		var e Entry
+		if e, ok, err = frames.next(&previous, previous.End()); ok {
+			previous, err = e, visit(&e)
+		}
+	}
+	return previous.Index, err
 }
 
 func (s *Store) readLast() (Entry, error) {
@@ -189,11 +214,12 @@ func (s *Store) readLast() (Entry, error) {
 // missingEntry names the file that should have held the entry after s.last.
 func (s *Store) missingEntry(synced uint64) error {
 	missing := s.last.Index + 1
-	path := s.path(kindSegment, missing)
+	path := s.path(KindSegment, missing)
 	if n := len(s.segments); n > 0 && s.segments[n-1].bounds != nil && s.readAt(path, nil, 0) != nil {
-		path = s.path(kindSegment, s.segments[n-1].First)
+		path = s.path(KindSegment, s.segments[n-1].First)
 	}
-	return damaged(path, "entry %d is missing or fails its checksum, though the log was synced up to entry %d", missing, synced)
+	detail := fmt.Sprintf("entry %d is missing or fails its checksum, though the log was synced up to entry %d", missing, synced)
+	return &DamageError{Path: path, Detail: detail, Entry: missing}
 }
 
 // rewriteAfter writes the entries after index again. If the last process stopped

@@ -35,7 +35,7 @@ func (s *Store) page(key pageKey) ([]byte, error) {
 	if content, ok := s.pages.Get(key); ok {
 		return content, nil
 	}
-	path, page := s.path(kindIndex, key.first), make([]byte, pageSize)
+	path, page := s.path(KindIndex, key.first), make([]byte, pageSize)
 	if err := s.readAt(path, page, int64(key.number)*pageSize); err != nil {
 		return nil, err
 	}

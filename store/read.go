@@ -30,6 +30,9 @@ func (s *Store) Entries(index uint64, maxBytes int) ([]Entry, error) {
 		}
 		if index == anchor.Index {
 			s.mu.RUnlock()
+			if anchor.Term == 0 {
+				return nil, s.suspect(damaged(s.path(KindCheckpoint, index+1), "it does not give entry %d", index))
+			}
 			return []Entry{anchor}, nil
 		}
 		if cached := s.tail.from(index); cached != nil {
@@ -46,7 +49,7 @@ func (s *Store) Entries(index uint64, maxBytes int) ([]Entry, error) {
 
 		entries, err := s.readEntries(seg, index, maxBytes)
 		if err == nil || !s.changedSince(&last, index) {
-			return entries, err
+			return entries, s.suspect(err)
 		}
 	}
 }
@@ -74,13 +77,14 @@ func (s *Store) readEntries(seg segment, index uint64, maxBytes int) ([]Entry, e
 	for count < min(len(bounds)-1, limit) && int(bounds[count+1]-bounds[0]) <= maxBytes {
 		count++
 	}
-	path, frames := s.path(kindSegment, seg.First), make([]byte, bounds[count]-bounds[0])
+	path, frames := s.path(KindSegment, seg.First), make([]byte, bounds[count]-bounds[0])
 	if err := s.readAt(path, frames, int64(bounds[0])); err != nil {
 		return nil, err
 	}
 	entries := make([]Entry, 0, count)
 	for i := range count {
 		e, rest, ok := decodeEntry(frames, seg.Position+int64(bounds[i]))
+		ok = ok || s.tolerate != nil && s.tolerate(&e)
 		if !ok || e.Index != index+uint64(i) || i > 0 && e.previousSum != entries[i-1].sum {
 			if i > 0 {
 				break
@@ -126,14 +130,14 @@ func (r *Reader) Read(position int64, size int) ([]byte, error) {
 	if r.file == nil || r.first != seg.First {
 		r.Close()
 		r.first = seg.First
-		r.file, err = s.fs.OpenFile(s.path(kindSegment, seg.First), os.O_RDONLY)
+		r.file, err = s.fs.OpenFile(s.path(KindSegment, seg.First), os.O_RDONLY)
 	}
 	if err == nil {
 		r.buffer = slices.Grow(r.buffer[:0], size)[:size]
 		_, err = r.file.ReadAt(r.buffer, position-seg.Position)
 	}
 	if err != nil {
-		return nil, s.unlessDropped(seg, asDamage(s.path(kindSegment, seg.First), err))
+		return nil, s.unlessDropped(seg, asDamage(s.path(KindSegment, seg.First), err))
 	}
 	return r.buffer, nil
 }
@@ -144,7 +148,7 @@ func (r *Reader) Damaged(position int64) error {
 	if !ok {
 		return ErrNotFound
 	}
-	return damaged(r.store.path(kindSegment, seg.First), "the record at byte %d fails its checksum", position-seg.Position)
+	return r.store.suspect(damaged(r.store.path(KindSegment, seg.First), "the record at byte %d fails its checksum", position-seg.Position))
 }
 
 // Close releases the open file.
@@ -174,5 +178,5 @@ func (s *Store) unlessDropped(seg Segment, err error) error {
 	if err != nil && seg.First < s.First() {
 		return ErrNotFound
 	}
-	return err
+	return s.suspect(err)
 }

@@ -43,6 +43,11 @@ type Store struct {
 
 	marker markerFile
 
+	suspectMu sync.Mutex
+	suspects  []LogFile
+	suspected chan struct{}
+	tolerate  func(*Entry) bool
+
 	failure           atomic.Pointer[error]
 	started, finished atomic.Uint64
 }

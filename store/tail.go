@@ -36,7 +36,7 @@ func (t *tail) at(position int64, size int) []byte {
 		return nil
 	}
 	e := &t.entries[sort.Search(len(t.entries), func(i int) bool { return t.entries[i].Position > position })-1]
-	if position+int64(size) > e.End() {
+	if int64(size) > e.End()-position {
 		return nil
 	}
 	return e.Data[position-e.Position:][:size]

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -77,11 +78,11 @@ func (s *Store) startSegment() error {
 	if err := s.syncActive(s.last.Index); err != nil {
 		return err
 	}
-	if err := s.closeActive(); err != nil {
+	if err := errors.Join(s.closeActive(), s.Mark(0)); err != nil {
 		return err
 	}
 	next := Segment{First: s.last.Index + 1, Position: s.last.End()}
-	f, err := s.fs.OpenFile(s.path(kindSegment, next.First), os.O_RDWR|os.O_CREATE|os.O_TRUNC)
+	f, err := s.fs.OpenFile(s.path(KindSegment, next.First), os.O_RDWR|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return err
 	}
@@ -169,7 +170,7 @@ func (s *Store) Truncate(index uint64) error {
 			return err
 		}
 		for _, seg := range slices.Backward(gone) {
-			if err := s.fs.Remove(s.path(kindSegment, seg.First)); err != nil {
+			if err := s.fs.Remove(s.path(KindSegment, seg.First)); err != nil {
 				return err
 			}
 		}
@@ -190,7 +191,7 @@ func (s *Store) openActive() error {
 	}
 	s.mu.RUnlock()
 	if open.bounds != nil {
-		f, err := s.fs.OpenFile(s.path(kindSegment, open.First), os.O_RDWR)
+		f, err := s.fs.OpenFile(s.path(KindSegment, open.First), os.O_RDWR)
 		if err != nil {
 			return err
 		}

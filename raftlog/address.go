@@ -1,0 +1,59 @@
+package raftlog
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/raft"
+)
+
+// address is what Raft's configuration says of a member, beyond its ID and vote.
+type address struct {
+	hostPort string
+	// moved marks an address that was changed by command, and so overrides --peers.
+	moved bool
+	// observer marks a member that is never to get a vote.
+	observer bool
+}
+
+// encode puts the ID first: Raft wants addresses unique, even while a wiped node
+// and its former self share a port.
+func (a address) encode(id raft.ServerID) raft.ServerAddress {
+	text := string(id) + "@" + a.hostPort
+	if a.moved {
+		text += " moved"
+	}
+	if a.observer {
+		text += " observer"
+	}
+	return raft.ServerAddress(text)
+}
+
+func decodeAddress(text raft.ServerAddress) address {
+	_, rest, _ := strings.Cut(string(text), "@")
+	words := strings.Split(rest, " ")
+	return address{hostPort: words[0], moved: slices.Contains(words, "moved"), observer: slices.Contains(words, "observer")}
+}
+
+// addressOf returns the address of an ordinary member.
+func addressOf(id raft.ServerID, hostPort string) raft.ServerAddress {
+	return address{hostPort: hostPort}.encode(id)
+}
+
+// dialAddr returns where this node reaches a member.
+func (g *Group) dialAddr(member raft.Server) string {
+	stored := decodeAddress(member.Address)
+	if given, ok := g.opts.Peers[nameOf(member.ID)]; ok && !stored.moved {
+		return given
+	}
+	return stored.hostPort
+}
+
+// current returns a member as the configuration has it now, since its address may have changed.
+func (g *Group) current(member raft.Server) raft.Server {
+	members := g.members()
+	if i := slices.IndexFunc(members, hasID(member.ID)); i >= 0 {
+		return members[i]
+	}
+	return member
+}

@@ -1,0 +1,67 @@
+package raftlog
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// stats is what the group counts as it goes.
+type stats struct {
+	elections, repairs prometheus.Counter
+	damagedFiles       prometheus.Gauge
+	fsync, commit      prometheus.Histogram
+}
+
+func newStats() stats {
+	latency := prometheus.ExponentialBuckets(0.0001, 2, 16)
+	return stats{
+		elections:    prometheus.NewCounter(prometheus.CounterOpts{Name: "keelmq_elections_total", Help: "Terms in which this node has known a leader."}),
+		repairs:      prometheus.NewCounter(prometheus.CounterOpts{Name: "keelmq_repairs_total", Help: "Damaged files repaired."}),
+		damagedFiles: prometheus.NewGauge(prometheus.GaugeOpts{Name: "keelmq_damaged_files", Help: "Damaged files not repaired yet."}),
+		fsync:        prometheus.NewHistogram(prometheus.HistogramOpts{Name: "keelmq_fsync_seconds", Help: "Time to make appended entries durable.", Buckets: latency}),
+		commit:       prometheus.NewHistogram(prometheus.HistogramOpts{Name: "keelmq_commit_seconds", Help: "Time from proposing an entry to having applied it.", Buckets: latency}),
+	}
+}
+
+var (
+	termDesc      = prometheus.NewDesc("keelmq_term", "The current Raft term.", nil, nil)
+	isLeaderDesc  = prometheus.NewDesc("keelmq_is_leader", "1 if this node leads.", nil, nil)
+	hasLeaderDesc = prometheus.NewDesc("keelmq_has_leader", "1 if this node is in touch with a leader.", nil, nil)
+	appliedDesc   = prometheus.NewDesc("keelmq_applied_index", "The last entry applied.", nil, nil)
+	lagDesc       = prometheus.NewDesc("keelmq_replication_lag_entries", "Entries that a follower lacks. Only the leader reports it.", []string{"member"}, nil)
+	reachableDesc = prometheus.NewDesc("keelmq_member_reachable", "1 if a follower answers. Only the leader reports it.", []string{"member"}, nil)
+	freeDesc      = prometheus.NewDesc("keelmq_disk_free_bytes", "Space left on the data folder's disk.", nil, nil)
+	logSizeDesc   = prometheus.NewDesc("keelmq_log_bytes", "Size of the retained log.", nil, nil)
+)
+
+// Collector returns the group's metrics.
+func (g *Group) Collector() prometheus.Collector { return collector{g} }
+
+type collector struct{ *Group }
+
+// Describe sends nothing, since the set of metrics changes with the node's role.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (g collector) Collect(out chan<- prometheus.Metric) {
+	for _, c := range []prometheus.Collector{g.stats.elections, g.stats.repairs, g.stats.damagedFiles, g.stats.fsync, g.stats.commit} {
+		c.Collect(out)
+	}
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	status := g.Status()
+	gauge(termDesc, float64(status.Term))
+	gauge(isLeaderDesc, float64(flag(status.Role == remoting.RoleLeader)))
+	gauge(hasLeaderDesc, float64(flag(status.Leader != "")))
+	gauge(appliedDesc, float64(status.AppliedIndex))
+	gauge(freeDesc, float64(g.free.Load()))
+	gauge(logSizeDesc, float64(status.LogBytes))
+	for i, m := range status.Members {
+		// A member that is being replaced is listed twice.
+		if m.Phase != "" && (i == 0 || status.Members[i-1].Name != m.Name) {
+			gauge(lagDesc, float64(m.Lag), m.Name)
+			gauge(reachableDesc, float64(flag(m.Phase != remoting.PhaseUnreachable)), m.Name)
+		}
+	}
+}

@@ -1,0 +1,128 @@
+package raftlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const maxMembers = 15
+
+func refuse(format string, args ...any) error {
+	return remoting.Errorf(remoting.InvalidParameter, format, args...)
+}
+
+func hasName(name string) func(raft.Server) bool {
+	return func(s raft.Server) bool { return nameOf(s.ID) == name }
+}
+
+// AddMember takes in the node that answers at addr. It gets no vote until it has
+// caught up, and never if observer is set. For a name that is a member already,
+// it changes the address, or makes an observer a voter.
+func (l *Leadership) AddMember(name, addr string, observer bool) error {
+	g := l.group
+	g.changeMu.Lock()
+	defer g.changeMu.Unlock()
+	if g.opts.Listener == nil {
+		return refuse("%s has no peer port: restart it with --peers %[1]s=host:port first", g.opts.Name)
+	}
+	wanted := address{hostPort: addr, moved: true, observer: observer}
+	w, err := g.probe(raft.Server{ID: raft.ServerID(name), Address: wanted.encode("")})
+	if err != nil {
+		return refuse("start %s first, with its own entry and a member's in --peers: %v", name, err)
+	}
+	if w.Group != "" && w.Group != g.groupID() {
+		return refuse("the node at %s belongs to another group: start it with an empty folder, and with this group's members in --peers", addr)
+	}
+	// Unless --peers leads there too, it is out of date from now on.
+	if _, listed := g.opts.Peers[name]; listed {
+		given, err := g.probe(raft.Server{ID: raft.ServerID(name)})
+		wanted.moved = err != nil || given.ID != w.ID
+	}
+	members, id := g.members(), w.ID
+	i := slices.IndexFunc(members, hasName(name))
+	switch {
+	case i < 0 && len(members) >= maxMembers:
+		return refuse("a group has at most %d members", maxMembers)
+	case i < 0:
+		_, listed := g.opts.Peers[name]
+		wanted.moved = wanted.moved && listed
+	case observer && members[i].Suffrage == raft.Voter:
+		return refuse("%s is a voter: remove it first", name)
+	case members[i].ID != w.ID && (name == g.opts.Name || g.followers.get(members[i].ID, l.term).watches > 0):
+		return refuse("another node named %s is running as a member: stop it first", name)
+	default:
+		// If another node answers there, it replaces this member as after a wipe.
+		id, wanted.moved = members[i].ID, wanted.moved || decodeAddress(members[i].Address).moved
+	}
+	// For a member, this keeps its vote.
+	return l.reconfigure(g.raft.Load().AddNonvoter(id, wanted.encode(id), 0, 0))
+}
+
+// RemoveMember takes a member out, unless the rest could then not commit. If that
+// member is this node, it hands over and returns ErrNotProposed, so that the
+// request goes to the next leader.
+func (l *Leadership) RemoveMember(name string) error {
+	g := l.group
+	if err := l.checkRemoval(name); err != nil {
+		return err
+	}
+	if name == g.opts.Name {
+		if _, err := l.Transfer(""); err != nil {
+			return err
+		}
+		return ErrNotProposed
+	}
+	g.changeMu.Lock()
+	defer g.changeMu.Unlock()
+	err := l.checkRemoval(name) // another change may have come between
+	for _, member := range g.members() {
+		if err == nil && nameOf(member.ID) == name {
+			err = l.reconfigure(g.raft.Load().RemoveServer(member.ID, 0, 0))
+		}
+	}
+	return err
+}
+
+// checkRemoval gives followers a moment to be heard from, as after an election.
+func (l *Leadership) checkRemoval(name string) error {
+	g := l.group
+	if !slices.ContainsFunc(g.members(), hasName(name)) {
+		return refuse("the group has no member named %.80q", name)
+	}
+	ctx, cancel := context.WithTimeout(l.ctx, g.electionTimeout())
+	defer cancel()
+	for {
+		rest, healthy := slices.DeleteFunc(g.voters(), hasName(name)), 0
+		for _, voter := range rest {
+			if voter.ID == g.id || g.followers.get(voter.ID, l.term).fit(g.log.Last().Index) {
+				healthy++
+			}
+		}
+		if healthy > len(rest)/2 {
+			return nil
+		}
+		if !sleep(ctx, manageInterval) {
+			if l.ctx.Err() != nil {
+				return ErrNotProposed
+			}
+			return refuse("without %s, %d of %d voters would be up and caught up, which is no majority", name, healthy, len(rest))
+		}
+	}
+}
+
+func (l *Leadership) reconfigure(future raft.Future) error {
+	switch err := await(l.ctx, future); {
+	case err == nil:
+		return nil
+	case errors.Is(err, raft.ErrNotLeader):
+		return ErrNotProposed
+	default:
+		return fmt.Errorf("%w (%w)", ErrUnknownOutcome, err)
+	}
+}

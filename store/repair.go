@@ -1,0 +1,127 @@
+package store
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+)
+
+// Expected is a file that the store should have.
+type Expected struct {
+	LogFile
+	// Last is the last entry of its segment that can be checked.
+	Last uint64
+	// Sealed is false for a segment that is still being written.
+	Sealed bool
+}
+
+// Files lists what the store should have, oldest first, with each segment before
+// the index and the checkpoint that are made from it. Only entries up to
+// committed count, since later ones may be truncated at any time.
+func (s *Store) Files(committed uint64) (files []Expected) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.anchor.Index > 0 {
+		files = append(files, Expected{LogFile: LogFile{KindCheckpoint, s.anchor.Index + 1}, Sealed: true})
+	}
+	for i, seg := range s.segments {
+		last := s.last.Index
+		if i+1 < len(s.segments) {
+			last = s.segments[i+1].First - 1
+		}
+		if last = min(last, committed); last < seg.First {
+			break
+		}
+		files = append(files, Expected{LogFile{KindSegment, seg.First}, last, seg.bounds == nil})
+		if seg.bounds == nil {
+			files = append(files, Expected{LogFile{KindIndex, seg.First}, last, true}, Expected{LogFile{KindCheckpoint, last + 1}, last, true})
+		}
+	}
+	return files
+}
+
+// Suspects returns the files in which reads have met damage since the last call,
+// and a channel that is signalled when there are more.
+func (s *Store) Suspects() ([]LogFile, <-chan struct{}) {
+	s.suspectMu.Lock()
+	defer s.suspectMu.Unlock()
+	files := s.suspects
+	s.suspects = nil
+	return files, s.suspected
+}
+
+// suspect notes the file that err says is damaged, if it does, and returns err.
+func (s *Store) suspect(err error) error {
+	damage, ok := errors.AsType[*DamageError](err)
+	if !ok {
+		return err
+	}
+	if file, ok := ParseLogFile(filepath.Base(damage.Path)); ok {
+		s.Suspect(file)
+	}
+	return err
+}
+
+// Suspect adds a file to the Suspects.
+func (s *Store) Suspect(file LogFile) {
+	s.suspectMu.Lock()
+	defer s.suspectMu.Unlock()
+	if !slices.Contains(s.suspects, file) {
+		s.suspects = append(s.suspects, file)
+		select {
+		case s.suspected <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Rewrite writes a sealed segment's index and the checkpoint after it anew.
+// ends is the position after each of its entries.
+func (s *Store) Rewrite(index *OpenIndex, ends []int64, checkpoint *Checkpoint) error {
+	seg := segment{Segment: index.Segment, bounds: []uint32{segmentHeaderSize}}
+	for _, end := range ends {
+		seg.bounds = append(seg.bounds, uint32(end-seg.Position))
+	}
+	return s.writeSealed(seg, index, checkpoint)
+}
+
+// Scan calls visit with each entry of a segment up to last, without using its
+// index. An entry's Data is valid only during the call, except for the last one's.
+func (s *Store) Scan(seg Segment, last uint64, visit func(*Entry) error) error {
+	path := s.path(KindSegment, seg.First)
+	reached, err := s.scanFile(seg, last, visit)
+	if err == nil && reached < last {
+		err = damaged(path, "entry %d is missing or fails its checksum", reached+1)
+	}
+	return err
+}
+
+// Repaired tells the store that a file is whole again.
+func (s *Store) Repaired(file LogFile) error {
+	if file.Kind != KindCheckpoint || file.First != s.First() {
+		return nil
+	}
+	base, _, err := s.Checkpoint(file.First)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.anchor.Index == base.Last.Index {
+		s.anchor = base.Last
+	}
+	return nil
+}
+
+// anchorOf returns the entry before the segment that starts at first. If its
+// checkpoint is damaged that is a stub with no term, which is never handed out.
+func (s *Store) anchorOf(first uint64) (Entry, *Checkpoint, error) {
+	base, _, err := s.Checkpoint(first)
+	if _, ok := errors.AsType[*DamageError](err); ok {
+		return Entry{Index: first - 1}, nil, nil
+	}
+	if err != nil {
+		return Entry{}, nil, err
+	}
+	return base.Last, base, nil
+}
