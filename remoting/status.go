@@ -48,7 +48,9 @@ type MemberStatus struct {
 	PeerAddr   string `json:"peerAddr"`
 	BrokerAddr string `json:"brokerAddr,omitempty"`
 	Voter      bool   `json:"voter"`
-	Phase      string `json:"phase,omitempty"`
+	// NonVoting marks a replica that is never to vote, unlike one that is catching up.
+	NonVoting bool   `json:"nonVoting,omitempty"`
+	Phase     string `json:"phase,omitempty"`
 	// Match is the last entry that the member is known to have.
 	Match uint64 `json:"match"`
 	// Lag is how many entries it lacks.
