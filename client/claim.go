@@ -135,11 +135,18 @@ func (q *claim) firstOffset(ctx context.Context) (int64, error) {
 	if !c.shared {
 		return q.start.resolve(ctx, c.session, q.queue)
 	}
-	offset, err := c.session.offset(ctx, remoting.QueryConsumerOffset, q.queue, c.groupField(), remoting.Text("setZeroIfNotFound", "false"))
-	if !hasCode(err, remoting.QueryNotFound) {
-		return offset, err
+	reply, err := c.session.call(ctx, q.queue.BrokerName, remoting.NewCommand(remoting.QueryConsumerOffset,
+		queueFields(q.queue, c.groupField(), remoting.Text("setZeroIfNotFound", "false"))...))
+	switch {
+	case err == nil:
+		return offsetIn(reply, "offset")
+	case !hasCode(err, remoting.QueryNotFound):
+		return 0, err
+	case reply.Fields.Get("startOffset") != "": // keelmq knows that the queue is younger than the group
+		return offsetIn(reply, "startOffset")
 	}
-	if offset, err = q.start.resolve(ctx, c.session, q.queue); err != nil {
+	offset, err := q.start.resolve(ctx, c.session, q.queue)
+	if err != nil {
 		return 0, err
 	}
 	// Otherwise the queue's next owner would take a later "latest", and skip what lies between.

@@ -232,6 +232,14 @@ func TestNewQueuesAreReadFromTheirBeginning(t *testing.T) {
 	assert.ElementsMatch(t, numbers(0, 6), bodies(f.take(c, 6)))
 }
 
+func TestQueuesAddedWhileTheGroupWasAwayAreReadFromTheirBeginning(t *testing.T) {
+	f := setUp(t, 1)
+	require.NoError(t, f.consumer(client.WithStart(client.Latest())).Close())
+	require.NoError(t, f.UpdateTopic(f.ctx, topic, client.TopicSettings{Queues: 3}))
+	f.send(numbers(0, 6)...)
+	assert.ElementsMatch(t, numbers(0, 6), bodies(f.take(f.consumer(client.WithStart(client.Latest())), 6)))
+}
+
 func TestSeek(t *testing.T) {
 	f := setUp(t, 1)
 	f.send(numbers(0, 5)...)

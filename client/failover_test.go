@@ -12,12 +12,14 @@ import (
 
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/keelmqtest"
+	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/remoting"
 )
 
 func setUpCluster(t *testing.T, options ...client.Option) *fixture {
-	// Nothing here may depend on the periodic refresh.
-	return attach(t, keelmqtest.StartCluster(t), 4, append(options, client.WithRefreshInterval(time.Hour))...)
+	// A busy machine must not cause an election, and nothing may depend on the periodic refresh.
+	cluster := keelmqtest.StartCluster(t, func(o *node.Options) { o.LeaderIdle = 2 * time.Second })
+	return attach(t, cluster, 4, append(options, client.WithRefreshInterval(time.Hour))...)
 }
 
 func (f *fixture) leaderAddr() string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -39,9 +40,15 @@ func (l *lane) batchFor(size int, sysFlag int32, alone bool, now time.Time) *bat
 	if !ok {
 		body = new([]byte)
 	}
+	count := l.lastSize
+	if b := l.last; b != nil && !b.full && !alone { // it has overflowed, and so may the next
+		count, *body = len(b.items), slices.Grow(*body, len(*b.body))
+	} else if alone || count == 0 {
+		count = 1
+	}
 	b := &batch{
 		queue: l.queue, sysFlag: sysFlag, full: alone, born: now, body: body, done: make(chan struct{}),
-		items: make([]item, 0, l.lastSize), ids: make([]byte, 0, max(l.lastSize, 1)*idLength),
+		items: make([]item, 0, count), ids: make([]byte, 0, count*idLength),
 	}
 	if l.last == nil {
 		p.session.tasks.start(l.run)

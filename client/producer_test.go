@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/client"
+	"github.com/keelmq/keelmq/keelmqtest"
+	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -316,12 +318,17 @@ func TestDelays(t *testing.T) {
 }
 
 func TestRecall(t *testing.T) {
-	f := setUp(t, 1)
-	p, due := f.producer(), time.Now().Add(3*time.Second)
-	recalled, err := p.Send(f.ctx, client.Message{Topic: topic, Body: []byte("recalled"), DeliverAt: due})
+	t.Parallel()
+	var ahead atomic.Int64
+	f := attach(t, keelmqtest.Start(t, func(o *node.Options) {
+		o.Clock = func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
+	}), 1)
+	p := f.producer()
+	recalled, err := p.Send(f.ctx, client.Message{Topic: topic, Body: []byte("recalled"), Delay: time.Minute})
 	require.NoError(t, err)
 	require.NoError(t, p.Recall(f.ctx, recalled))
-	_, err = p.Send(f.ctx, client.Message{Topic: topic, Body: []byte("kept"), DeliverAt: due.Add(time.Millisecond)})
+	ahead.Store(int64(time.Minute))
+	_, err = p.Send(f.ctx, client.Message{Topic: topic, Body: []byte("kept"), Delay: 100 * time.Millisecond})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"kept"}, bodies(f.take(f.consumer(), 1)))
 	assert.ErrorIs(t, p.Recall(f.ctx, client.Receipt{}), client.ErrInvalid)

@@ -73,8 +73,12 @@ func (s *session) offset(ctx context.Context, code remoting.Code, q Queue, more 
 	if err != nil {
 		return 0, err
 	}
+	return offsetIn(reply, "offset")
+}
+
+func offsetIn(reply *remoting.Command, field string) (int64, error) {
 	fields := reply.Reader()
-	offset := fields.Int64("offset")
+	offset := fields.Int64(field)
 	return offset, fields.Err
 }
 

@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/client"
+	"github.com/keelmq/keelmq/keelmqtest"
+	"github.com/keelmq/keelmq/node"
 )
 
 func decide(decision client.Decision) client.ProducerOption {
@@ -39,11 +41,12 @@ func TestTransactFollowsTheLocalOutcome(t *testing.T) {
 }
 
 func TestCheckBackReachesALaterProducer(t *testing.T) {
-	f := setUp(t, 1)
+	t.Parallel()
+	f := attach(t, keelmqtest.Start(t, func(o *node.Options) {
+		o.TransactionTimeout, o.TransactionCheckInterval, o.TransactionCheckMax = 50*time.Millisecond, 50*time.Millisecond, 1000
+	}), 1)
 	first := f.producer(decide(client.Undecided))
-	m := text("in doubt")
-	m.Properties = map[string]string{"CHECK_IMMUNITY_TIME_IN_SECONDS": "1"}
-	half, err := first.Transact(f.ctx, m, func(context.Context, client.Receipt) error { return client.ErrOutcomeUnknown })
+	half, err := first.Transact(f.ctx, text("in doubt"), func(context.Context, client.Receipt) error { return client.ErrOutcomeUnknown })
 	require.ErrorIs(t, err, client.ErrOutcomeUnknown)
 	require.NoError(t, first.Close())
 
