@@ -1,43 +1,109 @@
 package broker
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/keelmq/keelmq/broker/filter"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/housekeeping"
 	"github.com/keelmq/keelmq/remoting"
 )
 
-// conflictIn names two members that share a group's queues but want different
-// messages, so that each skips some that the other wants. It is empty if all agree.
+// maxConflicts bounds the differences that one description lists.
+const maxConflicts = 16
+
+// conflictIn describes where a group's members divide the queues but want different
+// messages, so that one skips what another wants. It compares each member with
+// the first, names both, and is empty if all agree.
 func conflictIn(g *fsm.Group) string {
-	var first *fsm.Member
-	for _, id := range slices.Sorted(maps.Keys(g.Members)) {
-		member := g.Members[id]
-		// A consumer that is assigned its queues by hand subscribes to nothing.
-		if member.Consumer.MessageModel == remoting.Broadcasting || len(member.Consumer.Subscriptions) == 0 {
-			continue
-		}
-		if first == nil {
-			first = member
-		}
-		for _, sub := range slices.Concat(first.Consumer.Subscriptions, member.Consumer.Subscriptions) {
-			if a, b := wants(first, sub.Topic), wants(member, sub.Topic); a != b && !isRetryTopic(sub.Topic) {
-				return fmt.Sprintf("in topic %q, client %q wants %s but client %q wants %s", sub.Topic, first.Client.ClientID, a, id, b)
-			}
+	ids := slices.Sorted(maps.Keys(g.Members))
+	// Clients count every member when they divide the queues, broadcasting ones too.
+	at := slices.IndexFunc(ids, func(id string) bool { return g.Members[id].Consumer.MessageModel != remoting.Broadcasting })
+	if at < 0 {
+		return ""
+	}
+	var found []string
+	for _, id := range ids {
+		if found = append(found, differences(g.Members[ids[at]], g.Members[id])...); len(found) > maxConflicts {
+			found = append(found[:maxConflicts], "and more")
+			break
 		}
 	}
-	return ""
+	return strings.Join(found, "; ")
 }
 
-func wants(member *fsm.Member, topic string) string {
-	sub, subscribed := member.Subscription(topic)
-	if !subscribed {
+func differences(a, b *fsm.Member) (found []string) {
+	if b.Consumer.MessageModel == remoting.Broadcasting {
+		return []string{fmt.Sprintf("client %q divides the queues but client %q broadcasts", a.Client.ClientID, b.Client.ClientID)}
+	}
+	sameText := func(x, y remoting.Subscription) bool {
+		return x.Topic == y.Topic && x.Type == y.Type && x.Expression == y.Expression
+	}
+	if slices.EqualFunc(a.Consumer.Subscriptions, b.Consumer.Subscriptions, sameText) {
+		return nil
+	}
+	wanted := map[string][2]string{}
+	for i, member := range []*fsm.Member{a, b} {
+		for _, sub := range member.Consumer.Subscriptions {
+			pair := wanted[sub.Topic]
+			pair[i] = normalForm(sub)
+			wanted[sub.Topic] = pair
+		}
+	}
+	for _, topic := range slices.Sorted(maps.Keys(wanted)) {
+		if pair := wanted[topic]; pair[0] != pair[1] && !isRetryTopic(topic) {
+			found = append(found, fmt.Sprintf("in topic %.140q, client %q wants %s but client %q wants %s",
+				topic, a.Client.ClientID, describeWish(pair[0]), b.Client.ClientID, describeWish(pair[1])))
+		}
+	}
+	return found
+}
+
+// normalForm is the same for lists of tags that differ only in order and spaces.
+func normalForm(sub remoting.Subscription) string {
+	if sub.Type != "" && sub.Type != remoting.ExpressionTag {
+		return sub.Type + ": " + strings.TrimSpace(sub.Expression)
+	}
+	f, err := filter.Compile(sub.Type, sub.Expression)
+	switch {
+	case err != nil:
+		return sub.Expression
+	case f.Tags == nil:
+		return "*"
+	}
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(f.Tags))), " || ")
+}
+
+func describeWish(wish string) string {
+	if wish == "" {
 		return "nothing"
 	}
-	return fmt.Sprintf("%.200q", cmp.Or(sub.Expression, "*"))
+	return fmt.Sprintf("%.200q", wish)
+}
+
+// watchConflicts warns of the conflicts that no heartbeat brings: those that this
+// leader inherits, and those that remain when a member leaves.
+func (l *leader) watchConflicts() {
+	scan := func() {
+		l.live.mu.Lock()
+		groups := slices.Collect(maps.Keys(l.live.conflicts))
+		l.live.mu.Unlock()
+		l.replica.View(func(s *fsm.State) {
+			for name, g := range s.Groups {
+				if len(g.Members) > 1 {
+					groups = append(groups, name)
+				}
+			}
+		})
+		for _, group := range groups {
+			l.warnOfConflict(group)
+		}
+	}
+	scan()
+	housekeeping.Every(l.lead.Context(), l.opts.ScanInterval, scan)
 }
 
 func (l *leader) warnOfConflict(group string) {

@@ -59,7 +59,15 @@ func (s *session) parseLocks(request *remoting.Command) (body remoting.LockReque
 	if err := cmp.Or(remoting.Unmarshal(request.Body, &body), s.checkGroup(body.Group), checkClientID(body.ClientID)); err != nil {
 		return body, err
 	}
-	body.Queues = slices.DeleteFunc(body.Queues, func(q remoting.Queue) bool { return q.BrokerName != s.opts.BrokerName })
+	if body.ClientID == "" {
+		return body, remoting.Errorf(remoting.InvalidParameter, "a lock needs a clientId")
+	}
+	slices.SortFunc(body.Queues, remoting.Queue.Compare)
+	s.replica.View(func(state *fsm.State) {
+		body.Queues = slices.DeleteFunc(slices.Compact(body.Queues), func(q remoting.Queue) bool {
+			return q.BrokerName != s.opts.BrokerName || state.Queue(q.Topic, q.QueueID) == nil
+		})
+	})
 	return body, nil
 }
 

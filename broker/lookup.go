@@ -14,6 +14,9 @@ func (s *session) queryByKey(request *remoting.Command) (*remoting.Command, erro
 	header := request.Reader()
 	topic, key, begin, end := header.Text("topic"), header.Text("key"), header.Int64("beginTimestamp"), header.Int64("endTimestamp")
 	left := min(header.Int32("maxNum"), maxQueryCount)
+	if header.Err != nil {
+		return nil, header.Err
+	}
 	records := s.replica.Records()
 	defer records.Close()
 	var body []byte
@@ -27,7 +30,7 @@ func (s *session) queryByKey(request *remoting.Command) (*remoting.Command, erro
 	if body == nil {
 		reply.Code, reply.Remark = remoting.QueryNotFound, "no message has this key"
 	}
-	return reply, cmp.Or(header.Err, err)
+	return reply, err
 }
 
 func (s *session) viewByPosition(request *remoting.Command) (*remoting.Command, error) {

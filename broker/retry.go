@@ -85,6 +85,9 @@ func (s *session) sendBack(request *remoting.Command, responder remoting.Respond
 	if target.Perm&remoting.PermWrite == 0 || target.WriteQueues == 0 {
 		err = remoting.Errorf(remoting.NoPermission, "topic %s does not take messages", target.Name)
 	}
+	if due > 0 {
+		err = cmp.Or(err, s.checkPendingRoom())
+	}
 	if err := cmp.Or(err, s.disk.take(record.Size())); err != nil {
 		return err
 	}

@@ -48,7 +48,7 @@ func (l *leader) fireTimers() {
 			unreadable, since = map[fsm.Handle]bool{}, time.Now()
 		}
 		due, wait := l.dueTimers(unreadable)
-		if len(due) > 0 {
+		if len(due) > 0 && l.roomForTimers() {
 			l.fire(due, unreadable)
 			continue
 		}
@@ -58,6 +58,16 @@ func (l *leader) fireTimers() {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// roomForTimers lets timers use half of the disk's reserve. Beyond that they wait,
+// since a flood of them would leave retention no room to commit.
+func (l *leader) roomForTimers() bool {
+	if l.disk.left.Load() > 0 {
+		return true
+	}
+	free, _ := l.lead.Space()
+	return free > l.opts.SegmentSize+diskMargin/2
 }
 
 // dueTimers returns an entry's worth of timers, or how long to wait for the next.
@@ -80,13 +90,19 @@ func (l *leader) dueTimers(skip map[fsm.Handle]bool) (due []fsm.Timer, wait time
 func (l *leader) fire(due []fsm.Timer, unreadable map[fsm.Handle]bool) {
 	records := l.replica.Records()
 	defer records.Close()
-	commands := make(fsm.Commands, 0, movedPerEntry/8)
+	size := 0
+	for _, t := range due {
+		size += int(t.Place.Size) + commandRoom
+	}
+	commands := make(fsm.Commands, 0, size)
 	for _, t := range due {
 		record, err := records.At(t.Place)
+		if errors.Is(err, store.ErrNotFound) { // retention has moved it
+			record, err = records.Pending(t.Handle)
+		}
 		if err != nil {
-			if !errors.Is(err, store.ErrNotFound) { // else retention has moved it
+			if unreadable[t.Handle] = true; !errors.Is(err, store.ErrNotFound) {
 				l.logger.Error("cannot read a delayed message", "error", err)
-				unreadable[t.Handle] = true
 			}
 			continue
 		}
@@ -125,6 +141,10 @@ func (s *session) recall(request *remoting.Command) (*remoting.Command, error) {
 	}
 	records := s.replica.Records()
 	defer records.Close()
+	// A send that was repeated, and stored once, has a handle with the time of the repeat.
+	if stored, found := records.TimerAt(h.Position); found {
+		h = stored
+	}
 	record, err := records.Pending(h)
 	if errors.Is(err, store.ErrNotFound) || err == nil && record.Topic != topic {
 		err = tooLate

@@ -3,6 +3,7 @@ package fsm
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"sort"
 	"strings"
@@ -68,26 +69,48 @@ func (rs *Records) InQueue(topic string, queue int32, offset int64) (record remo
 	return record, err
 }
 
+// errNoFrame means that the bytes at a position are not a whole record.
+var errNoFrame = fmt.Errorf("no record starts there: %w", store.ErrNotFound)
+
+// frameAt reads a record whose size is not known, and returns its frame too.
+func (rs *Records) frameAt(position int64) (record remoting.Record, f frame, err error) {
+	header, err := rs.reader.Read(position, frameHeaderSize)
+	if err != nil {
+		return record, nil, err
+	}
+	size := frameHeaderSize + int(be.Uint32(header[4:]))
+	if size > maxFrameSize {
+		return record, nil, errNoFrame
+	}
+	if f, err = rs.reader.Read(position, size); err != nil && !errors.Is(err, store.ErrNotFound) {
+		return record, nil, err
+	}
+	if _, ok := openRecord(f, &record); !ok {
+		return remoting.Record{}, nil, errNoFrame
+	}
+	record.Position = position
+	return record, f, nil
+}
+
+// TimerAt returns the handle of the timer that was sent to a position.
+func (rs *Records) TimerAt(position int64) (h Handle, found bool) {
+	record, f, err := rs.frameAt(position)
+	if err != nil || f.kind() != kindTimer {
+		return h, false
+	}
+	h.Position = position
+	_, err = readNumbers(f.payload()[record.Size():], &h.Due)
+	return h, err == nil
+}
+
 // ByPosition returns the message or timer at a position that a client names.
 // Bytes that only look like a record, inside a body say, are in no index.
 func (rs *Records) ByPosition(position int64) (record remoting.Record, err error) {
-	header, err := rs.reader.Read(position, frameHeaderSize)
+	record, f, err := rs.frameAt(position)
 	if err != nil {
 		return record, err
 	}
-	k, size := frame(header).kind(), frameHeaderSize+int(be.Uint32(header[4:]))
-	if size > maxFrameSize {
-		return record, store.ErrNotFound
-	}
-	b, err := rs.reader.Read(position, size)
-	if err != nil {
-		return record, err
-	}
-	if _, ok := openRecord(b, &record); !ok {
-		return remoting.Record{}, store.ErrNotFound
-	}
-	record.Position = position
-	if k != kindTimer {
+	if f.kind() != kindTimer {
 		record.QueueOffset, err = rs.replica.offsetAt(record.Topic, record.QueueID, position)
 		return record, err
 	}
@@ -170,7 +193,10 @@ func (rs *Records) ByKey(topic, key string, begin, end int64, visit func(*remoti
 	want := func(seg Segment) bool { return seg.Newest >= begin }
 	found := rs.replica.findKey(hash(hash(0, topic), key), want, func(position int64) bool {
 		var record remoting.Record
-		if record, err = rs.ByPosition(position); errors.Is(err, store.ErrNotFound) {
+		if record, err = rs.ByPosition(position); errors.Is(err, errNoFrame) {
+			err = rs.reader.Damaged(position) // the index vouches for the position
+		}
+		if errors.Is(err, store.ErrNotFound) {
 			err = nil
 			return true
 		}

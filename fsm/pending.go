@@ -2,6 +2,9 @@ package fsm
 
 import (
 	"cmp"
+	"slices"
+	"sort"
+	"strconv"
 	"strings"
 
 	"github.com/google/btree"
@@ -39,39 +42,73 @@ type Half struct {
 	Since int64
 	// Checks counts how often a producer was asked about it.
 	Checks int64
+	// Immunity, if above zero, is its own wait before the first check, in ms.
+	Immunity int64
+	// Unanswered is set from a check until a producer says that it does not know yet.
+	Unanswered bool
 }
+
+// Timers is the timers in the order of their time.
+type Timers struct {
+	// The tree has the latest first. A node that splits keeps its spare room on the
+	// left, so timers that come in order, as most do, take half the memory that way.
+	tree *btree.BTreeG[Timer]
+}
+
+// Len returns the number of timers.
+func (t Timers) Len() int { return t.tree.Len() }
+
+// Ascend calls visit with each timer, the earliest first, until it returns false.
+func (t Timers) Ascend(visit func(Timer) bool) { t.tree.Descend(visit) }
 
 // Pending is the records that are stored but not yet in a queue.
 type Pending struct {
-	Timers *btree.BTreeG[Timer]
+	Timers Timers
 	Halves *btree.BTreeG[Half]
+	// shares lists the segments that hold any, oldest first, so that retention
+	// seldom has to look at the records themselves.
+	shares []share
 }
+
+// share is the size of the pending records in the segment that starts at a position.
+type share struct{ segment, bytes int64 }
 
 func newPending() Pending {
 	const degree = 32
 	return Pending{
-		Timers: btree.NewG(degree, func(a, b Timer) bool { return a.before(b.Handle) }),
+		Timers: Timers{btree.NewG(degree, func(a, b Timer) bool { return b.before(a.Handle) })},
 		Halves: btree.NewG(degree, func(a, b Half) bool { return a.before(b.Handle) }),
 	}
 }
 
 func (h Handle) before(other Handle) bool {
-	return cmp.Or(cmp.Compare(h.Due, other.Due), cmp.Compare(h.Position, other.Position)) < 0
+	return h.Due < other.Due || h.Due == other.Due && h.Position < other.Position
 }
 
 // Place returns where a pending record is now.
-func (p Pending) Place(h Handle) (place Place, pending bool) {
+func (p *Pending) Place(h Handle) (place Place, pending bool) {
 	if h.Due == 0 {
 		half, ok := p.Halves.Get(Half{Handle: h})
 		return half.Place, ok
 	}
-	timer, ok := p.Timers.Get(Timer{Handle: h})
+	timer, ok := p.Timers.tree.Get(Timer{Handle: h})
 	return timer.Place, ok
+}
+
+// Bytes returns how much of the log the pending records take.
+func (p *Pending) Bytes() (total int64) {
+	for _, s := range p.shares {
+		total += s.bytes
+	}
+	return total
 }
 
 // Before calls visit with each pending record that lies before a position,
 // until it returns false.
-func (p Pending) Before(position int64, visit func(Handle, Place) bool) {
+func (p *Pending) Before(position int64, visit func(Handle, Place) bool) {
+	if len(p.shares) == 0 || p.shares[0].segment >= position {
+		return
+	}
 	more := true
 	check := func(h Handle, place Place) bool {
 		more = more && (place.Position >= position || visit(h, place))
@@ -81,11 +118,49 @@ func (p Pending) Before(position int64, visit func(Handle, Place) bool) {
 	p.Timers.Ascend(func(t Timer) bool { return check(t.Handle, t.Place) })
 }
 
-func (p Pending) remove(h Handle) (removed bool) {
+// Pending returns a copy of the pending records that costs next to nothing, for
+// a walk that would be too long for View.
+func (r *Replica) Pending() *Pending {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	snapshot := r.state.Pending.clone()
+	return &snapshot
+}
+
+// PendingBefore returns the pending records that lie before a position, in the log's order.
+func (r *Replica) PendingBefore(position int64) (handles []Handle) {
+	r.Pending().Before(position, func(h Handle, _ Place) bool {
+		handles = append(handles, h)
+		return true
+	})
+	slices.SortFunc(handles, func(a, b Handle) int { return cmp.Compare(a.Position, b.Position) })
+	return handles
+}
+
+func (p *Pending) occupy(open Segment, place Place) {
+	if len(p.shares) == 0 || p.shares[len(p.shares)-1].segment != open.Position {
+		p.shares = append(p.shares, share{segment: open.Position})
+	}
+	p.shares[len(p.shares)-1].bytes += int64(place.Size)
+}
+
+func (p *Pending) vacate(place Place) {
+	i := sort.Search(len(p.shares), func(i int) bool { return p.shares[i].segment > place.Position }) - 1
+	if p.shares[i].bytes -= int64(place.Size); p.shares[i].bytes == 0 {
+		p.shares = slices.Delete(p.shares, i, i+1)
+	}
+}
+
+func (p *Pending) remove(h Handle) (removed bool) {
+	var half Half
+	var timer Timer
 	if h.Due == 0 {
-		_, removed = p.Halves.Delete(Half{Handle: h})
+		half, removed = p.Halves.Delete(Half{Handle: h})
 	} else {
-		_, removed = p.Timers.Delete(Timer{Handle: h})
+		timer, removed = p.Timers.tree.Delete(Timer{Handle: h})
+	}
+	if removed {
+		p.vacate(cmp.Or(half.Place, timer.Place))
 	}
 	return removed
 }
@@ -118,13 +193,23 @@ func (a *applier) park(k kind, record *remoting.Record, place Place, extra []byt
 	if _, err := readNumbers(extra, &h.Due); err != nil {
 		return Result{}, err
 	}
+	a.Pending.occupy(a.Open, place)
 	if k == kindTimer {
-		a.Pending.Timers.ReplaceOrInsert(Timer{Handle: h, Place: place})
+		a.Pending.Timers.tree.ReplaceOrInsert(Timer{Handle: h, Place: place})
 		a.index.AddKey(timerHash(place.Position), place.Position)
-	} else {
-		group := strings.Clone(record.Properties.Get(remoting.PropertyProducerGroup))
-		a.Pending.Halves.ReplaceOrInsert(Half{Handle: h, Place: place, Group: group, Since: a.Time})
+		return Result{Position: place.Position}, nil
 	}
+	half := Half{Handle: h, Place: place, Since: a.Time}
+	for name, value := range record.Properties.All() {
+		switch name {
+		case remoting.PropertyProducerGroup:
+			half.Group = strings.Clone(value)
+		case remoting.PropertyCheckImmunity:
+			seconds, _ := strconv.ParseInt(value, 10, 32) // as in RocketMQ, other text means none
+			half.Immunity = 1000 * seconds
+		}
+	}
+	a.Pending.Halves.ReplaceOrInsert(half)
 	return Result{Position: place.Position}, nil
 }
 
@@ -138,28 +223,43 @@ func (a *applier) move(k kind, record *remoting.Record, q *Queue, place Place, e
 	if err != nil {
 		return Result{}, err
 	}
-	if _, pending := a.Pending.Place(h); !pending {
+	if k == kindCarry {
+		return a.carry(h, place), nil
+	}
+	var due int64
+	switch _, err := readNumbers(extra, &due); {
+	case err != nil:
+		return Result{}, err
+	case !a.Pending.remove(h):
 		return Result{Outcome: Unchanged}, nil
+	case q == nil:
+		return Result{Outcome: NoQueue}, nil
+	case due > 0:
+		return a.park(kindTimer, record, place, extra)
 	}
-	switch {
-	case k == kindRelease:
-		a.Pending.remove(h)
-		if q == nil {
-			return Result{Outcome: NoQueue}, nil
-		}
-		var due int64
-		if _, err := readNumbers(extra, &due); err != nil || due > 0 {
-			return a.park(kindTimer, record, place, extra)
-		}
-		return a.enqueue(record, q, place), nil
-	case h.Due == 0:
-		half, _ := a.Pending.Halves.Get(Half{Handle: h})
-		half.Place = place
-		a.Pending.Halves.ReplaceOrInsert(half)
-	default:
-		a.Pending.Timers.ReplaceOrInsert(Timer{Handle: h, Place: place})
+	return a.enqueue(record, q, place), nil
+}
+
+func (a *applier) carry(h Handle, place Place) Result {
+	old, pending := a.Pending.Place(h)
+	if !pending {
+		return Result{Outcome: Unchanged}
 	}
-	return Result{Position: place.Position}, nil
+	a.Pending.vacate(old)
+	a.Pending.occupy(a.Open, place)
+	if h.Due == 0 {
+		a.Pending.updateHalf(h.Position, func(half *Half) { half.Place = place })
+	} else {
+		a.Pending.Timers.tree.ReplaceOrInsert(Timer{Handle: h, Place: place})
+	}
+	return Result{Position: place.Position}
+}
+
+func (p *Pending) updateHalf(position int64, update func(*Half)) {
+	if half, ok := p.Halves.Get(Half{Handle: Handle{Position: position}}); ok {
+		update(&half)
+		p.Halves.ReplaceOrInsert(half)
+	}
 }
 
 func (a *applier) cancel(payload []byte) (Result, error) {
@@ -170,19 +270,22 @@ func (a *applier) cancel(payload []byte) (Result, error) {
 	return Result{Outcome: doneIf(a.Pending.remove(h))}, nil
 }
 
-// Checked records that producers were asked about half messages.
+// Checked records that producers are asked about half messages, or have answered
+// without deciding.
 type Checked struct {
 	Positions []int64 `json:"positions"`
+	Answered  bool    `json:"answered,omitempty"`
 }
 
 func (Checked) kind() kind { return kindChecked }
 
 func (c Checked) apply(a *applier) Outcome {
 	for _, position := range c.Positions {
-		if half, ok := a.Pending.Halves.Get(Half{Handle: Handle{Position: position}}); ok {
-			half.Since, half.Checks = a.Time, half.Checks+1
-			a.Pending.Halves.ReplaceOrInsert(half)
-		}
+		a.Pending.updateHalf(position, func(half *Half) {
+			if half.Unanswered = !c.Answered; half.Unanswered {
+				half.Since, half.Checks = a.Time, half.Checks+1
+			}
+		})
 	}
 	return Done
 }
