@@ -1,0 +1,152 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	. "github.com/keelmq/keelmq/remoting" //nolint:staticcheck // the tests are written in its terms
+)
+
+var quickScans = []string{"--scan-interval", "100ms", "--client-expiry", "3s", "--broker-expiry", "3s"}
+
+func TestMemberLeavesWithItsLastConnection(t *testing.T) {
+	g := start(t, 3)
+	leader, followers := roles(t, g)
+	stayer := dial(t, followers[0].BrokerAddr)
+	stayer.must(heartbeat("a", "g", "t"))
+	first, second := dial(t, leader.BrokerAddr), dial(t, followers[1].BrokerAddr)
+	first.must(heartbeat("b", "g", "t"))
+	second.must(heartbeat("b", "g", "t"))
+	eventually(t, "the group is told of both joins", func() bool { return stayer.notices.Load() == 2 })
+
+	first.Close()
+	second.must(send("t", "x"))
+	require.Equal(t, "a b", stayer.members("g"))
+	second.Close()
+	eventually(t, "the group is told of the leave", func() bool { return stayer.notices.Load() == 3 })
+	require.Equal(t, "a", stayer.members("g"))
+}
+
+func TestFailoverEvictsNobodyAndCausesNoRebalance(t *testing.T) {
+	g := start(t, 3)
+	leader, followers := roles(t, g)
+	watcher, direct, gone, closer := dial(t, followers[0].BrokerAddr), dial(t, leader.BrokerAddr), dial(t, followers[1].BrokerAddr), dial(t, followers[1].BrokerAddr)
+	watcher.must(heartbeat("watcher", "g", "t"))
+	direct.must(heartbeat("direct", "g", "t"))
+	closer.must(heartbeat("closer", "g", "t"))
+	gone.must(heartbeat("gone", "g", "t"))
+	gone.must(NewCommand(UnregisterClient, Text("clientID", "gone"), Text("consumerGroup", "g")))
+	eventually(t, "the notices are in", func() bool { return watcher.notices.Load() == 5 })
+
+	leader.Kill()
+	gone.must(commit("other", TemplateTopic, 0))
+	require.Equal(t, "closer direct watcher", watcher.members("g"))
+	require.EqualValues(t, 5, watcher.notices.Load())
+
+	// No heartbeat has been sent since, so the new leader knows these by the replay.
+	closer.Close()
+	eventually(t, "the close is noticed and told", func() bool { return watcher.notices.Load() == 6 })
+	require.Equal(t, "direct watcher", watcher.members("g"))
+}
+
+func TestOnlyTheLeaderRemovesTheSilent(t *testing.T) {
+	g := start(t, 3, quickScans...)
+	old, followers := roles(t, g)
+	alive, silent, filter := dial(t, old.BrokerAddr), dial(t, followers[1].BrokerAddr), dial(t, followers[1].BrokerAddr)
+	names := dial(t, followers[1].NamesrvAddr)
+	alive.must(createTopic("t", 1))
+	alive.must(commit("lonely", "t", 7))
+	alive.must(heartbeat("alive", "g", "t"))
+	alive.repeat(heartbeat("alive", "g", "t"))
+	transfer(t, g, followers[0])
+	filter.must(NewCommand(RegisterFilterServer, Text("filterServerAddr", "127.0.0.1:7")))
+	require.Equal(t, map[string][]string{followers[0].BrokerAddr: {"127.0.0.1:7"}}, body[Route](t, names.ask(route("t"))).FilterServers)
+	silent.must(heartbeat("silent", "g", "t"))
+	silent.must(heartbeat("silent", "lonely", "t"))
+
+	eventually(t, "the silent are disconnected", func() bool { return silent.closed() && filter.closed() })
+	require.Equal(t, "alive", alive.members("g"))
+	require.Empty(t, alive.members("lonely"))
+	require.EqualValues(t, 7, number(t, alive.must(queryOffset("lonely", "t")), "offset"))
+	require.Len(t, body[ProducerConnections](t, alive.must(NewCommand(GetProducerConns, Text("producerGroup", "p")))).Connections, 1)
+	require.Empty(t, body[Route](t, names.ask(route("t"))).FilterServers)
+	for _, n := range g.Nodes {
+		require.Equal(t, n == followers[0], strings.Contains(logOf(t, n), "removed a silent client"), n.Name)
+	}
+}
+
+func register(name, addr string, id int) *Command {
+	return NewCommand(RegisterBroker, Text("clusterName", "c"), Text("brokerName", name), Text("brokerAddr", addr), Number("brokerId", id)).
+		WithBody(Marshal(Registration{Table: TopicTable{Topics: map[string]TopicConfig{"t": {Name: "t", ReadQueues: 2, WriteQueues: 2, Perm: PermReadWrite}}}}))
+}
+
+// brokers returns the broker names in a topic's route, joined by spaces.
+func (p *peer) brokers(topic string) string {
+	reply := p.ask(route(topic))
+	if reply.Code == TopicNotExist {
+		return ""
+	}
+	var names []string
+	for _, b := range body[Route](p.t, reply).Brokers {
+		names = append(names, b.Name)
+	}
+	return strings.Join(names, " ")
+}
+
+func TestNameServerKeepsOnlyLiveBrokers(t *testing.T) {
+	g := start(t, 3, quickScans...)
+	leader, followers := roles(t, g)
+	names := dial(t, followers[1].NamesrvAddr)
+	brokers := map[string]*peer{}
+	for _, name := range []string{"alive", "closes", "silent", "unregisters"} {
+		brokers[name] = dial(t, followers[0].NamesrvAddr)
+		brokers[name].must(register(name, name+":1", 0))
+		brokers[name].repeat(NewCommand(BrokerHeartbeat, Text("brokerName", "alive"), Text("brokerAddr", "alive:1")))
+	}
+	require.Contains(t, names.ask(register("broker-a", "impostor:1", 0)).Remark, "belongs to the group")
+	require.Contains(t, names.ask(register("x", "a,b:1", 0)).Remark, "is not host:port")
+	transfer(t, g, followers[0])
+	leader.Kill()
+	require.Contains(t, names.brokers("t"), "alive")
+
+	brokers["unregisters"].must(NewCommand(UnregisterBroker, Text("brokerName", "unregisters"), Text("brokerAddr", "unregisters:1")))
+	require.NotContains(t, names.brokers("t"), "unregisters")
+	brokers["closes"].Close()
+	eventually(t, "only the live one is left", func() bool { return names.brokers("t") == "alive" })
+	require.Contains(t, logOf(t, followers[0]), `name=closes address=closes:1 because="its connection closed"`)
+	require.Contains(t, logOf(t, followers[0]), `name=silent address=silent:1 because="it is silent"`)
+}
+
+func TestSecondGroupFollowsItsLeaderInTheFirstOnesRoutes(t *testing.T) {
+	a := start(t, 1)
+	b := startAnother(t, 3, "--broker-name", "broker-b", "--namesrv", a.Nodes[0].NamesrvAddr)
+	names := dial(t, a.Nodes[0].NamesrvAddr)
+	listed := func(leader string, count int) func() bool {
+		return func() bool {
+			addrs := body[ClusterInfo](t, names.ask(NewCommand(GetClusterInfo))).Brokers["broker-b"].Addrs
+			return addrs[MasterID] == leader && len(addrs) == count
+		}
+	}
+	leader, _ := roles(t, b)
+	dial(t, a.Nodes[0].BrokerAddr).must(createTopic("t", 1))
+	dial(t, leader.BrokerAddr).must(createTopic("t", 1))
+	eventually(t, "both share the topic", func() bool { return names.brokers("t") == "broker-a broker-b" })
+	eventually(t, "all three are listed", listed(leader.BrokerAddr, 3))
+	leader.Kill()
+	leader, _ = roles(t, b)
+	eventually(t, "the new leader is id 0", listed(leader.BrokerAddr, 2))
+	b.Kill()
+	eventually(t, "the group is gone", func() bool { return names.brokers("t") == "broker-a" })
+}
+
+func TestEveryNameServerHasANewTopicAtOnce(t *testing.T) {
+	g := start(t, 3)
+	leader, followers := roles(t, g)
+	c, names := dial(t, leader.BrokerAddr), dial(t, followers[0].NamesrvAddr)
+	for _, topic := range strings.Fields("a b c d e f g h") {
+		c.must(createTopic(topic, 1))
+		require.Equal(t, leader.BrokerAddr, body[Route](t, names.ask(route(topic))).Brokers[0].Addrs[MasterID])
+	}
+}
