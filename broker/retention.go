@@ -36,7 +36,8 @@ func (l *leader) retainOnce() error {
 		roll = s.Open.Oldest != 0 && now-s.Open.Oldest > keep/4
 		for i, seg := range s.Sealed {
 			after := s.SegmentAfter(i)
-			tooBig := l.opts.RetentionSize > 0 && last.End()-after.Position >= l.opts.RetentionSize
+			// Pending records do not count: they would only be carried forward again.
+			tooBig := l.opts.RetentionSize > 0 && last.End()-after.Position-s.Pending.Bytes() >= l.opts.RetentionSize
 			if !tooBig && now-seg.Newest <= keep {
 				break
 			}
@@ -61,13 +62,7 @@ func (l *leader) retainOnce() error {
 
 // carryForward stores anew the pending records that lie before a position.
 func (l *leader) carryForward(position int64) error {
-	var handles []fsm.Handle
-	l.replica.View(func(s *fsm.State) {
-		s.Pending.Before(position, func(h fsm.Handle, _ fsm.Place) bool {
-			handles = append(handles, h)
-			return true
-		})
-	})
+	handles := l.replica.PendingBefore(position)
 	records := l.replica.Records()
 	defer records.Close()
 	var commands fsm.Commands
