@@ -17,7 +17,6 @@ import (
 )
 
 func TestImportsNothingOfTheServer(t *testing.T) {
-	t.Parallel()
 	out, err := exec.Command("go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".").Output()
 	require.NoError(t, err)
 	require.Contains(t, string(out), "keelmq/remoting")

@@ -205,7 +205,7 @@ func (c *Consumer) shutDown() error {
 		return q.err
 	})
 	if c.member {
-		c.session.leave(c.groupField())
+		c.session.leave(c.groupField(), min(c.client.timeout, attemptTimeout))
 	}
 	c.session.tasks.stop()
 	disown(c.client, c.client.consumers, c)

@@ -1,9 +1,11 @@
 package client_test
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -129,4 +131,72 @@ func TestClientOutlivesARestart(t *testing.T) {
 	require.NoError(t, f.cluster.Restart(f.ctx, killed))
 	require.NoError(t, p.Flush(f.ctx))
 	assert.ElementsMatch(t, []string{"before", "during"}, bodies(f.await(handled, 2)))
+}
+
+func TestLeavingIsRetried(t *testing.T) {
+	f := setUp(t, 1)
+	c := f.consumer()
+	var tries atomic.Int32
+	f.tap.set(func(x *exchange) {
+		if x.Code == remoting.UnregisterClient && tries.Add(1) == 1 {
+			x.refuse(remoting.ServiceNotAvailable)
+		} else {
+			x.forward()
+		}
+	})
+	require.NoError(t, c.Close())
+	assert.EqualValues(t, 2, tries.Load())
+}
+
+func TestKeysStayPutWhileOneOfTwoGroupsIsDown(t *testing.T) {
+	const keys = 20
+	t.Parallel()
+	first := keelmqtest.Start(t)
+	second := keelmqtest.Start(t, func(o *node.Options) { o.BrokerName, o.Namesrv = "broker-b", []string{first.NameServers()} })
+	groupsAre := func(count int) func() bool {
+		return func() bool {
+			brokers, err := first.Client().Brokers(t.Context())
+			return err == nil && len(brokers) == count
+		}
+	}
+	require.Eventually(t, groupsAre(2), patience, tick)
+	f := attach(t, first, 2, client.WithRefreshInterval(10*time.Millisecond))
+	var lookups atomic.Int32
+	f.tap.set(func(x *exchange) {
+		if x.Code == remoting.GetRoute {
+			lookups.Add(1)
+		}
+		x.forward()
+	})
+	p, sent := f.producer(), 0
+	sendRound := func() {
+		for range keys {
+			assert.NoError(t, p.SendOneWay(f.ctx, keyed(sent, keys)))
+			sent++
+		}
+	}
+	sendRound()
+	require.NoError(t, p.Flush(f.ctx))
+
+	require.NoError(t, second.Kill("n0"))
+	f.eventually(groupsAre(1), "the group to leave the route")
+	before := lookups.Load()
+	f.eventually(func() bool {
+		sendRound()
+		return lookups.Load() > before+2
+	}, "the producer to see that")
+	r, err := p.Send(f.ctx, text("unkeyed"))
+	require.NoError(t, err)
+	assert.Equal(t, "broker-a", r.Queue.BrokerName)
+
+	require.NoError(t, second.Restart(f.ctx, "n0"))
+	require.NoError(t, p.Close())
+	f.eventually(groupsAre(2), "the group to return")
+	stored := slices.DeleteFunc(f.read(topic), func(d *client.Delivery) bool { return d.OrderKey == "" })
+	requireKeyOrder(t, stored, sent)
+	queueOf := map[string]client.Queue{}
+	for _, d := range stored {
+		require.Equal(t, cmp.Or(queueOf[d.OrderKey], d.Queue), d.Queue)
+		queueOf[d.OrderKey] = d.Queue
+	}
 }

@@ -144,7 +144,8 @@ func (p *Producer) shutDown() error {
 	p.closed = true
 	p.mu.Unlock()
 	err := p.Flush(context.Background())
-	p.session.leave(remoting.Text("producerGroup", p.group))
+	p.session.leave(remoting.Text("producerGroup", p.group), p.client.idle)
+	p.session.tasks.stop()
 	disown(p.client, p.client.producers, p)
 	return err
 }

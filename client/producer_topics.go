@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/keelmq/keelmq/remoting"
@@ -21,6 +22,8 @@ type topicLanes struct {
 	turn  int
 	// staleAt is when to read the route again.
 	staleAt time.Time
+	// lostAt is when a broker group was first missed in the route.
+	lostAt map[string]time.Time
 }
 
 // pick chooses a message's queue.
@@ -30,7 +33,7 @@ func (t *topicLanes) pick(orderKey string) *lane {
 	}
 	for range t.lanes {
 		t.turn = (t.turn + 1) % len(t.lanes)
-		if !t.lanes[t.turn].failing.Load() {
+		if l := t.lanes[t.turn]; !l.failing.Load() && t.lostAt[l.queue.BrokerName].IsZero() {
 			break
 		}
 	}
@@ -62,7 +65,7 @@ func (p *Producer) topic(ctx context.Context, name string) (*topicLanes, error) 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if t = p.topics[name]; t == nil {
-		t = &topicLanes{name: name, turn: rand.N(len(queues))}
+		t = &topicLanes{name: name, turn: rand.N(len(queues)), lostAt: map[string]time.Time{}}
 		p.setQueues(t, queues)
 		p.topics[name] = t
 	}
@@ -93,6 +96,7 @@ func (p *Producer) writableQueues(ctx context.Context, topic string) ([]Queue, e
 
 func (p *Producer) setQueues(t *topicLanes, queues []Queue) {
 	t.lanes, t.staleAt = t.lanes[:0], time.Now().Add(p.client.refresh)
+	slices.SortFunc(queues, Queue.Compare)
 	for _, queue := range queues {
 		if p.lanes[queue] == nil {
 			p.lanes[queue] = &lane{producer: p, queue: queue, link: p.session.link(queue.BrokerName)}
@@ -113,7 +117,31 @@ func (p *Producer) refreshIfOld(t *topicLanes, now time.Time) {
 		defer p.mu.Unlock()
 		t.staleAt = time.Now().Add(p.client.refresh)
 		if queues := queuesOf(t.name, route, remoting.PermWrite); err == nil && len(queues) > 0 {
-			p.setQueues(t, queues)
+			p.setQueues(t, append(queues, p.recentlyLost(t, route)...))
 		}
 	})
+}
+
+// recentlyLost returns the queues of broker groups that have left the route less
+// than a send timeout ago. A group drops out while it fails over, and that must
+// not move order keys to other queues.
+func (p *Producer) recentlyLost(t *topicLanes, route remoting.Route) (queues []Queue) {
+	present := map[string]bool{}
+	for _, share := range route.Queues {
+		present[share.BrokerName] = true
+		delete(t.lostAt, share.BrokerName)
+	}
+	for _, l := range t.lanes {
+		broker := l.queue.BrokerName
+		if present[broker] {
+			continue
+		}
+		if t.lostAt[broker].IsZero() {
+			t.lostAt[broker] = time.Now()
+		}
+		if time.Since(t.lostAt[broker]) < p.sendTimeout {
+			queues = append(queues, l.queue)
+		}
+	}
+	return queues
 }

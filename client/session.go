@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -82,20 +83,17 @@ func offsetIn(reply *remoting.Command, field string) (int64, error) {
 	return offset, fields.Err
 }
 
-// leave ends the session. It says so first, so that the group's next member
-// list is already without it; should that fail, the closed connection says it too.
-func (s *session) leave(group remoting.Field) {
+// leave tells the brokers, within patience, that the session ends. The closed
+// connection says so too, but nobody hears that during an election.
+func (s *session) leave(group remoting.Field, patience time.Duration) {
 	s.mu.Lock()
-	links := slices.Collect(maps.Values(s.links))
+	brokers := slices.Collect(maps.Keys(s.links))
 	s.mu.Unlock()
-	ctx, cancel := context.WithTimeout(s.tasks.ctx, s.client.idle)
+	ctx, cancel := context.WithTimeout(s.tasks.ctx, patience)
 	defer cancel()
 	request := remoting.NewCommand(remoting.UnregisterClient, remoting.Text("clientID", s.id), group)
-	_ = inParallel(links, func(l *link) (err error) {
-		if conn, _, _ := l.state(); conn != nil {
-			_, err = conn.Call(ctx, request)
-		}
+	_ = inParallel(brokers, func(broker string) error { // at worst the member expires
+		_, err := s.call(ctx, broker, request)
 		return err
 	})
-	s.tasks.stop()
 }

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -27,6 +28,7 @@ import (
 
 const (
 	startTimeout = time.Minute
+	portTimeout  = 5 * time.Second
 	portsPerNode = 3
 )
 
@@ -211,6 +213,11 @@ func (c *Cluster) start(name string) (*node.Node, error) {
 		return nil, fmt.Errorf("node %s is already running", name)
 	}
 	n, err := node.Start(c.options[i])
+	// A child that the test is forking holds a copy of each socket, also of one just closed.
+	for deadline := time.Now().Add(portTimeout); errors.Is(err, syscall.EADDRINUSE) && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+		n, err = node.Start(c.options[i])
+	}
 	if err == nil {
 		c.nodes[name] = n
 	}

@@ -1,7 +1,9 @@
 package keelmqtest_test
 
 import (
+	"net"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -37,6 +39,15 @@ func TestCloseRemovesTheData(t *testing.T) {
 	require.DirExists(t, dir)
 	require.NoError(t, cluster.Close())
 	assert.NoDirExists(t, dir)
+}
+
+func TestRestartWaitsForAPortThatIsHeldBriefly(t *testing.T) {
+	cluster := keelmqtest.Start(t)
+	require.NoError(t, cluster.Kill("n0"))
+	held, err := net.Listen("tcp", cluster.NameServers())
+	require.NoError(t, err)
+	time.AfterFunc(20*time.Millisecond, func() { held.Close() })
+	assert.NoError(t, cluster.Restart(t.Context(), "n0"))
 }
 
 func TestBadOptionIsAnError(t *testing.T) {
