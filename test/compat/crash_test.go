@@ -57,16 +57,16 @@ func TestLeaderCrashBehindBalancer(t *testing.T) {
 	t.Parallel()
 	const (
 		generous = 15 * time.Second
-		// pullTimeout is how long the Go client waits for a held pull, even if its connection is gone.
+		// pullTimeout is how long Go and Java 4 wait for a held pull, even once its connection has closed.
 		pullTimeout = 30 * time.Second
 	)
 	for _, p := range placements {
 		t.Run(p.name, func(t *testing.T) {
 			t.Parallel()
 			for f, took := range killLeaderBehindBalancer(t, p.onLeader, 100*time.Millisecond) {
-				t.Logf("%s: %+v", f.Name, took)
+				t.Logf("%s sent after %s, consumed after %s", f.Name, took.send, took.consume)
 				require.Less(t, took.send, generous, f.Name)
-				if f == driver.Go && p.onLeader {
+				if p.onLeader && f != driver.Java5 {
 					took.consume -= pullTimeout
 				}
 				require.Less(t, took.consume, generous, f.Name)

@@ -22,7 +22,8 @@ type app struct {
 	queues    []driver.Queue // at the start
 	producer  *driver.Producer
 	consumers []*driver.Consumer
-	// flowing is when every queue had delivered. A new group may rightly skip what was sent before.
+	// flowing is when every queue had delivered. Checks start there: a new group may rightly skip what came
+	// before, and concurrent first sends can fail inside the Go client while it stores its first route.
 	flowing time.Time
 	// stopSending returns once every send has its outcome.
 	stopSending func()

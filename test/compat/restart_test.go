@@ -31,7 +31,7 @@ func TestRollingRestart(t *testing.T) {
 		}
 		return all
 	}
-	before, began := shares(), time.Now()
+	before := shares()
 
 	// The leader goes first whenever it has not had its turn, for the most changes of leader.
 	for waiting := slices.Clone(k.Nodes); len(waiting) > 0; {
@@ -44,10 +44,10 @@ func TestRollingRestart(t *testing.T) {
 	for _, a := range apps {
 		a.awaitFlow(t, pollPatience, restarted, a.queues)
 		a.awaitAllDelivered(t)
-		a.requireNoFailedSend(t, time.Time{})
+		a.requireNoFailedSend(t, a.flowing)
 		requireStoredOnce(t, k, a)
 		arrivals := a.arrivals()
-		for _, s := range a.sendsSince(began) {
+		for _, s := range a.sendsSince(a.flowing) {
 			require.Len(t, arrivals[s.body], 1, "deliveries of %+v", s.Receipt)
 		}
 	}
@@ -64,26 +64,19 @@ func restart(t *testing.T, k keelmq, n *procs.Node) {
 	procstest.Up(t, k.Group)
 }
 
-// requireStoredOnce checks that the topic holds exactly what the app sent, each where its receipt said.
+// requireStoredOnce checks that the topic holds each message once, where its receipt said.
 func requireStoredOnce(t *testing.T, k keelmq, a *app) {
 	t.Helper()
-	type place struct {
-		queue  driver.Queue
-		offset int64
-	}
-	want := map[place]string{}
-	for _, s := range a.sendsSince(time.Time{}) {
-		want[place{s.Queue, s.Offset}] = s.body
-	}
 	s := newScene(t, k, a.lib.Flavor)
 	s.topic, s.group = a.topic, a.topic+"_audit"
 	r := s.reader("")
-	stored := 0
+	stored := map[string][]driver.Receipt{}
 	for _, q := range a.queues {
 		for _, d := range s.readQueue(r, q) {
-			require.Equal(t, want[place{d.Queue, d.Offset}], string(d.Body), "at %+v", d.Receipt)
-			stored++
+			stored[string(d.Body)] = append(stored[string(d.Body)], driver.Receipt{Queue: d.Queue, Offset: d.Offset})
 		}
 	}
-	require.Len(t, a.sendsSince(time.Time{}), stored)
+	for _, sent := range a.sendsSince(a.flowing) {
+		require.Equal(t, []driver.Receipt{{Queue: sent.Queue, Offset: sent.Offset}}, stored[sent.body])
+	}
 }

@@ -121,7 +121,8 @@ func TestGroupSizes(t *testing.T) {
 			if size == 1 {
 				k.Start(t)
 			}
-			awaitLeaderKnown(t, k)
+			// A new Java 5 client fails its first call if the name server that it picks is down.
+			s.nameServers = awaitLeaderKnown(t, k)
 
 			want = nil
 			for _, f := range driver.Defaults {
@@ -135,8 +136,8 @@ func TestGroupSizes(t *testing.T) {
 	}
 }
 
-// awaitLeaderKnown waits until every running member knows the leader.
-func awaitLeaderKnown(t *testing.T, k keelmq) {
+// awaitLeaderKnown waits until every running member knows the leader, and returns their name servers.
+func awaitLeaderKnown(t *testing.T, k keelmq) (nameServers []string) {
 	t.Helper()
 	leader := procstest.Leader(t, k.Group)
 	for _, n := range k.Nodes {
@@ -147,5 +148,7 @@ func awaitLeaderKnown(t *testing.T, k keelmq) {
 			status, err := n.Status(t.Context())
 			return unless(status.Ready && status.Leader == leader.Name, "%s does not follow %s: %+v, %v", n.Name, leader.Name, status, err)
 		})
+		nameServers = append(nameServers, n.NamesrvAddr)
 	}
+	return nameServers
 }
