@@ -48,19 +48,6 @@ type Half struct {
 	Unanswered bool
 }
 
-// Timers is the timers in the order of their time.
-type Timers struct {
-	// The tree has the latest first. A node that splits keeps its spare room on the
-	// left, so timers that come in order, as most do, take half the memory that way.
-	tree *btree.BTreeG[Timer]
-}
-
-// Len returns the number of timers.
-func (t Timers) Len() int { return t.tree.Len() }
-
-// Ascend calls visit with each timer, the earliest first, until it returns false.
-func (t Timers) Ascend(visit func(Timer) bool) { t.tree.Descend(visit) }
-
 // Pending is the records that are stored but not yet in a queue.
 type Pending struct {
 	Timers Timers
@@ -76,7 +63,7 @@ type share struct{ segment, bytes int64 }
 func newPending() Pending {
 	const degree = 32
 	return Pending{
-		Timers: Timers{btree.NewG(degree, func(a, b Timer) bool { return b.before(a.Handle) })},
+		Timers: Timers{runs: btree.NewG(degree, func(a, b timerRun) bool { return a.first.before(b.first) })},
 		Halves: btree.NewG(degree, func(a, b Half) bool { return a.before(b.Handle) }),
 	}
 }
@@ -91,7 +78,7 @@ func (p *Pending) Place(h Handle) (place Place, pending bool) {
 		half, ok := p.Halves.Get(Half{Handle: h})
 		return half.Place, ok
 	}
-	timer, ok := p.Timers.tree.Get(Timer{Handle: h})
+	timer, ok := p.Timers.get(h)
 	return timer.Place, ok
 }
 
@@ -157,7 +144,7 @@ func (p *Pending) remove(h Handle) (removed bool) {
 	if h.Due == 0 {
 		half, removed = p.Halves.Delete(Half{Handle: h})
 	} else {
-		timer, removed = p.Timers.tree.Delete(Timer{Handle: h})
+		timer, removed = p.Timers.remove(h)
 	}
 	if removed {
 		p.vacate(cmp.Or(half.Place, timer.Place))
@@ -195,7 +182,7 @@ func (a *applier) park(k kind, record *remoting.Record, place Place, extra []byt
 	}
 	a.Pending.occupy(a.Open, place)
 	if k == kindTimer {
-		a.Pending.Timers.tree.ReplaceOrInsert(Timer{Handle: h, Place: place})
+		a.Pending.Timers.put(Timer{Handle: h, Place: place})
 		a.index.AddKey(timerHash(place.Position), place.Position)
 		return Result{Position: place.Position}, nil
 	}
@@ -250,7 +237,7 @@ func (a *applier) carry(h Handle, place Place) Result {
 	if h.Due == 0 {
 		a.Pending.updateHalf(h.Position, func(half *Half) { half.Place = place })
 	} else {
-		a.Pending.Timers.tree.ReplaceOrInsert(Timer{Handle: h, Place: place})
+		a.Pending.Timers.put(Timer{Handle: h, Place: place})
 	}
 	return Result{Position: place.Position}
 }
