@@ -40,6 +40,10 @@ type Options struct {
 	// TransactionCheckInterval, and is set aside after TransactionCheckMax checks.
 	TransactionTimeout, TransactionCheckInterval time.Duration
 	TransactionCheckMax                          int
+	// MaxMessageSize bounds a send's body, in bytes.
+	MaxMessageSize int64
+	// AutoCreateTopics and AutoCreateGroups let a client's first use create them.
+	AutoCreateTopics, AutoCreateGroups bool
 	// Clock is the wall clock, for store times, timers and retention.
 	Clock  func() time.Time
 	Logger hclog.Logger
@@ -53,13 +57,16 @@ type Broker struct {
 	replica *fsm.Replica
 	leaders raftlog.PerLeadership[*leader]
 	history history
+	site    Site
+	traffic *traffic
+	charts  charts
 	// stamp is the properties that every message gets.
 	stamp remoting.Properties
 }
 
 // New returns the broker of a group's member. The caller must call Run.
-func New(group *raftlog.Group, opts Options) *Broker {
-	b := &Broker{opts: opts, logger: opts.Logger, group: group, replica: group.Replica()}
+func New(group *raftlog.Group, opts Options, site Site) *Broker {
+	b := &Broker{opts: opts, logger: opts.Logger, group: group, replica: group.Replica(), site: site, traffic: newTraffic()}
 	b.stamp = b.stamp.With(remoting.PropertyCluster, opts.ClusterName).With(remoting.PropertyRegion, region)
 	b.leaders.New = b.newLeader
 	return b
@@ -70,6 +77,7 @@ func (b *Broker) Run() {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(b.recordHistory)
+	wg.Go(b.keepSampling)
 	b.group.Lead(func(l *raftlog.Leadership) { b.leaders.Get(l).run() })
 }
 
@@ -93,6 +101,8 @@ type leader struct {
 	lead *raftlog.Leadership
 	live liveness
 	disk diskBudget
+	// redriving lets one request at a time move dead letters.
+	redriving sync.Mutex
 	// timerAdded wakes the loop that fires timers.
 	timerAdded chan struct{}
 }
@@ -109,7 +119,7 @@ func (l *leader) run() {
 	l.createSystemTopics()
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	for _, job := range []func(){l.scanClients, l.scanFilterServers, l.fireTimers, l.checkTransactions, l.retain, l.watchDisk} {
+	for _, job := range []func(){l.scanClients, l.scanFilterServers, l.fireTimers, l.checkTransactions, l.retain, l.watchDisk, l.watchConflicts} {
 		wg.Go(job)
 	}
 }

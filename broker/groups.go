@@ -23,13 +23,19 @@ func (b *Broker) settingsOf(group string) (config remoting.GroupConfig) {
 	return config
 }
 
-// checkGroup refuses a group that could not be created.
-func (b *Broker) checkGroup(name string) (err error) {
+// checkGroup refuses a group that its use could not create.
+func (b *Broker) checkGroup(name string) error { return b.checkGroupFor(name, b.opts.AutoCreateGroups) }
+
+func (b *Broker) checkGroupFor(name string, mayCreate bool) (err error) {
 	b.replica.View(func(s *fsm.State) {
 		if s.Groups[name] != nil {
 			return
 		}
-		if err = remoting.CheckGroup(name); err == nil && len(s.Groups) >= maxGroups {
+		switch err = remoting.CheckGroup(name); {
+		case err != nil:
+		case !mayCreate && !isSystemGroup(name):
+			err = remoting.Errorf(remoting.GroupNotExist, "group %s does not exist, and this broker does not create groups on first use", name)
+		case len(s.Groups) >= maxGroups:
 			err = remoting.Errorf(remoting.GroupNotExist, "the broker group is at its limit of %d consumer groups", maxGroups)
 		}
 	})
@@ -38,7 +44,7 @@ func (b *Broker) checkGroup(name string) (err error) {
 
 func (s *session) updateGroup(request *remoting.Command) (*remoting.Command, error) {
 	config := remoting.DefaultGroupConfig("")
-	if err := cmp.Or(remoting.Unmarshal(request.Body, &config), s.checkGroup(config.Name)); err != nil {
+	if err := cmp.Or(remoting.Unmarshal(request.Body, &config), s.checkGroupFor(config.Name, true)); err != nil {
 		return nil, err
 	}
 	if config.RetryQueues > maxQueuesPerTopic {

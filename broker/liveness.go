@@ -143,6 +143,7 @@ func (l *leader) scan(tracker *housekeeping.Tracker[memberKey, *session]) {
 			return
 		}
 		for _, key := range expired {
+			l.traffic.evictions[key.role].Add(1)
 			l.logger.Info("removed a silent client", "client", key.clientID, "group", key.group)
 		}
 		for _, s := range silent {

@@ -56,10 +56,12 @@ func (s *session) consumerOffset(request *remoting.Command) (reply *remoting.Com
 	header := request.Reader()
 	group, topic, id := header.Text("consumerGroup"), header.Text("topic"), header.Int32("queueId")
 	guess := request.Fields.Get("setZeroIfNotFound") != "false"
+	at := groupQueue{group, topic, id}
+	var reset pendingReset
 	reply = remoting.ErrorReply(remoting.Errorf(remoting.QueryNotFound, "the group has no offset in this queue"))
 	s.replica.View(func(state *fsm.State) {
 		if offset, ok := storedOffset(state, group, topic, id); ok {
-			reply = offsetReply(offset)
+			reply, reset = offsetReply(offset), resetIn(state, at)
 			return
 		}
 		queue, g := state.Queue(topic, id), cmp.Or(state.Groups[group], &fsm.Group{})
@@ -78,6 +80,9 @@ func (s *session) consumerOffset(request *remoting.Command) (reply *remoting.Com
 			reply.Fields = append(reply.Fields, remoting.Number("startOffset", queue.Min))
 		}
 	})
+	if reset.index != 0 {
+		s.tell(at, reset)
+	}
 	return reply, header.Err
 }
 

@@ -33,7 +33,11 @@ type pullRequest struct {
 	// otherwise its version says which heartbeat the client has in mind.
 	own    remoting.Subscription
 	useOwn bool
+	reset  pendingReset
+	flow   *flow
 }
+
+func (p *pullRequest) place() groupQueue { return groupQueue{p.group, p.query.Topic, p.query.Queue} }
 
 // compiled is a subscription's filter, ready for queries.
 type compiled struct {
@@ -81,6 +85,14 @@ func (s *session) servePull(p *pullRequest, responder remoting.Responder) error 
 		if err := s.resolve(p); err != nil {
 			return err
 		}
+		if p.reset.index != 0 {
+			if moved, err := s.steer(p); err != nil {
+				return err
+			} else if moved != nil {
+				responder.Reply(moved)
+				return nil
+			}
+		}
 		page, err := s.deliver(p, responder)
 		switch {
 		case errors.Is(err, fsm.ErrNoQueue):
@@ -121,6 +133,7 @@ func (s *session) servePull(p *pullRequest, responder remoting.Responder) error 
 		case page.Next == asked:
 			code = remoting.PullNotFound
 		}
+		s.traffic.misses.add(0, 0)
 		responder.Reply(pullReply(code, &page))
 		return nil
 	}
@@ -135,13 +148,16 @@ func (s *session) deliver(p *pullRequest, responder remoting.Responder) (fsm.Pag
 	defer pages.Put(buffer)
 	page, err := s.replica.Read((*buffer)[:0], p.query)
 	if *buffer = page.Records; err == nil && page.Count > 0 {
+		p.flow.add(page.Count, len(page.Records))
+		s.traffic.out.add(page.Count, len(page.Records))
 		responder.Reply(pullReply(remoting.Success, &page).WithBody(page.Records))
 	}
 	return page, err
 }
 
 func (s *session) moveOffset(p *pullRequest, page *fsm.Page) remoting.Code {
-	if page.Next >= 0 && page.Next < page.Min {
+	if page.Next >= 0 && page.Next < page.Min && p.group != remoting.ToolsGroup {
+		p.flow.missed.Add(page.Min - page.Next)
 		s.logger.Warn("a consumer fell behind retention and skips messages",
 			"group", p.group, "topic", p.query.Topic, "queue", p.query.Queue, "missed", page.Min-page.Next)
 	}
@@ -162,9 +178,16 @@ func (s *session) resolve(p *pullRequest) (err error) {
 	clientID := s.clientIDs[p.group]
 	s.mu.Unlock()
 	var sub remoting.Subscription
-	s.replica.View(func(state *fsm.State) { sub, err = subscriptionFor(state, p, clientID) })
+	s.replica.View(func(state *fsm.State) {
+		sub, err = subscriptionFor(state, p, clientID)
+		p.reset = resetIn(state, p.place())
+	})
 	if err != nil {
 		return err
+	}
+	if p.flow == nil {
+		p.flow = s.traffic.flow(flowKey{topic: p.query.Topic, group: p.group})
+		p.flow.noteReader(p.query.Queue, clientID)
 	}
 	f, err := s.compile(p.group+" "+p.query.Topic, sub)
 	p.query.Tags, p.query.Match = f.tags, f.match

@@ -24,6 +24,7 @@ type sending struct {
 	topic     string
 	queue     int32
 	count     int
+	size      int
 	plan      storePlan
 	uniqueKey string
 }
@@ -33,6 +34,9 @@ func (s *session) send(request *remoting.Command, responder remoting.Responder) 
 	record, err := s.parseRecord(request, names)
 	if err != nil {
 		return err
+	}
+	if int64(len(record.Body)) > s.opts.MaxMessageSize {
+		return illegal("the body has %d bytes, and the limit is %d", len(record.Body), s.opts.MaxMessageSize)
 	}
 	if isRetryTopic(record.Topic) {
 		if err := s.divertIfExhausted(request, names, &record); err != nil {
@@ -55,7 +59,7 @@ func (s *session) send(request *remoting.Command, responder remoting.Responder) 
 	if err != nil {
 		return err
 	}
-	w.count = max(len(batch), 1)
+	w.count, w.size = max(len(batch), 1), size
 	if producer := request.Fields.Get("producerId"); producer != "" {
 		header := request.Reader()
 		sequence := header.Int64("sequence")
@@ -148,6 +152,9 @@ func (w *sending) Done(results []fsm.Result, err error) {
 	if err := refusal(results[0], w.topic, w.queue); err != nil {
 		raftlog.Respond(w.responder, nil, err)
 		return
+	}
+	if results[0].Outcome == fsm.Done {
+		w.leader.traffic.stored(w.topic, w.plan, w.count, w.size)
 	}
 	reply := storedReply(w.host, w.queue, results)
 	switch handle := (fsm.Handle{Due: w.plan.due, Position: results[0].Position}); {

@@ -31,13 +31,15 @@ type session struct {
 	// clientIDs is, by group, the member that heartbeats on this connection.
 	clientIDs map[string]string
 	filters   map[string]compiled // by group and topic
+	// told is the index of the last reset that the client was given for each queue.
+	told map[groupQueue]uint64
 }
 
 // Session implements relay.Service.
 func (b *Broker) Session(lead *raftlog.Leadership, caller remoting.Caller) remoting.Session {
 	s := &session{
 		leader: b.leaders.Get(lead), caller: caller, reading: make(chan struct{}, maxReading),
-		clientIDs: map[string]string{}, filters: map[string]compiled{},
+		clientIDs: map[string]string{}, filters: map[string]compiled{}, told: map[groupQueue]uint64{},
 	}
 	s.ctx, s.cancel = context.WithCancel(lead.Context())
 	return s

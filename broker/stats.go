@@ -1,9 +1,9 @@
 package broker
 
 import (
-	"maps"
+	"fmt"
+	"strings"
 
-	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -26,32 +26,34 @@ func (s *session) topicStats(request *remoting.Command) (reply *remoting.Command
 		}
 		table[s.queueName(name, id)] = r
 	}
-	return remoting.OK().WithBody(remoting.MarshalOffsetTable(table)), nil
+	return tableReply(table, "topicPutTps", rateOf(s.traffic.into(name))), nil
 }
 
 func (s *session) consumeStats(request *remoting.Command) (reply *remoting.Command, err error) {
-	group, only := request.Fields.Get("consumerGroup"), request.Fields.Get("topic")
-	table := remoting.QueueTable[remoting.QueueProgress]{}
-	s.replica.View(func(state *fsm.State) {
-		topics := map[string]uint64{only: 0}
-		if g := state.Groups[group]; g != nil && only == "" {
-			topics = maps.Clone(g.Since)
-		}
-		for name := range topics {
-			topic := state.Topics[name]
-			for id := int32(0); topic != nil && id < topic.Config.ReadQueues; id++ {
-				offset, _ := storedOffset(state, group, name, id)
-				table[s.queueName(name, id)] = remoting.QueueProgress{BrokerOffset: topic.Queues[id].Max, ConsumerOffset: offset}
-			}
-		}
-	})
+	group := request.Fields.Get("consumerGroup")
+	topics := strings.FieldsFunc(request.Fields.Get("topic")+";"+request.Fields.Get("topicList"), func(r rune) bool { return r == ';' })
+	// RocketMQ 5's tools also read pullOffset. It is not tracked, so nothing shows as in flight.
+	type progress struct {
+		remoting.QueueProgress
+		Pulled int64 `json:"pullOffset"`
+	}
+	table, rate := remoting.QueueTable[progress]{}, 0.0
 	records := s.replica.Records()
 	defer records.Close()
-	for q, progress := range table {
-		if progress.LastTime, err = storeTime(records, q.Topic, q.QueueID, progress.ConsumerOffset-1); err != nil {
+	for _, p := range s.places(group, topics...) {
+		last, err := storeTime(records, p.Topic, p.QueueID, p.Committed-1)
+		if err != nil {
 			return nil, err
 		}
-		table[q] = progress
+		table[p.Queue] = progress{remoting.QueueProgress{BrokerOffset: p.End, ConsumerOffset: p.Committed, LastTime: last}, p.Committed}
+		if p.QueueID == 0 {
+			rate += rateOf(s.traffic.outOf(p.Topic, group))
+		}
 	}
-	return remoting.OK().WithBody(remoting.MarshalOffsetTable(table)), nil
+	return tableReply(table, "consumeTps", rate), nil
+}
+
+// tableReply puts a rate beside a table of queues.
+func tableReply[V any](table remoting.QueueTable[V], name string, rate float64) *remoting.Command {
+	return remoting.OK().WithBody(fmt.Appendf(nil, `{%q:%s,%s`, name, decimal(rate), remoting.MarshalOffsetTable(table)[1:]))
 }

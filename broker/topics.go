@@ -14,7 +14,7 @@ const (
 	maxQueuesPerTopic = 16384
 	maxQueues         = 200_000
 
-	traceTopic = "RMQ_SYS_TRACE_TOPIC"
+	traceTopic = remoting.TraceTopic
 	// undecidedTopic holds the transactions that no producer ever decided.
 	undecidedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
 )
@@ -66,10 +66,14 @@ func (b *Broker) topic(name string) (config remoting.TopicConfig, exists bool) {
 	return config, exists
 }
 
+func (b *Broker) isSystemTopic(name string) bool {
+	system := slices.ContainsFunc(b.systemTopics(), func(c remoting.TopicConfig) bool { return c.Name == name })
+	return system || slices.Contains(closedTopics, name) || strings.HasPrefix(name, "rmq_sys_")
+}
+
 // checkUserTopic refuses bad names, and those of system topics.
 func (b *Broker) checkUserTopic(name string) error {
-	system := slices.ContainsFunc(b.systemTopics(), func(c remoting.TopicConfig) bool { return c.Name == name })
-	if system || slices.Contains(closedTopics, name) || strings.HasPrefix(name, "rmq_sys_") {
+	if b.isSystemTopic(name) {
 		return remoting.Errorf(remoting.InvalidParameter, "%.140q is the name of a system topic", name)
 	}
 	return remoting.CheckTopic(name)
@@ -102,7 +106,7 @@ func (s *session) topicToCreate(request *remoting.Command, names *sendNames, nam
 	}
 	if !isRetryTopic(name) && !strings.HasPrefix(name, remoting.DeadLetterPrefix) {
 		template, exists := s.topic(request.Fields.Get(names.template))
-		if !exists || template.Perm&remoting.PermInherit == 0 {
+		if !s.opts.AutoCreateTopics || !exists || template.Perm&remoting.PermInherit == 0 {
 			return config, noTopic(name)
 		}
 		header := request.Reader()

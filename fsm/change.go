@@ -27,6 +27,8 @@ const (
 	kindDeleteRoute
 	kindSetWritable
 	kindSetKV
+	kindResetOffsets
+	kindFinishReset
 )
 
 var newChange = map[kind]func() Change{
@@ -47,6 +49,8 @@ var newChange = map[kind]func() Change{
 	kindDeleteRoute:      func() Change { return new(DeleteRoute) },
 	kindSetWritable:      func() Change { return new(SetWritable) },
 	kindSetKV:            func() Change { return new(SetKV) },
+	kindResetOffsets:     func() Change { return new(ResetOffsets) },
+	kindFinishReset:      func() Change { return new(FinishReset) },
 }
 
 // Change adds a change.

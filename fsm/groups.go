@@ -17,6 +17,9 @@ type Group struct {
 	Offsets map[string]map[int32]int64 `json:"offsets"`
 	// Locks is by topic and queue.
 	Locks map[string]map[int32]Holder `json:"locks"`
+	// Resets is, by topic and queue, the index of a reset that the members have yet
+	// to follow. Until then their commits are ignored. It is nil if there is none.
+	Resets map[string]map[int32]uint64 `json:"resets,omitempty"`
 }
 
 // Member is a live consumer.
@@ -107,6 +110,7 @@ func (c DeleteGroup) apply(a *applier) Outcome {
 	g.Config = remoting.DefaultGroupConfig(c.Name)
 	if c.Offsets {
 		clear(g.Offsets)
+		g.Resets = nil
 	}
 	if len(g.Offsets) == 0 && len(g.Members) == 0 {
 		delete(a.Groups, c.Name)
@@ -146,7 +150,9 @@ func (c Leave) apply(a *applier) Outcome {
 	if g == nil || g.Members[c.ClientID] == nil {
 		return Unchanged
 	}
-	delete(g.Members, c.ClientID)
+	if delete(g.Members, c.ClientID); len(g.Members) == 0 {
+		g.Resets = nil
+	}
 	return Done
 }
 
@@ -170,10 +176,78 @@ func (a *applier) commitOffset(payload []byte) (Result, error) {
 		return Result{Outcome: NoQueue}, nil
 	}
 	g := a.group(string(names[:groupLength]))
+	if g.Resets[topic][int32(queue)] != 0 {
+		return Result{Outcome: Unchanged}, nil
+	}
+	a.setOffset(g, topic, int32(queue), offset)
+	return Result{}, nil
+}
+
+func (a *applier) setOffset(g *Group, topic string, queue int32, offset int64) {
 	if g.Offsets[topic] == nil {
 		g.Offsets[topic] = map[int32]int64{}
 		a.uses(g, topic)
 	}
-	g.Offsets[topic][int32(queue)] = offset
-	return Result{}, nil
+	g.Offsets[topic][queue] = offset
+}
+
+// ResetOffsets moves a group in some of a topic's queues, whatever its members hold in memory.
+type ResetOffsets struct {
+	Group   string          `json:"group"`
+	Topic   string          `json:"topic"`
+	Offsets map[int32]int64 `json:"offsets"`
+}
+
+func (ResetOffsets) kind() kind { return kindResetOffsets }
+
+func (c ResetOffsets) apply(a *applier) Outcome {
+	g, online := a.group(c.Group), false
+	for _, member := range g.Members {
+		online = online || member.Consumer.MessageModel != remoting.Broadcasting
+	}
+	for id, offset := range c.Offsets {
+		q := a.Queue(c.Topic, id)
+		if q == nil {
+			continue
+		}
+		if a.setOffset(g, c.Topic, id, offset); !online {
+			continue
+		}
+		if g.Resets == nil {
+			g.Resets = map[string]map[int32]uint64{}
+		}
+		if g.Resets[c.Topic] == nil {
+			g.Resets[c.Topic] = map[int32]uint64{}
+		}
+		g.Resets[c.Topic][id] = a.Index
+		q.notify() // held pulls must hear of it
+	}
+	return Done
+}
+
+// FinishReset says that a queue's consumer has followed the reset at Index.
+type FinishReset struct {
+	Group string `json:"group"`
+	Topic string `json:"topic"`
+	Queue int32  `json:"queue"`
+	Index uint64 `json:"index"`
+}
+
+func (FinishReset) kind() kind { return kindFinishReset }
+
+func (c FinishReset) apply(a *applier) Outcome {
+	g := a.Groups[c.Group]
+	if g == nil || g.Resets[c.Topic][c.Queue] != c.Index {
+		return Unchanged
+	}
+	if delete(g.Resets[c.Topic], c.Queue); len(g.Resets[c.Topic]) == 0 {
+		g.endResets(c.Topic)
+	}
+	return Done
+}
+
+func (g *Group) endResets(topic string) {
+	if delete(g.Resets, topic); len(g.Resets) == 0 {
+		g.Resets = nil
+	}
 }

@@ -47,6 +47,8 @@ func (c DeleteTopic) apply(a *applier) Outcome {
 	delete(a.Topics, c.Name)
 	for _, group := range a.Groups {
 		delete(group.Offsets, c.Name)
+		delete(group.Locks, c.Name)
+		group.endResets(c.Name)
 		if _, subscribed := group.Subscription(c.Name, ""); !subscribed {
 			delete(group.Since, c.Name)
 		}

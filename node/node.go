@@ -44,7 +44,7 @@ type Node struct {
 // leader: see WaitReady.
 func Start(opts Options) (*Node, error) {
 	n := &Node{opts: opts}
-	err := opts.check()
+	err := opts.Check()
 	if err == nil {
 		err = n.listen()
 	}
@@ -53,7 +53,7 @@ func Start(opts Options) (*Node, error) {
 			Name: opts.ID, Dir: opts.DataDir, FS: opts.FS, Peers: opts.Peers, Listener: n.opts.PeerListener,
 			Label: opts.ClusterName + "/" + opts.BrokerName, BrokerAddr: n.opts.Advertise,
 			LeaderIdle: opts.LeaderIdle, DiskStall: opts.DiskStall, DiskTimeout: opts.DiskTimeout,
-			SegmentSize: opts.SegmentSize, Clock: opts.Clock, Logger: opts.Logger,
+			SegmentSize: opts.SegmentSize, ScrubInterval: opts.ScrubInterval, Clock: opts.Clock, Logger: opts.Logger,
 		})
 	}
 	if err != nil {
@@ -106,7 +106,7 @@ func (n *Node) messageHost() netip.AddrPort {
 
 func (n *Node) run() {
 	opts := &n.opts
-	n.broker = broker.New(n.group, opts.Options)
+	n.broker = broker.New(n.group, opts.Options, broker.Site{DataDir: opts.DataDir, Advertise: opts.Advertise, Namesrv: opts.Namesrv})
 	names := namesrv.New(n.group, namesrv.Options{
 		ClusterName: opts.ClusterName, BrokerName: opts.BrokerName, BrokerAddr: opts.Advertise,
 		ScanInterval: opts.ScanInterval, BrokerExpiry: opts.BrokerExpiry, Serving: n.Ready, Status: n.Status, Logger: opts.Logger,
@@ -120,7 +120,7 @@ func (n *Node) run() {
 			}
 		}
 	})
-	n.web = &http.Server{Handler: httpd.Handler(n), ReadHeaderTimeout: 10 * time.Second}
+	n.web = &http.Server{Handler: httpd.Handler(n, n.metrics()), ReadHeaderTimeout: 10 * time.Second}
 	var listed context.Context
 	listed, n.withdraw = context.WithCancel(context.Background())
 	n.close = sync.OnceValue(n.stop)

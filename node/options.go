@@ -41,7 +41,9 @@ type Options struct {
 	DiskStall, DiskTimeout time.Duration
 	// Drain is how long Shutdown goes on relaying for clients that are still connected.
 	Drain time.Duration
-	FS    store.FS
+	// ScrubInterval is how often the whole log is checked for damage.
+	ScrubInterval time.Duration
+	FS            store.FS
 
 	broker.Options
 }
@@ -54,7 +56,7 @@ func DefaultOptions() Options {
 		ID: "n0", DataDir: "./keelmq-data",
 		BrokerAddr: "127.0.0.1:10911", NamesrvAddr: "127.0.0.1:9876", HTTPAddr: "127.0.0.1:9880",
 		BrokerExpiry: 120 * s, LeaderIdle: 300 * time.Millisecond, DiskStall: 3 * s, DiskTimeout: 20 * s, Drain: 35 * s,
-		FS: store.OS{},
+		ScrubInterval: h, FS: store.OS{},
 		Options: broker.Options{
 			ClusterName: "DefaultCluster", BrokerName: "broker-a",
 			ScanInterval: 10 * s, ClientExpiry: 120 * s,
@@ -64,6 +66,7 @@ func DefaultOptions() Options {
 			},
 			LockLifetime:       60 * s,
 			TransactionTimeout: 6 * s, TransactionCheckInterval: 30 * s, TransactionCheckMax: 15,
+			MaxMessageSize: remoting.MaxBodySize, AutoCreateTopics: true, AutoCreateGroups: true,
 			Clock: time.Now, Logger: hclog.NewNullLogger(),
 		},
 	}
@@ -97,8 +100,8 @@ func atLeast(flag string, value, least time.Duration) error {
 	return nil
 }
 
-// check names each fault by its flag, which is how most users set it.
-func (o *Options) check() error {
+// Check names each fault by its flag, which is how most users set it.
+func (o *Options) Check() error {
 	const least = 10 * time.Millisecond
 	faults := []error{
 		checkName("--id", o.ID), checkName("--cluster-name", o.ClusterName), checkName("--broker-name", o.BrokerName),
@@ -106,7 +109,7 @@ func (o *Options) check() error {
 		atLeast("--broker-expiry", o.BrokerExpiry, least), atLeast("--leader-idle", o.LeaderIdle, least),
 		atLeast("--retention", o.Retention, time.Second), atLeast("--lock-lifetime", o.LockLifetime, least),
 		atLeast("--transaction-timeout", o.TransactionTimeout, least), atLeast("--drain", o.Drain, 0),
-		atLeast("--transaction-check-interval", o.TransactionCheckInterval, least),
+		atLeast("--transaction-check-interval", o.TransactionCheckInterval, least), atLeast("--scrub-interval", o.ScrubInterval, least),
 	}
 	fault := func(format string, args ...any) { faults = append(faults, fmt.Errorf(format, args...)) }
 	if o.DataDir == "" {
@@ -117,6 +120,9 @@ func (o *Options) check() error {
 	}
 	if len(o.DelayLevels) == 0 || slices.Min(o.DelayLevels) <= 0 {
 		fault("--delay-levels: it needs at least one level, and each must be above zero")
+	}
+	if o.MaxMessageSize < 1 || o.MaxMessageSize > remoting.MaxBodySize {
+		fault("--max-message-size: it must be from 1 byte to 4MiB")
 	}
 	if o.TransactionCheckMax < 1 {
 		fault("--transaction-check-max: it must be at least 1")

@@ -21,6 +21,9 @@ func flags(o *node.Options) []cli.Flag {
 	duration := func(name string, into *time.Duration, usage string) cli.Flag {
 		return &cli.DurationFlag{Name: name, Value: *into, Destination: into, Usage: usage}
 	}
+	toggle := func(name string, into *bool, usage string) cli.Flag {
+		return &cli.BoolFlag{Name: name, Value: *into, Destination: into, Usage: usage}
+	}
 	// parsed is a flag whose text needs more than the library can do.
 	parsed := func(name, shown, usage string, parse func(string) error) cli.Flag {
 		return &cli.StringFlag{Name: name, DefaultText: shown, Usage: usage, Action: func(_ *cli.Context, value string) error {
@@ -34,7 +37,7 @@ func flags(o *node.Options) []cli.Flag {
 		text("id", &o.ID, "this member's `name`"),
 		text("data", &o.DataDir, "data `folder`, locked while in use"),
 		parsed("peers", "this node alone", "every member's peer address: `n0=host:port,n1=...`", func(s string) (err error) {
-			o.Peers, err = parsePeers(s)
+			o.Peers, err = ParsePeers(s)
 			return err
 		}),
 		text("broker-addr", &o.BrokerAddr, "`address` to listen on for producers and consumers"),
@@ -55,6 +58,10 @@ func flags(o *node.Options) []cli.Flag {
 		parsed("segment-size", humanize.IBytes(uint64(o.SegmentSize)), "`size` of a log file", sizeInto(&o.SegmentSize)),
 		duration("retention", &o.Retention, "how long messages are kept"),
 		parsed("retention-size", "none", "`size` above which the oldest messages go sooner", sizeInto(&o.RetentionSize)),
+		duration("scrub-interval", &o.ScrubInterval, "how often the whole log is checked for damage"),
+		parsed("max-message-size", "4MiB", "`size` of the largest body, at most the default", sizeInto(&o.MaxMessageSize)),
+		toggle("auto-create-topics", &o.AutoCreateTopics, "let a send create its topic"),
+		toggle("auto-create-groups", &o.AutoCreateGroups, "let a consumer create its group"),
 		parsed("delay-levels", "1s 5s 10s 30s 1m 2m ... 10m 20m 30m 1h 2h", "the `delays` of levels 1 and up", func(s string) (err error) {
 			o.DelayLevels, err = parseLevels(s)
 			return err
@@ -67,6 +74,7 @@ func flags(o *node.Options) []cli.Flag {
 			Usage: "how many times they are asked before the message is set aside",
 		},
 		&cli.StringFlag{Name: "log-level", Value: "info", Usage: "debug, info, warn or error"},
+		&cli.BoolFlag{Name: "log-json", Usage: "log one JSON object on each line"},
 	}
 }
 
@@ -75,7 +83,8 @@ func split(list string) []string {
 	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) })
 }
 
-func parsePeers(list string) (map[string]string, error) {
+// ParsePeers reads the value of --peers.
+func ParsePeers(list string) (map[string]string, error) {
 	peers := map[string]string{}
 	for _, item := range split(list) {
 		name, addr, ok := strings.Cut(item, "=")

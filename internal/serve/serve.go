@@ -38,7 +38,7 @@ SIGTERM or Ctrl-C hands the leadership over and lets clients move; a second one 
 			if level == hclog.NoLevel {
 				return fmt.Errorf("--log-level: %q is not debug, info, warn or error", c.String("log-level"))
 			}
-			opts.Logger = hclog.New(&hclog.LoggerOptions{Name: opts.ID, Level: level, Output: os.Stderr})
+			opts.Logger = hclog.New(&hclog.LoggerOptions{Name: opts.ID, Level: level, Output: os.Stderr, JSONFormat: c.Bool("log-json")})
 			if adjust != nil {
 				adjust(&opts)
 			}

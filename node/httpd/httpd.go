@@ -5,8 +5,14 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
 	"github.com/keelmq/keelmq/remoting"
 )
+
+// maxScrapes bounds the requests for /metrics at one time. More get status 503.
+const maxScrapes = 4
 
 // Node is what the pages need to know.
 type Node interface {
@@ -16,8 +22,8 @@ type Node interface {
 	Err() error
 }
 
-// Handler serves /healthz, /readyz and /status.
-func Handler(node Node) http.Handler {
+// Handler serves /healthz, /readyz, /status and /metrics.
+func Handler(node Node, metrics prometheus.Gatherer) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", probe(func() bool { return node.Err() == nil }, "stopped after a fault"))
 	mux.HandleFunc("GET /readyz", probe(node.Ready, "not ready: starting, catching up, without a leader, or stopping"))
@@ -25,6 +31,7 @@ func Handler(node Node) http.Handler {
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprintf(w, "%s\n", remoting.Marshal(node.Status()))
 	})
+	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
 	return mux
 }
 

@@ -1,0 +1,16 @@
+package node
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+)
+
+// metrics returns a registry of this node's own, since one process may run many.
+func (n *Node) metrics() prometheus.Gatherer {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	// As in RocketMQ, node_id is the broker name, which a group's members share.
+	labels := prometheus.Labels{"cluster": n.opts.ClusterName, "node_type": "broker", "node_id": n.opts.BrokerName}
+	prometheus.WrapRegistererWith(labels, registry).MustRegister(n.broker.Collector(), n.group.Collector())
+	return registry
+}

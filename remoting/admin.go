@@ -1,0 +1,154 @@
+package remoting
+
+// Requests of RocketMQ's tools to a broker.
+const (
+	ResetOffsetByTime        Code = 222
+	GetConsumerStatus        Code = 223
+	GetGroupsOfTopic         Code = 300
+	GetConsumeTimeSpan       Code = 303
+	GetSystemTopicsOfBroker  Code = 305
+	GetConsumerRunningInfo   Code = 307 // passed on to the client under the same code
+	ConsumeMessageDirectly   Code = 309 // likewise
+	GetStatsData             Code = 315
+	GetAllProducers          Code = 328
+	GetTopicsOfGroup         Code = 343
+	ResetClientOffsets       Code = 220 // from a broker to a client
+	GetConsumerStatusOfOwner Code = 221 // from a broker to a client
+)
+
+// ConsumeTimeout is the response code for a client that did not answer the broker.
+const ConsumeTimeout Code = 207
+
+// Requests of keelmq's own tools to a broker.
+const (
+	// GetOverview returns an Overview.
+	GetOverview Code = 9030
+	// ListGroups returns a GroupSummary for each consumer group.
+	ListGroups Code = 9031
+	// DescribeGroup returns the GroupDetail of the field "group".
+	DescribeGroup Code = 9032
+	// PlanReset has the fields of ResetOffsetByTime. It changes nothing, and returns a Move for each queue.
+	PlanReset Code = 9033
+	// ApplyReset stores the Moves in its body for the fields "group" and "topic".
+	ApplyReset Code = 9034
+	// ListPending returns a PendingList of at most "limit" timers and as many transactions.
+	ListPending Code = 9035
+	// Redrive gives "group" some of the dead letters in "queueId" below offset "before" back.
+	// The reply's "count" says how many, and "next" which is the first that is left.
+	Redrive Code = 9036
+)
+
+// ToolsGroup is the group as which tools read, and which never has offsets.
+const ToolsGroup = "TOOLS_CONSUMER"
+
+// TraceTopic is where clients write their traces unless told otherwise.
+const TraceTopic = "RMQ_SYS_TRACE_TOPIC"
+
+// GroupList is the reply to GetGroupsOfTopic.
+type GroupList struct {
+	Groups []string `json:"groupList"`
+}
+
+// Point is a figure at a time, in epoch ms.
+type Point struct {
+	Time  int64   `json:"time"`
+	Value float64 `json:"value"`
+}
+
+// Overview is what a broker group holds and does.
+type Overview struct {
+	// In and Out are messages a second, over the last half hour.
+	In           []Point        `json:"in"`
+	Out          []Point        `json:"out"`
+	Topics       []TopicSummary `json:"topics"`
+	Clients      []ClientInfo   `json:"clients"`
+	Timers       int            `json:"timers"`
+	Transactions int            `json:"transactions"`
+}
+
+// TopicSummary is a topic in figures.
+type TopicSummary struct {
+	Name     string `json:"name"`
+	System   bool   `json:"system"`
+	Queues   int32  `json:"queues"`
+	Messages int64  `json:"messages"`
+	// Rate is messages a second, over the last minute.
+	Rate float64 `json:"rate"`
+}
+
+// ClientInfo is a live client in one of its groups.
+type ClientInfo struct {
+	Connection
+	Group string `json:"group"`
+	// Role is "producer", "push", "pull" or "broadcast".
+	Role          string         `json:"role"`
+	Subscriptions []Subscription `json:"subscriptions,omitempty"`
+}
+
+// GroupSummary is a consumer group in figures.
+type GroupSummary struct {
+	Name    string   `json:"name"`
+	Broker  string   `json:"broker"`
+	Members int      `json:"members"`
+	Topics  []string `json:"topics"`
+	// Lag counts the messages that the group has yet to commit, retries included.
+	Lag int64 `json:"lag"`
+	// DeadLetters counts those that have not been redriven.
+	DeadLetters int64 `json:"deadLetters"`
+	// Conflict names two members that subscribe differently.
+	Conflict string `json:"conflict,omitempty"`
+}
+
+// GroupDetail is all that is known of a consumer group.
+type GroupDetail struct {
+	GroupSummary
+	Clients []ClientInfo `json:"clients"`
+	Queues  []GroupQueue `json:"queues"`
+	// DeadLetterQueues has, as Committed, the first dead letter that was not redriven.
+	DeadLetterQueues []GroupQueue `json:"deadLetterQueues"`
+	LagHistory       []Point      `json:"lagHistory"`
+}
+
+// GroupQueue is a group's place in a queue.
+type GroupQueue struct {
+	Queue
+	// Committed is the next offset that the group will read, and End the next to be stored.
+	Committed int64 `json:"committed"`
+	End       int64 `json:"end"`
+	// Lag leaves out what has expired.
+	Lag int64 `json:"lag"`
+	// WaitingSince is when the oldest of those messages was stored, in epoch ms.
+	WaitingSince int64 `json:"waitingSince,omitempty"`
+	// Owner is the live member that last pulled from the queue.
+	Owner string `json:"owner,omitempty"`
+	// Resetting means that the owner has yet to follow a reset.
+	Resetting bool `json:"resetting,omitempty"`
+}
+
+// Move is one queue's part of a reset.
+type Move struct {
+	Queue
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+}
+
+// PendingList is the messages that are stored but not yet in a queue.
+type PendingList struct {
+	Broker string `json:"broker"`
+	// Timers has the soonest first, and Transactions the oldest.
+	Timers           []PendingMessage `json:"timers"`
+	Transactions     []PendingMessage `json:"transactions"`
+	TimerCount       int              `json:"timerCount"`
+	TransactionCount int              `json:"transactionCount"`
+}
+
+// PendingMessage is a delayed message or an undecided transaction. Times are in epoch ms.
+type PendingMessage struct {
+	ID       string `json:"id"`
+	Topic    string `json:"topic"`
+	Keys     string `json:"keys,omitempty"`
+	StoredAt int64  `json:"storedAt"`
+	Due      int64  `json:"due,omitempty"`
+	Group    string `json:"producerGroup,omitempty"`
+	Checks   int64  `json:"checks,omitempty"`
+}
