@@ -10,7 +10,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/keelmq/keelmq/internal/datacmd"
 	"github.com/keelmq/keelmq/internal/serve"
 )
 
@@ -37,8 +36,8 @@ func newApp() *cli.App {
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 cluster unavailable, 4 no such topic, 5 cluster degraded.`,
 		Commands: slices.Concat([]*cli.Command{
 			serve.Command(nil), serve.Cluster(),
-			statusCommand(), leaderCommand(), topicCommand(), sendCommand(), consumeCommand(), benchCommand(),
-		}, datacmd.Commands(), []*cli.Command{versionCommand()}),
+			statusCommand(), leaderCommand(), memberCommand(), topicCommand(), sendCommand(), consumeCommand(), benchCommand(),
+		}, dataCommands(), []*cli.Command{versionCommand()}),
 		Action:                    chooseCommand,
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {}, // main reports errors
