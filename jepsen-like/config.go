@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/jepsen-like/history"
 	"github.com/keelmq/keelmq/jepsen-like/nemesis"
 	"github.com/keelmq/keelmq/jepsen-like/workload"
 )
@@ -53,6 +54,13 @@ func (c Config) binary() string {
 	return c.Shipped
 }
 
+func (c Config) proof() (kinds []history.Kind) {
+	for _, w := range c.Workloads {
+		kinds = append(kinds, w.Proof...)
+	}
+	return kinds
+}
+
 func (c Config) maxClockJump() time.Duration {
 	if slices.ContainsFunc(c.Workloads, func(w workload.Workload) bool { return w.Timed }) {
 		return time.Second
@@ -70,7 +78,7 @@ func (c Config) lockTrust() time.Duration {
 
 func (c Config) flags() []string {
 	flags := []string{
-		"--drain", "0s", "--scan-interval", "500ms", "--client-expiry", "5s", "--segment-size", fmt.Sprint(segmentSize),
+		"--drain", "0s", "--scan-interval", "500ms", "--client-expiry", "5s", "--segment-size", fmt.Sprint(segmentSize), "--scrub-interval", "700ms",
 		"--transaction-timeout", "1s", "--transaction-check-interval", "1s", "--transaction-check-max", "1000",
 	}
 	if c.lockTrust() == workload.ShortLock {

@@ -23,6 +23,9 @@ func Run(ctx context.Context, config Config) (*report.Run, error) {
 	if _, err := os.Stat(config.Dir); err == nil {
 		return nil, fmt.Errorf("%s is left from another run: remove it, or choose another folder", config.Dir)
 	}
+	if _, err := os.Stat(config.binary()); err != nil {
+		return nil, fmt.Errorf("the keelmq program must lie beside this one: %w", err)
+	}
 	rec := history.NewRecorder(history.Settings{RetentionSize: config.RetentionSize, Duration: config.Duration, LockTrust: config.lockTrust()})
 	group, err := cluster.Start(procs.Options{Size: config.Nodes, Dir: data, Binary: config.binary(), Flags: config.flags()}, rec)
 	if err != nil {
@@ -38,9 +41,8 @@ func Run(ctx context.Context, config Config) (*report.Run, error) {
 		Seed: config.Seed, Nodes: config.Nodes, Program: filepath.Base(config.binary()),
 		History: rec.History(), Path: filepath.Join(config.Dir, "report.html"),
 	}
-	var proof []history.Kind
 	for _, w := range config.Workloads {
-		proof, run.Workloads = append(proof, w.Proof...), append(run.Workloads, w.Name)
+		run.Workloads = append(run.Workloads, w.Name)
 	}
 	for _, n := range group.Nodes {
 		if stopped {
@@ -52,18 +54,18 @@ func Run(ctx context.Context, config Config) (*report.Run, error) {
 		}
 		run.Anomalies = append(run.Anomalies, check.Log(n.Name, log)...)
 	}
-	if run.Anomalies = append(run.Anomalies, check.History(run.History, proof)...); len(run.Anomalies) == 0 {
+	if run.Anomalies = append(run.Anomalies, check.History(run.History, config.proof())...); len(run.Anomalies) == 0 {
 		err = os.RemoveAll(data)
 	}
 	return run, errors.Join(err, run.Save(config.Dir), run.Write())
 }
 
 // exercise takes the group from its start to its end, and reports whether it stopped with all nodes level.
-// Each step that it gives up on is a Wait in the history that was not met, and so an anomaly.
+// It gives up on a step only when the history holds an anomaly: a Wait that was not met, or an Exit.
 func exercise(ctx context.Context, config Config, group *cluster.Cluster, rec *history.Recorder) (stopped bool, err error) {
 	env := workload.NewEnv(ctx, group, rec, config.Seed)
 	defer env.Close()
-	n := &nemesis.Nemesis{Cluster: group, Recorder: rec, CrashClients: env.CrashClients, MaxClockJump: config.maxClockJump()}
+	n := &nemesis.Nemesis{Cluster: group, Recorder: rec, Kinds: config.proof(), CrashClients: env.CrashClients, MaxClockJump: config.maxClockJump()}
 	if !n.AwaitWhole(ctx) || !n.Await(ctx, "the topics to be made", func() bool { return env.CreateTopics(config.Workloads) }) {
 		return false, nil
 	}

@@ -24,7 +24,7 @@ import (
 
 const (
 	attempts = 5
-	duration = 8 * time.Second
+	duration = 6 * time.Second
 )
 
 // Bug is a change to the server, and the run that should expose it.

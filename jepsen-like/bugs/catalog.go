@@ -6,24 +6,28 @@ import "github.com/keelmq/keelmq/jepsen-like/check"
 // the bug away, the bug disables that too: it must show in what clients or replicas hold.
 func Catalog() []Bug {
 	return []Bug{{
-		Name:   "ack-before-fsync",
-		Edits:  []Edit{{"store", "func (s *Store) Sync(index uint64) error {", "func (s *Store) Sync(index uint64) error { index = 0"}},
+		Name: "ack-before-fsync",
+		Edits: []Edit{
+			{"store", "func (s *Store) Sync(index uint64) error {", "func (s *Store) Sync(index uint64) error { index = 0"},
+			{"store", "func (s *Store) Synced() uint64 {", "func (s *Store) Synced() uint64 { return s.Last().Index;"},
+		},
 		Faults: []string{"power-loss-all"},
 		Shows:  []check.Kind{check.Lost},
 	}, {
 		Name: "ack-before-quorum",
-		Edits: []Edit{{"raftlog", "go l.settle(b, r.Apply(slices.Clip(b.data), 0))", `
-			index := l.group.log.Last().Index + 1
-			future := r.Apply(slices.Clip(b.data), 0)
-			for tries := 0; tries < 100 && l.group.log.Last().Index < index; tries++ {
-				time.Sleep(100 * time.Microsecond)
-			}
-			if results, err := l.group.replica.Commit(min(index, l.group.log.Last().Index)); err == nil && len(results) > 0 {
-				l.finish(b, results, nil)
-			}
-			go l.settle(b, future)`}},
+		Edits: []Edit{{"raftlog", "r.Apply(slices.Clip(b.data), 0)", `func() raft.ApplyFuture {
+				index := l.group.log.Last().Index + 1
+				future := r.Apply(slices.Clip(b.data), 0)
+				for tries := 0; tries < 100 && l.group.log.Last().Index < index; tries++ {
+					time.Sleep(100 * time.Microsecond)
+				}
+				if results, err := l.group.replica.Commit(min(index, l.group.log.Last().Index)); err == nil && len(results) > 0 {
+					l.finish(b, results, nil)
+				}
+				return future
+			}()`}},
 		Faults: []string{"isolate-leader"},
-		Shows:  []check.Kind{check.Lost},
+		Shows:  []check.Kind{check.Lost, check.Conflict},
 	}, {
 		Name: "skip-truncation",
 		Edits: []Edit{

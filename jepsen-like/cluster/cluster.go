@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -22,6 +23,7 @@ type Cluster struct {
 	Nodes   []*Node
 	Network *Network
 
+	links map[[2]string]string
 	group *procs.Group
 	rec   *history.Recorder
 	stop  context.CancelFunc
@@ -30,11 +32,11 @@ type Cluster struct {
 
 // Start launches the nodes, without waiting for them. It sets opts.Dial. The caller must Close the cluster.
 func Start(opts procs.Options, rec *history.Recorder) (*Cluster, error) {
-	c := &Cluster{Network: NewNetwork(), rec: rec}
+	c := &Cluster{Network: NewNetwork(), links: map[[2]string]string{}, rec: rec}
 	var linkErr error
 	opts.Dial = func(from, to, addr string) string {
 		proxy, err := c.Network.Link(from, to, addr)
-		linkErr = errors.Join(linkErr, err)
+		c.links[[2]string{from, to}], linkErr = proxy, errors.Join(linkErr, err)
 		return proxy
 	}
 	group, err := procs.New(opts)
@@ -58,6 +60,11 @@ func Start(opts procs.Options, rec *history.Recorder) (*Cluster, error) {
 		c.wg.Go(func() { every(ctx, watchInterval, func() { c.watch(ctx, n) }) })
 	}
 	return c, nil
+}
+
+// PeerAddr returns the address that one node's --peers gives for another.
+func (c *Cluster) PeerAddr(from, to *Node) string {
+	return cmp.Or(c.links[[2]string{from.Name, to.Name}], to.PeerAddr)
 }
 
 func every(ctx context.Context, interval time.Duration, do func()) {
@@ -147,11 +154,15 @@ func (c *Cluster) StopLevel(ctx context.Context) bool {
 		return false
 	}
 	lift := c.Network.Impose(Between(c.Nodes, c.Nodes, Rule{Cut: true})...)
+	// A leader would spend seconds on that handover, so it is given time to step down.
+	leads := func(s remoting.NodeStatus) bool { return s.Role == remoting.RoleLeader }
+	for tries := 0; tries < 30 && slices.ContainsFunc(c.statuses(ctx), leads); tries++ {
+		time.Sleep(watchInterval)
+	}
 	if !c.Level(ctx) {
 		lift()
 		return false
 	}
-	c.Network.Reset(func(string, string) bool { return true }) // so the leader soon sees that it has no successor
 	Each(c.Nodes, func(n *Node) { n.Terminate(ctx) })
 	return true
 }

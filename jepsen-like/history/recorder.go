@@ -47,13 +47,10 @@ func (r *Recorder) With(use func(*History)) {
 // History returns the result, once nothing records any more.
 func (r *Recorder) History() *History { return &r.history }
 
-// AckedSince reports whether a send that began at or after t has been acknowledged.
-func (h *History) AckedSince(t time.Duration) bool {
-	for _, op := range slices.Backward(h.Ops) {
-		if op.End < t {
-			break
-		}
-		if op.Kind == Send && op.Outcome == OK && op.Start >= t {
+// AnySince reports whether an operation that began at or after t matches.
+func (h *History) AnySince(t time.Duration, match func(*Op) bool) bool {
+	for i := len(h.Ops) - 1; i >= 0 && h.Ops[i].End >= t; i-- {
+		if h.Ops[i].Start >= t && match(&h.Ops[i]) {
 			return true
 		}
 	}

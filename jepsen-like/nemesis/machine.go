@@ -2,11 +2,13 @@ package nemesis
 
 import (
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/faultfs"
 	"github.com/keelmq/keelmq/jepsen-like/cluster"
+	"github.com/keelmq/keelmq/jepsen-like/history"
 	"github.com/keelmq/keelmq/jepsen-like/machine"
 )
 
@@ -17,6 +19,7 @@ func machineFaults() []Fault {
 		aimed("io-error", Disk, ioError, one, leader, all),
 		aimed("slow-disk", Disk, slowDisk, leader, all),
 		aimed("hung-disk", Disk, hungDisk, one, leader),
+		alone([]Fault{{Name: "full-disk", Family: Disk, Inject: fullDisk}}),
 		aimed("clock-jump", Clock, clockJump, one, leader, all))
 }
 
@@ -63,8 +66,9 @@ func ioError(s *Scene, victims nodes) {
 		{"writes", faultfs.Write}, {"syncs", faultfs.Sync}, {"all changes", faultfs.Changes},
 		{"creations, renames and removals", faultfs.Name},
 	}[s.Rand.IntN(4)]
-	s.describe("%s, on %s", names(victims), kind.name)
-	s.impairDisks(victims, faultfs.Faults{On: kind.on, Err: syscall.EIO})
+	errno := []syscall.Errno{syscall.EIO, syscall.EIO, syscall.ENOSPC}[s.Rand.IntN(3)]
+	s.describe("%s, on %s: %v", names(victims), kind.name, errno)
+	s.impairDisks(victims, faultfs.Faults{On: kind.on, Err: errno})
 }
 
 func slowDisk(s *Scene, victims nodes) {
@@ -75,6 +79,21 @@ func slowDisk(s *Scene, victims nodes) {
 
 func hungDisk(s *Scene, victims nodes) {
 	s.impairDisks(victims, faultfs.Faults{On: []faultfs.Op{faultfs.Sync, faultfs.Changes | faultfs.Read}[s.Rand.IntN(2)], Hang: true})
+}
+
+// fullDisk leaves one node too little room for messages. Sends must be refused with that reason, while
+// other writes go on.
+func fullDisk(s *Scene) {
+	victim := s.shuffled()[:1]
+	s.describe("%s", names(victim))
+	s.impairDisks(victim, faultfs.Faults{Free: new(int64(1 << 20))})
+	s.awaitOp(s.ctx, "a send to be refused for the full disk", func(op *history.Op) bool {
+		return op.Kind == history.Send && op.Outcome == history.Failed && strings.Contains(op.Error, "disk of "+victim[0].Name)
+	})
+	s.awaitOp(s.ctx, "a pull despite the full disk", succeeded(history.Pull))
+	if slices.Contains(s.Kinds, history.CommitOffset) {
+		s.awaitOp(s.ctx, "an offset commit despite the full disk", succeeded(history.CommitOffset))
+	}
 }
 
 // clockJump moves clocks, and healing moves them back: so every one jumps both ways.

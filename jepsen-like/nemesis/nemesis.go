@@ -17,24 +17,28 @@ import (
 // that a busy machine is not mistaken for a stall.
 const Patience = 20 * time.Second
 
+// lastTry replaces Patience once the run has failed: it only gathers more evidence.
+const lastTry = 3 * time.Second
+
 // Nemesis injects faults into one cluster.
 type Nemesis struct {
 	Cluster  *cluster.Cluster
 	Recorder *history.Recorder
+	// Kinds lists the operations that the workloads make.
+	Kinds []history.Kind
 	// CrashClients aborts the connections of the workloads.
 	CrashClients func()
 	// MaxClockJump bounds how far a clock is off, either way.
 	MaxClockJump time.Duration
-
-	stalled bool
 }
 
-// Run follows the plan until the time is up or the group stalls, and leaves no fault in force.
+// Run follows the plan until the time is up or the run has failed, and leaves no fault in force.
 // An error is the harness's own.
 func (n *Nemesis) Run(ctx context.Context, plan iter.Seq[Episode], duration time.Duration) error {
 	end := time.Now().Add(duration)
+	n.awaitSend(ctx, "the first send")
 	for episode := range plan {
-		if err := n.play(ctx, episode); err != nil || n.stalled || ctx.Err() != nil || time.Now().After(end) {
+		if err := n.play(ctx, episode); err != nil || n.failed() || ctx.Err() != nil || time.Now().After(end) {
 			return err
 		}
 	}
@@ -78,11 +82,20 @@ func (n *Nemesis) play(ctx context.Context, e Episode) error {
 	return err
 }
 
-func (n *Nemesis) awaitSend(ctx context.Context, what string) bool {
+func succeeded(kind history.Kind) func(*history.Op) bool {
+	return func(op *history.Op) bool { return op.Kind == kind && op.Outcome == history.OK }
+}
+
+func (n *Nemesis) awaitSend(ctx context.Context, what string) {
+	n.awaitOp(ctx, what, succeeded(history.Send))
+}
+
+// awaitOp waits for a matching operation that begins from now on.
+func (n *Nemesis) awaitOp(ctx context.Context, what string, match func(*history.Op) bool) {
 	since := n.Recorder.Now()
-	return n.Await(ctx, what, func() (acked bool) {
-		n.Recorder.With(func(h *history.History) { acked = h.AckedSince(since) })
-		return acked
+	n.Await(ctx, what, func() (found bool) {
+		n.Recorder.With(func(h *history.History) { found = h.AnySince(since, match) })
+		return found
 	})
 }
 
@@ -97,17 +110,25 @@ func (n *Nemesis) AwaitWhole(ctx context.Context) bool {
 	})
 }
 
+// failed reports whether the group has stalled, or a node has stopped without cause.
+func (n *Nemesis) failed() (failed bool) {
+	n.Recorder.With(func(h *history.History) {
+		failed = slices.ContainsFunc(h.Waits, func(w history.Wait) bool { return !w.Met }) ||
+			slices.ContainsFunc(h.Exits, func(e history.Exit) bool { return !e.Excused })
+	})
+	return failed
+}
+
 // Await polls done for at most Patience, and records how long it took.
 func (n *Nemesis) Await(ctx context.Context, what string, done func() bool) bool {
 	wait := history.Wait{For: what, Start: n.Recorder.Now()}
 	for wait.Met = done(); !wait.Met && n.Recorder.Now() < wait.Start+Patience; wait.Met = done() {
-		if sleep(ctx, 10*time.Millisecond); ctx.Err() != nil {
+		if sleep(ctx, 10*time.Millisecond); ctx.Err() != nil || n.Recorder.Now() > wait.Start+lastTry && n.failed() {
 			return false
 		}
 	}
 	wait.End = n.Recorder.Now()
 	n.Recorder.With(func(h *history.History) { h.Waits = append(h.Waits, wait) })
-	n.stalled = n.stalled || !wait.Met
 	return wait.Met
 }
 

@@ -10,15 +10,11 @@ import (
 )
 
 func processFaults() []Fault {
-	restarts := aimed("restart", Process, restart, one, leader)
-	for i := range restarts {
-		restarts[i].Alone = true // a frozen node, or one whose disk hangs, cannot stop cleanly
-	}
 	return slices.Concat(
 		aimed("kill", Process, kill, one, leader, majority, all),
 		aimed("freeze", Process, freeze, one, leader, majority, all),
 		aimed("kill-in-recovery", Process, killInRecovery, leader, all),
-		restarts,
+		alone(aimed("restart", Process, restart, one, leader)), // a frozen node cannot stop cleanly
 		[]Fault{
 			{Name: "transfer", Family: Process, Tolerated: true, Inject: transfer},
 			{Name: "crash-clients", Family: Process, Tolerated: true, Inject: func(s *Scene) {

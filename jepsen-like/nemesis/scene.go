@@ -83,6 +83,13 @@ var (
 	all      = target{"all", false, (*Scene).shuffled}
 )
 
+func alone(faults []Fault) []Fault {
+	for i := range faults {
+		faults[i].Alone = true
+	}
+	return faults
+}
+
 // aimed makes one fault for each target. Those that strike a minority are Tolerated.
 func aimed(name, family string, inject func(*Scene, nodes), targets ...target) (faults []Fault) {
 	for _, t := range targets {

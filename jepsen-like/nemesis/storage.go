@@ -1,20 +1,23 @@
 package nemesis
 
 import (
+	"slices"
 	"time"
 
 	"github.com/keelmq/keelmq/jepsen-like/cluster"
 )
 
 func storageFaults() []Fault {
-	faults := aimed("wipe", Storage, wipe, one, leader)
-	faults = append(faults,
-		Fault{Name: "wipe-and-kill", Family: Storage, Inject: wipeAndKill},
-		Fault{Name: "wipe-witness", Family: Storage, Inject: wipeWitness})
-	for i := range faults {
-		faults[i].Alone = true // a group survives only so many lost copies
-	}
-	return faults
+	// A group survives only so many lost copies.
+	return alone(slices.Concat(
+		aimed("wipe", Storage, wipe, one, leader),
+		aimed("damage", Storage, damageSealed, leader, all),
+		aimed("damage-open", Storage, damageOpen, one),
+		[]Fault{
+			{Name: "wipe-and-kill", Family: Storage, Inject: wipeAndKill},
+			{Name: "wipe-witness", Family: Storage, Inject: wipeWitness},
+			{Name: "shrink", Family: Storage, Inject: shrink},
+		}))
 }
 
 func (s *Scene) erase(n *cluster.Node) {

@@ -40,7 +40,7 @@ func (c *client) transact(rng *rand.Rand) {
 	}
 	half := op.Messages[0]
 	right, wrong := decision(half.ID)
-	if c.decide(right, half, false) == history.OK && rng.IntN(2) == 0 {
+	if c.decide(right, half, false) == history.OK && rng.IntN(4) > 0 {
 		c.decide([]history.Kind{right, wrong}[rng.IntN(2)], half, false)
 	}
 }
