@@ -17,7 +17,11 @@ const retentionInterval = 250 * time.Millisecond
 func (l *leader) retain() {
 	var complained time.Time
 	housekeeping.Every(l.lead.Context(), retentionInterval, func() {
-		err := l.retainOnce()
+		// One segment at a time, so that carrying forward needs room for no more.
+		more, err := l.retainOnce()
+		for more && err == nil {
+			more, err = l.retainOnce()
+		}
 		benign := errors.Is(err, store.ErrNotFound) || errors.Is(err, raftlog.ErrNotProposed) || errors.Is(err, raftlog.ErrUnknownOutcome)
 		if err != nil && !benign && time.Since(complained) > time.Minute {
 			complained = time.Now()
@@ -26,38 +30,37 @@ func (l *leader) retain() {
 	})
 }
 
-func (l *leader) retainOnce() error {
+func (l *leader) retainOnce() (dropped bool, err error) {
 	last := l.replica.Log().Last()
 	now, keep := l.now(), l.opts.Retention.Milliseconds()
-	var through, next fsm.Segment
-	var roll bool
+	var oldest, next fsm.Segment
+	var roll, due bool
 	l.replica.View(func(s *fsm.State) {
 		// A slow segment is ended early, or its oldest messages would stay for ever.
 		roll = s.Open.Oldest != 0 && now-s.Open.Oldest > keep/4
-		for i, seg := range s.Sealed {
-			after := s.SegmentAfter(i)
-			// Pending records do not count: they would only be carried forward again.
-			tooBig := l.opts.RetentionSize > 0 && last.End()-after.Position-s.Pending.Bytes() >= l.opts.RetentionSize
-			if !tooBig && now-seg.Newest <= keep {
-				break
-			}
-			through, next = seg, after
+		if len(s.Sealed) == 0 {
+			return
 		}
+		oldest, next = s.Sealed[0], s.SegmentAfter(0)
+		// Pending records do not count: they would only be carried forward again.
+		tooBig := l.opts.RetentionSize > 0 && last.End()-next.Position-s.Pending.Bytes() >= l.opts.RetentionSize
+		due = tooBig || now-oldest.Newest > keep
 	})
 	if roll {
-		return l.lead.Roll()
+		return false, l.lead.Roll()
 	}
-	if through.First == 0 {
-		return nil
+	if !due {
+		return false, nil
 	}
-	plan, err := l.replica.PlanRetain(through)
+	plan, err := l.replica.PlanRetain(oldest)
 	if err == nil {
 		err = l.carryForward(next.Position)
 	}
 	if err != nil {
-		return err
+		return false, err
 	}
-	return l.lead.Change(plan)
+	results, err := l.lead.Do(fsm.Encode(plan))
+	return err == nil && results[0].Outcome == fsm.Done, err
 }
 
 // carryForward stores anew the pending records that lie before a position.

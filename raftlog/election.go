@@ -11,8 +11,8 @@ import (
 
 const (
 	minPollPause = time.Millisecond
-	// stragglerWait is how long a poll that has its majority waits for the rest,
-	// who may have a longer log.
+	// stragglerWait is how long a poll that a majority has answered first waits for
+	// the rest, who may have a longer log, or be frozen.
 	stragglerWait = 10 * time.Millisecond
 )
 
@@ -21,7 +21,7 @@ type opinion struct {
 	ID raft.ServerID `json:"id"`
 	// Lost: it has no leader, and could vote now.
 	Lost bool `json:"lost"`
-	// Electing: it is in an election that deserves time to finish.
+	// Electing: it has voted in an election that deserves time to finish.
 	Electing bool `json:"electing"`
 	// Willing: it can campaign at once, and is not on its way out.
 	Willing   bool   `json:"willing"`
@@ -30,17 +30,18 @@ type opinion struct {
 	LastIndex uint64 `json:"lastIndex"`
 }
 
+func (o opinion) compareLog(other opinion) int {
+	return cmp.Or(cmp.Compare(o.LastTerm, other.LastTerm), cmp.Compare(o.LastIndex, other.LastIndex))
+}
+
 func (o opinion) betterThan(other opinion) bool {
-	return cmp.Or(
-		cmp.Compare(o.LastTerm, other.LastTerm), cmp.Compare(o.LastIndex, other.LastIndex),
-		cmp.Compare(flag(o.Willing), flag(other.Willing)), cmp.Compare(other.ID, o.ID),
-	) > 0
+	return cmp.Or(o.compareLog(other), cmp.Compare(flag(o.Willing), flag(other.Willing)), cmp.Compare(other.ID, o.ID)) > 0
 }
 
 func (g *Group) opinion() opinion {
 	o := opinion{ID: g.id}
 	// A request in hand may be about to change the log or the term.
-	if !g.gate.TryLock() {
+	if g.appending.Load() > 0 || !g.gate.TryLock() {
 		return o
 	}
 	defer g.gate.Unlock()
@@ -51,7 +52,7 @@ func (g *Group) opinion() opinion {
 	if v.role == raft.Candidate {
 		grace = g.electionTimeout()
 	}
-	o.Electing = v.leader.ID == "" && g.votes.termAge() < grace
+	o.Electing = v.leader.ID == "" && (g.votes.votedWithin(grace) || v.role == raft.Candidate && time.Since(g.campaigned) < grace)
 	o.Lost = v.Leader == "" && v.role != raft.Leader && !v.stalled && !o.Electing
 	o.Willing = v.role == raft.Follower && !draining
 	o.Term, o.LastTerm, o.LastIndex = v.Term, last.Term, last.Index
@@ -64,7 +65,7 @@ func (g *Group) electLoop() {
 		v := g.View()
 		var again <-chan time.Time
 		if v.Leader == "" {
-			g.elect(v)
+			g.elect(v, pause)
 			again = time.After(pause)
 		}
 		select {
@@ -81,7 +82,7 @@ func (g *Group) electLoop() {
 // elect polls the voters, and campaigns if a majority has lost the leader and
 // this node is the best of them. It only hurries what Raft would do anyway, so a
 // wrong guess costs an election and never safety.
-func (g *Group) elect(v *View) {
+func (g *Group) elect(v *View, pause time.Duration) {
 	own, voters := g.opinion(), g.voters()
 	if !own.Lost || !g.isVoter() || g.groupID() == "" {
 		return
@@ -100,19 +101,23 @@ func (g *Group) elect(v *View) {
 			})
 		}
 	}
-	lost := 1
+	lost, answered, term := 1, 1, own.Term
 	var enough <-chan time.Time
 	for ; waiting > 0; waiting-- {
 		select {
 		case o := <-answers:
-			if o.Electing || o.Lost && o.betterThan(own) {
+			// An election among shorter logs gets no vote from here, and may be stuck.
+			if o.Electing && o.compareLog(own) >= 0 || o.Lost && o.betterThan(own) {
 				return
 			}
-			if o.Lost {
+			if o.Lost || o.Electing {
 				lost++
 			}
-			if enough == nil && lost > len(voters)/2 {
-				enough = time.After(stragglerWait)
+			if term = max(term, o.Term); o.ID != "" {
+				answered++
+			}
+			if enough == nil && answered > len(voters)/2 {
+				enough = time.After(max(stragglerWait, 2*pause))
 			}
 		case <-enough:
 			waiting = 0
@@ -120,9 +125,18 @@ func (g *Group) elect(v *View) {
 	}
 	if lost > len(voters)/2 && g.View().Leader == "" && g.gate.TryLock() {
 		defer g.gate.Unlock()
+		if term > own.Term {
+			// Votes in that term are spent. A ballot for an empty log only brings the node to it.
+			ballot := &raft.RequestVoteRequest{RPCHeader: ownHeader, Term: term, LeadershipTransfer: true}
+			_, _ = deliver[raft.RequestVoteResponse](g, raft.RPC{Command: ballot}, time.After(g.pingInterval()))
+			return
+		}
 		_ = g.campaign(own.Term) // if the term has moved on, so has the election
 	}
 }
+
+// ownHeader is for the requests that this node makes of itself.
+var ownHeader = raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
 
 // takeOver starts an election at the request of the leader of a term.
 func (g *Group) takeOver(term *uint64) (struct{}, error) {
@@ -138,7 +152,8 @@ func (g *Group) campaign(term uint64) error {
 	if r := g.raft.Load(); r.State() != raft.Follower || r.CurrentTerm() != term || !g.isVoter() {
 		return errors.New("it is not a voting follower in that term")
 	}
-	request := &raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}}
+	g.campaigned = time.Now()
+	request := &raft.TimeoutNowRequest{RPCHeader: ownHeader}
 	_, err := deliver[raft.TimeoutNowResponse](g, raft.RPC{Command: request}, time.After(g.pingInterval()))
 	return err
 }

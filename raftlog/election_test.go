@@ -6,9 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/internal/faultfs"
+	"github.com/keelmq/keelmq/remoting"
 )
 
 // In these tests no timer could ever start an election: only channel events can.
@@ -132,4 +134,31 @@ func TestPeerPortTurnsAwayWhatIsNotAPeer(t *testing.T) {
 	_, err = conn.Read(make([]byte, 1))
 	require.Error(t, err)
 	c.requireMessages(c.send(1, 10))
+}
+
+func TestLongerLogTakesOverFromACandidateThatCannotWin(t *testing.T) {
+	c := startCluster(t, 3, nil)
+	old, _ := c.leader()
+	behind, ahead := c.others(old)[0], c.others(old)[1]
+	behind.kill()
+	c.send(1, 10)
+	ahead.kill()
+	old.kill()
+	c.tune = noTimers
+	behind.start()
+	_, err := behind.takeOver(new(behind.raft.Load().CurrentTerm()))
+	require.NoError(t, err)
+	ahead.start()
+	leader, _ := c.leader()
+	require.Equal(t, ahead.name, leader.name)
+}
+
+func TestVoteGoesToACandidateWhosePromotionIsNewsHere(t *testing.T) {
+	c := startCluster(t, 1, nil)
+	m, lead := c.leader()
+	payload, err := m.answer(msgVote, remoting.Marshal(raft.RequestVoteRequest{
+		RPCHeader: stranger, Term: lead.Term() + 1, LastLogTerm: lead.Term(), LastLogIndex: 1000, LeadershipTransfer: true,
+	}), stranger)
+	require.NoError(t, err)
+	require.Contains(t, string(payload), `"Granted":true`)
 }

@@ -78,9 +78,13 @@ type Group struct {
 	rpcs     chan raft.RPC
 	// gate is held shared while the library handles a peer's request, and
 	// exclusively by whoever needs the term to stand still.
-	gate     sync.RWMutex
-	unsynced chan struct{}
-	events   chan raft.Observation
+	gate sync.RWMutex
+	// campaigned, under the gate, covers the moments before its own vote is written.
+	campaigned time.Time
+	// appending counts the appends in hand, which may not have reached the gate yet.
+	appending atomic.Int32
+	unsynced  chan struct{}
+	events    chan raft.Observation
 
 	peers     peers
 	followers followers
@@ -145,8 +149,7 @@ func (g *Group) openFolder() error {
 	if name := nameOf(g.identity.ID); name != "" && name != g.opts.Name {
 		return fmt.Errorf("the data folder %s belongs to member %s, not to %s: check --id and --data", g.opts.Dir, name, g.opts.Name)
 	}
-	repaired, err := g.openReplica()
-	if err != nil {
+	if err := g.openReplica(); err != nil {
 		return err
 	}
 	g.log, g.closers = g.replica.Log(), append(g.closers, g.replica)
@@ -154,10 +157,12 @@ func (g *Group) openFolder() error {
 		return err
 	}
 	g.closers = append(g.closers, g.votes.db)
-	if last := g.log.Last(); g.votes.term < last.Term && !repaired {
-		detail := fmt.Sprintf("its term %d is below the log's, %d; %s", g.votes.term, last.Term, replaceHint)
-		return &store.DamageError{Path: filepath.Join(g.opts.Dir, votesName), Detail: detail}
-	} else if err := g.votes.SetUint64([]byte(keyTerm), max(g.votes.term, last.Term)); err != nil {
+	last := g.log.Last()
+	if g.votes.term == 0 && last.Term > 0 {
+		return &store.DamageError{Path: filepath.Join(g.opts.Dir, votesName), Detail: "it has lost the term and the vote; " + replaceHint}
+	}
+	// A repair may have brought in entries of a later term.
+	if err := g.votes.SetUint64([]byte(keyTerm), max(g.votes.term, last.Term)); err != nil {
 		return err
 	}
 	g.votes.fail = g.abort

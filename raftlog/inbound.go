@@ -53,9 +53,9 @@ func (g *Group) answer(kind messageKind, payload []byte, header raft.RPCHeader) 
 		}
 		return encodeAppendAnswer(resp), nil
 	case msgVote:
-		return serveJSON(payload, forward[raft.RequestVoteRequest, raft.RequestVoteResponse](g))
+		return serveJSON(payload, ballot[raft.RequestVoteResponse](g, func(r *raft.RequestVoteRequest) *raft.RPCHeader { return &r.RPCHeader }))
 	case msgPreVote:
-		return serveJSON(payload, forward[raft.RequestPreVoteRequest, raft.RequestPreVoteResponse](g))
+		return serveJSON(payload, ballot[raft.RequestPreVoteResponse](g, func(r *raft.RequestPreVoteRequest) *raft.RPCHeader { return &r.RPCHeader }))
 	case msgSnapshot:
 		return serveJSON(payload, g.installSnapshot)
 	case msgPoll:
@@ -68,8 +68,13 @@ func (g *Group) answer(kind messageKind, payload []byte, header raft.RPCHeader) 
 	return nil, fmt.Errorf("unknown message kind %d", kind)
 }
 
-func forward[Request, Response any](g *Group) func(*Request) (*Response, error) {
+func ballot[Response, Request any](g *Group, header func(*Request) *raft.RPCHeader) func(*Request) (*Response, error) {
 	return func(req *Request) (*Response, error) {
+		// The library uses the ID only to refuse a candidate whose promotion this node
+		// has not seen yet, after which a majority that is up may never elect.
+		if voters := g.voters(); len(voters) > 0 {
+			header(req).ID = []byte(voters[0].ID)
+		}
 		g.gate.RLock()
 		defer g.gate.RUnlock()
 		return deliver[Response](g, raft.RPC{Command: req}, nil)
@@ -101,6 +106,8 @@ func (g *Group) appendEntries(req *raft.AppendEntriesRequest) (*raft.AppendEntri
 	if isHeartbeat(req) {
 		return g.heartbeat(req)
 	}
+	g.appending.Add(1)
+	defer g.appending.Add(-1)
 	// Bounded, since the last entries may be no-ops, which are applied only with the next command.
 	for range 1000 {
 		if g.raft.Load().CommitIndex() <= g.replica.Applied()+maxUnapplied || !sleep(g.ctx, time.Millisecond) {

@@ -40,9 +40,11 @@ func (l *Leadership) AddMember(name, addr string, observer bool) error {
 		return refuse("the node at %s belongs to another group: start it with an empty folder, and with this group's members in --peers", addr)
 	}
 	// Unless --peers leads there too, it is out of date from now on.
-	if _, listed := g.opts.Peers[name]; listed {
-		given, err := g.probe(raft.Server{ID: raft.ServerID(name)})
-		wanted.moved = err != nil || given.ID != w.ID
+	if given, listed := g.opts.Peers[name]; given == addr {
+		wanted.moved = false
+	} else if listed {
+		there, err := g.probe(raft.Server{ID: raft.ServerID(name)})
+		wanted.moved = err != nil || there.ID != w.ID
 	}
 	members, id := g.members(), w.ID
 	i := slices.IndexFunc(members, hasName(name))

@@ -19,23 +19,22 @@ const (
 )
 
 // openReplica opens the log, repairing from peers any damage that prevents that.
-// Raft is not running meanwhile, so the node cannot vote. It reports whether the
-// log was changed.
-func (g *Group) openReplica() (changed bool, err error) {
+// Raft is not running meanwhile, so the node cannot vote.
+func (g *Group) openReplica() (err error) {
 	opts := fsm.Options{FS: g.opts.FS, Dir: g.opts.Dir, Alone: len(g.opts.Peers) == 0}
 	stuck, ledSince := time.Now(), time.Now()
 	for round := 0; ; round++ {
 		g.replica, err = fsm.Open(opts)
 		damage, damaged := errors.AsType[*store.DamageError](err)
 		if !damaged || opts.Cut {
-			return changed, err
+			return err
 		}
 		file, repairable := store.ParseLogFile(filepath.Base(damage.Path))
 		if len(g.opts.Peers) <= 1 {
-			return changed, fmt.Errorf("%w; with no peer to repair it from, restore a backup", err)
+			return fmt.Errorf("%w; with no peer to repair it from, restore a backup", err)
 		}
 		if !repairable {
-			return changed, fmt.Errorf("%w; %s", err, replaceHint)
+			return fmt.Errorf("%w; %s", err, replaceHint)
 		}
 		if round == 0 {
 			g.logger.Error("the log is damaged: repairing it from peers before voting", "error", err)
@@ -51,18 +50,18 @@ func (g *Group) openReplica() (changed bool, err error) {
 			})
 			switch {
 			case mendErr != nil:
-				return changed, mendErr
+				return mendErr
 			case progress:
-				changed, stuck = true, time.Now()
+				stuck = time.Now()
 				g.stats.repairs.Inc()
 				g.logger.Info("repaired a file from a peer", "file", file.Name())
 			case time.Since(ledSince) > rejoinAfter:
 				g.logger.Warn("no peer has what is damaged, and the group goes on: rejoining as a new member")
-				if opts.Cut, changed = true, true; g.becomeNewMember() != nil {
-					return changed, g.Err()
+				if opts.Cut = true; g.becomeNewMember() != nil {
+					return g.Err()
 				}
 			case time.Since(stuck) > salvageTimeout || !sleep(g.ctx, 100*time.Millisecond):
-				return changed, fmt.Errorf("%w; no peer that has it answered within %v", err, salvageTimeout)
+				return fmt.Errorf("%w; no peer that has it answered within %v", err, salvageTimeout)
 			}
 		}
 	}

@@ -31,6 +31,9 @@ func (t transport) LocalAddr() raft.ServerAddress { return t.self().Address }
 func (transport) EncodePeer(_ raft.ServerID, addr raft.ServerAddress) []byte { return []byte(addr) }
 func (transport) DecodePeer(b []byte) raft.ServerAddress                     { return raft.ServerAddress(b) }
 
+// Close hides the group's, which the library would call whenever it shuts down.
+func (transport) Close() error { return nil }
+
 // SetHeartbeatHandler ignores the fast path, which races the library's main loop.
 func (transport) SetHeartbeatHandler(func(raft.RPC)) {}
 

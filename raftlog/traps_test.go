@@ -262,15 +262,21 @@ func TestTrapStaleSuffixBeyondASnapshot(t *testing.T) {
 	c.send(4, 30<<10)
 	c.retain()
 	c.send(2, 10)
+	// A leader that has never talked to it, or a repeated request would truncate the suffix.
+	_, lead = c.leader()
+	_, err = lead.Transfer("")
+	require.NoError(t, err)
 	leader, _ = c.leader()
 	want, err := leader.read()
 	require.NoError(t, err)
 	require.Less(t, leader.log.Last().Index, last.Index+100)
 
 	behind.start()
+	library := behind.raft.Load()
 	rejoin(c, behind)
 	c.requireMessages(want)
 	require.Contains(t, behind.logs.String(), "started anew from the leader's checkpoint")
+	require.NotSame(t, library, behind.raft.Load())
 }
 
 func TestTrapDangerousCallsAreNeverMade(t *testing.T) {

@@ -25,11 +25,11 @@ type votes struct {
 	db   *raftboltdb.BoltStore
 	fail func(error)
 
-	mu          sync.Mutex
-	term        uint64
-	termChanged time.Time
-	vote        []byte // term, then candidate
-	nextVote    uint64
+	mu       sync.Mutex
+	term     uint64
+	voted    time.Time
+	vote     []byte // term, then candidate
+	nextVote uint64
 }
 
 func openVotes(dir string) (*votes, error) {
@@ -50,24 +50,22 @@ func openVotes(dir string) (*votes, error) {
 	return v, nil
 }
 
-// termAge returns how long ago an election last raised the term.
-func (v *votes) termAge() time.Duration {
+// votedWithin reports whether this node has lately voted in the current term.
+func (v *votes) votedWithin(d time.Duration) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return time.Since(v.termChanged)
+	return v.nextVote == v.term && time.Since(v.voted) < d
 }
 
 func (v *votes) SetUint64(key []byte, value uint64) error {
 	v.mu.Lock()
 	if string(key) == keyVoteTerm {
 		defer v.mu.Unlock()
-		v.nextVote = value
+		v.nextVote, v.voted = value, time.Now()
 		return nil
 	}
 	unchanged := value == v.term
-	if v.term = value; !unchanged && value > 1 { // term 1 is the founding, not an election
-		v.termChanged = time.Now()
-	}
+	v.term = value
 	v.mu.Unlock()
 	if unchanged {
 		return nil

@@ -87,10 +87,14 @@ func (g *Group) watch(v *View) (closed bool) {
 	dialCtx, stop := context.WithTimeout(ctx, g.opts.LeaderIdle)
 	c, _, err := g.dial(dialCtx, v.leader, hello{Channel: channelWatch, Term: v.Term, BrokerAddr: g.opts.BrokerAddr, Dir: g.opts.Dir})
 	stop()
+	missed := 0
 	if err == nil {
 		defer c.Close()
 		defer context.AfterFunc(ctx, func() { c.Close() })()
-		closed, err = g.readPings(c)
+		closed, err = g.readPings(c, &missed)
+	}
+	if ctx.Err() != nil && missed >= 2 { // the others noticed the silence first
+		g.update(func(l *local) { l.silent = v.Term })
 	}
 	if ctx.Err() != nil || closed {
 		return true
@@ -104,14 +108,14 @@ func (g *Group) watch(v *View) (closed bool) {
 	return false
 }
 
-func (g *Group) readPings(c *link) (closed bool, err error) {
+func (g *Group) readPings(c *link, missed *int) (closed bool, err error) {
 	var goal uint64
 	// Silence is counted in steps, so that a pause of this process is not the leader's.
-	for missed, heard := 0, false; ; {
+	for heard := false; ; {
 		_ = c.SetDeadline(time.Now().Add(g.pingInterval())) // a dead socket fails the read too
 		ping, err := c.in.Peek(8)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			if missed++; missed < pingsPerIdle {
+			if *missed++; *missed < pingsPerIdle {
 				continue
 			}
 			return false, err
@@ -123,7 +127,7 @@ func (g *Group) readPings(c *link) (closed bool, err error) {
 			goal = be.Uint64(ping)
 		}
 		_, _ = c.in.Discard(8) // they are in the buffer
-		missed, heard = 0, true
+		*missed, heard = 0, true
 		draining, caughtUp := false, goal > 0 && g.replica.Applied() >= goal
 		g.update(func(l *local) {
 			l.lost, l.silent, l.caughtUp, draining = 0, min(l.silent, g.View().Term-1), l.caughtUp || caughtUp, l.draining

@@ -199,6 +199,7 @@ func (r *request) Bounce() {
 		r.client.settle(true, nil) // the next link gets its own replay
 		return
 	}
+	r.sent = r.sent || r.client.edge.Repeatable(r.Command) // those also bounce when in doubt
 	r.client.settle(true, r)
 }
 

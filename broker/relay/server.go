@@ -46,8 +46,10 @@ type Server struct {
 
 	mu      sync.Mutex
 	clients map[*client]struct{}
-	empty   chan struct{} // closed when the last client goes, if anyone waits
-	closed  bool
+	// upstreams counts the connections that other nodes relay to this one.
+	upstreams int
+	empty     chan struct{} // closed when the last client goes, if anyone waits
+	closed    bool
 }
 
 // Serve accepts clients until the listener is closed.
@@ -75,27 +77,27 @@ func (s *Server) Serve(listener net.Listener) {
 	}
 }
 
-func (s *Server) forget(c *client) {
+func (s *Server) forget(c *client) { s.count(func() { delete(s.clients, c) }) }
+
+// count applies a change to the connections, and wakes whoever waits for none.
+func (s *Server) count(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if delete(s.clients, c); len(s.clients) == 0 && s.empty != nil {
+	if change(); len(s.clients)+s.upstreams == 0 && s.empty != nil {
 		close(s.empty)
 		s.empty = nil
 	}
 }
 
-// Empty returns a channel that is closed once no client is connected.
-func (s *Server) Empty() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	empty := s.empty
-	if empty == nil {
-		empty = make(chan struct{})
-	}
-	if s.empty = empty; len(s.clients) == 0 {
-		close(empty)
-		s.empty = nil
-	}
+// Empty returns a channel that is closed once no client is connected, directly or
+// through another node. Those nodes let go by themselves when the leadership moves.
+func (s *Server) Empty() (empty <-chan struct{}) {
+	s.count(func() {
+		if s.empty == nil {
+			s.empty = make(chan struct{})
+		}
+		empty = s.empty
+	})
 	return empty
 }
 

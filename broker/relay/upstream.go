@@ -12,6 +12,8 @@ import (
 // The channel outlives the leadership, so that every request gets its outcome:
 // the relaying node closes it.
 func (s *Server) ServeUpstream(socket net.Conn, relay raftlog.Relay, leadership *raftlog.Leadership) {
+	s.count(func() { s.upstreams++ })
+	defer s.count(func() { s.upstreams-- })
 	caller := &relayed{Conn: remoting.NewConn(socket), relay: relay}
 	session := s.Service.Session(leadership, caller)
 	defer session.Detach()

@@ -249,3 +249,18 @@ func TestWithoutALeaderSendsAreRefusedAndOffsetQueriesUnanswered(t *testing.T) {
 	c.must(send("t", "stored"))
 	require.Equal(t, []string{"stored"}, c.readAll("t"))
 }
+
+func TestStoppingLeaderWithOnlyRelayedClientsFailsNoSend(t *testing.T) {
+	g := start(t, 3)
+	leader, followers := roles(t, g)
+	admin := dial(t, followers[0].BrokerAddr)
+	admin.must(createTopic("t", 1))
+	a, b := startLoad(admin, "a"), startLoad(dial(t, followers[1].BrokerAddr), "b")
+	b.awaitProgress(t)
+	require.NoError(t, leader.Stop(t.Context()))
+	b.awaitProgress(t)
+	a.stopping.Store(true)
+	b.check(admin, "b")
+	a.check(admin, "a")
+	require.Zero(t, a.unknown+b.unknown)
+}

@@ -1,0 +1,21 @@
+package core
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelmq/keelmq/client"
+	"github.com/keelmq/keelmq/internal/procs"
+	"github.com/keelmq/keelmq/internal/procs/procstest"
+)
+
+func TestMain(m *testing.M) { procstest.Main(m) }
+
+func connect(t testing.TB, g *procs.Group) *client.Client {
+	c, err := client.Connect(t.Context(), strings.Join(g.NameServers(), ";"))
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, c.Close()) })
+	return c
+}
