@@ -1,0 +1,106 @@
+package datacmd
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/raftlog"
+	"github.com/keelmq/keelmq/store"
+)
+
+// Report is what a folder holds, and what is wrong with it.
+type Report struct {
+	Files int   `json:"files"`
+	Bytes int64 `json:"bytes"`
+	// The log runs from entry First to entry Last, which is of Term. It was durable
+	// up to Synced, so a lower Last means that damage ends it early.
+	First  uint64 `json:"first"`
+	Last   uint64 `json:"last"`
+	Term   uint64 `json:"term"`
+	Synced uint64 `json:"synced"`
+	// Committed is how far the folder knows its log to be committed.
+	Committed uint64 `json:"committed"`
+	// Time is that of the last write, by the leader's clock.
+	Time     time.Time      `json:"time,omitzero"`
+	Members  []raftlog.Seat `json:"members"`
+	Topics   int            `json:"topics"`
+	Messages int64          `json:"messages"`
+	Faults   []Fault        `json:"faults"`
+}
+
+// Fault is a file that is damaged or missing.
+type Fault struct {
+	Path   string `json:"path"`
+	Detail string `json:"detail"`
+}
+
+// Verify reads every byte of the log, and replays its end as a start would.
+// Damage goes into the report, and is no error.
+func (f *Folder) Verify(ctx context.Context, progress Progress) (*Report, error) {
+	r := &Report{Files: len(f.log.Files), First: f.log.Base, Synced: f.log.Synced, Committed: f.log.Committed, Faults: []Fault{}}
+	var err error
+	if r.Bytes, err = f.log.Size(); err != nil {
+		return nil, err
+	}
+	var done int64
+	faults, err := f.log.Check(func(bytes int) error {
+		done += int64(bytes)
+		progress(done, r.Bytes)
+		return context.Cause(ctx)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, fault := range faults {
+		r.add(fault)
+	}
+
+	state, err := fsm.Inspect(f.log, math.MaxUint64, nil)
+	if state != nil {
+		r.describe(state)
+	}
+	// Check has named the file, unless it is one from another log.
+	if _, damaged := errors.AsType[*store.DamageError](err); !damaged || len(faults) == 0 {
+		if err := r.note(err); err != nil {
+			return nil, err
+		}
+	}
+	if f.ownerFault != nil {
+		r.add(f.ownerFault)
+	}
+	if f.Manifest == nil {
+		return r, r.note(raftlog.CheckVotes(f.Dir, r.Term))
+	}
+	return r, nil
+}
+
+func (r *Report) describe(state *fsm.State) {
+	r.Last, r.Term, r.Members, r.Topics = state.Index, state.Term, raftlog.Seats(state.Configuration), len(state.Topics)
+	if state.Time != 0 {
+		r.Time = time.UnixMilli(state.Time)
+	}
+	for _, topic := range state.Topics {
+		for _, q := range topic.Queues {
+			r.Messages += q.Max - q.Min
+		}
+	}
+}
+
+// note takes damage into the report, and returns any other error.
+func (r *Report) note(err error) error {
+	if fault, ok := errors.AsType[*store.DamageError](err); ok {
+		r.add(fault)
+		return nil
+	}
+	return err
+}
+
+func (r *Report) add(fault *store.DamageError) {
+	if !slices.ContainsFunc(r.Faults, func(known Fault) bool { return known.Path == fault.Path }) {
+		r.Faults = append(r.Faults, Fault{fault.Path, fault.Detail})
+	}
+}
