@@ -111,12 +111,8 @@ func (c *Client) nodeStatus(ctx context.Context, addr string) (*NodeStatus, erro
 // TransferLeader hands a broker group's leadership to the member named to, or to
 // the best one if to is empty. It returns the new leader's name.
 func (c *Client) TransferLeader(ctx context.Context, broker, to string) (string, error) {
-	brokers, err := c.Brokers(ctx)
-	if err != nil {
+	if err := c.checkBroker(ctx, broker); err != nil {
 		return "", err
-	}
-	if !slices.ContainsFunc(brokers, func(b Broker) bool { return b.Name == broker }) {
-		return "", invalid("there is no broker group %q", broker)
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()

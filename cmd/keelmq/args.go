@@ -11,9 +11,6 @@ import (
 // flagsFirst moves flags to just after the command's name, the only place where
 // urfave/cli reads them. Otherwise "send orders hi --tag a" would not set a tag.
 func flagsFirst(app *cli.App, args []string) []string {
-	if slices.Contains(args, "--generate-bash-completion") {
-		return args
-	}
 	path, rest := []string{args[0]}, args[1:]
 	command := &cli.Command{Subcommands: app.Commands}
 	var flags, operands []string

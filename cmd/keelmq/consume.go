@@ -4,16 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/keelmq/keelmq/client"
+	"github.com/keelmq/keelmq/internal/inspect"
 )
 
 func consumeCommand() *cli.Command {
@@ -63,32 +61,11 @@ Example:
 // trouble marks a context that a background error ended, and not Ctrl-C.
 type trouble struct{ error }
 
-func parseStart(text string, now time.Time) (client.Position, bool) {
-	switch text = strings.TrimSpace(text); strings.ToLower(text) {
-	case "earliest":
-		return client.Earliest(), true
-	case "latest":
-		return client.Latest(), true
-	}
-	if offset, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return client.AtOffset(offset), offset >= 0
-	}
-	if age, err := time.ParseDuration(text); err == nil {
-		return client.AtTime(now.Add(-age.Abs())), true
-	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
-			return client.AtTime(t), true
-		}
-	}
-	return client.Position{}, false
-}
-
 func openConsumer(c *cli.Context, mq *client.Client) (*client.Consumer, error) {
-	start, ok := parseStart(c.String("from"), time.Now())
+	start, ok := inspect.ParsePosition(c.String("from"), time.Now())
 	switch {
 	case !ok:
-		return nil, usage(c, "--from %q is not earliest, latest, an offset, an age such as 10m, or a time such as 2026-01-31T08:00:00Z", c.String("from"))
+		return nil, usage(c, "--from %q is not %s", c.String("from"), inspect.PositionForms)
 	case c.Bool("raw") && (c.Bool("json") || c.Bool("verbose")):
 		return nil, usage(c, "--raw cannot go with --json or --verbose")
 	case c.Bool("raw") && isTerminal(os.Stdout):
@@ -138,41 +115,13 @@ func printMessages(c *cli.Context, consumer *client.Consumer) error {
 	return nil
 }
 
-type messageView struct {
-	ID string `json:"id"`
-	client.Queue
-	Offset     int64             `json:"offset"`
-	OffsetID   string            `json:"offsetId"`
-	Tag        string            `json:"tag,omitempty"`
-	Keys       []string          `json:"keys,omitempty"`
-	Retries    int               `json:"retries,omitempty"`
-	SentAt     time.Time         `json:"sentAt"`
-	StoredAt   time.Time         `json:"storedAt"`
-	Properties map[string]string `json:"properties"`
-	Body       *string           `json:"body,omitempty"`
-	BodyBase64 []byte            `json:"bodyBase64,omitempty"`
-}
-
-func viewMessage(d *client.Delivery) messageView {
-	v := messageView{
-		ID: d.ID, Queue: d.Queue, Offset: d.Offset, OffsetID: d.OffsetID(), Tag: d.Tag, Keys: d.Keys(), Retries: d.Retries,
-		SentAt: d.SentAt, StoredAt: d.StoredAt, Properties: maps.Collect(d.Properties()),
-	}
-	if utf8.Valid(d.Body) {
-		v.Body = new(string(d.Body))
-	} else {
-		v.BodyBase64 = d.Body
-	}
-	return v
-}
-
 // messageWriter does not buffer: a message must be written before it is acknowledged.
 func messageWriter(c *cli.Context) func(*client.Delivery) error {
 	w, asJSON, raw, verbose := c.App.Writer, c.Bool("json"), c.Bool("raw"), c.Bool("verbose")
 	return func(d *client.Delivery) (err error) {
 		switch {
 		case asJSON:
-			err = printJSON(w, viewMessage(d))
+			err = printJSON(w, inspect.View(d))
 		case raw:
 			_, err = fmt.Fprintf(w, "%s\n", d.Body)
 		case verbose:

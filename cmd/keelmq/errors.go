@@ -45,6 +45,12 @@ func explain(err error) *failure {
 		f.status, f.hint = exitUnavailable, `Run "keelmq status" to see which nodes are up.`
 	case errors.Is(err, client.ErrTopicNotFound):
 		f.status, f.hint = exitNotFound, `Run "keelmq topic list" to see the topics, or "keelmq topic create" to make one.`
+	case errors.Is(err, client.ErrGroupNotFound):
+		f.status, f.hint = exitNotFound, `Run "keelmq group list" to see the groups, or "keelmq group create" to make one.`
+	case errors.Is(err, client.ErrMessageNotFound):
+		f.status, f.hint = exitNotFound, `It may have expired, or still be delayed or undecided: run "keelmq pending" to see those.`
+	case errors.Is(err, client.ErrUnsupported):
+		f.hint = "Only keelmq serves this. For RocketMQ's brokers, use mqadmin."
 	case errors.Is(err, client.ErrTopicExists):
 		f.hint = `Run "keelmq topic update" to change it.`
 	case errors.Is(err, client.ErrPermission):

@@ -23,23 +23,12 @@ func leaderCommand() *cli.Command {
 				&cli.StringFlag{Name: "broker", Usage: "the broker group's `NAME`, if there are several"},
 			),
 			Before: wantArgs(0, 0),
-			Action: connected(transferLeader),
+			Action: inGroup(transferLeader),
 		}},
 	}
 }
 
-func transferLeader(c *cli.Context, mq *client.Client) error {
-	broker := c.String("broker")
-	if broker == "" {
-		brokers, err := mq.Brokers(c.Context)
-		if err != nil {
-			return err
-		}
-		if len(brokers) != 1 {
-			return usage(c, "there are %d broker groups: name one with --broker", len(brokers))
-		}
-		broker = brokers[0].Name
-	}
+func transferLeader(c *cli.Context, mq *client.Client, broker string) error {
 	leader, err := mq.TransferLeader(c.Context, broker, c.String("to"))
 	if err != nil {
 		return &failure{err, explain(err).status, `Run "keelmq status" to see the members and who leads now.`}

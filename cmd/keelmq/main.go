@@ -33,16 +33,16 @@ func newApp() *cli.App {
    keelmq send orders hello      # in another
    keelmq consume orders
 
-Exit status: 0 done, 1 failed, 2 wrong usage, 3 cluster unavailable, 4 no such topic, 5 cluster degraded.`,
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 cluster unavailable, 4 not found, 5 cluster degraded.`,
 		Commands: slices.Concat([]*cli.Command{
 			serve.Command(nil), serve.Cluster(),
-			statusCommand(), leaderCommand(), memberCommand(), topicCommand(), sendCommand(), consumeCommand(), benchCommand(),
-		}, dataCommands(), []*cli.Command{versionCommand()}),
+			statusCommand(), leaderCommand(), memberCommand(), topicCommand(), groupCommand(),
+			sendCommand(), consumeCommand(), messageCommand(), dlqCommand(), pendingCommand(), benchCommand(),
+		}, dataCommands(), []*cli.Command{completionCommand(), versionCommand()}),
 		Action:                    chooseCommand,
 		OnUsageError:              onUsageError,
 		ExitErrHandler:            func(*cli.Context, error) {}, // main reports errors
 		DisableSliceFlagSeparator: true,
-		EnableBashCompletion:      true,
 	}
 	for _, command := range app.Commands {
 		serve.WithEnv(command)

@@ -14,6 +14,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
 )
@@ -41,7 +42,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"cluster": startCluster, "crash": crash, "exits": exits, "until": until, "write": write,
+			"cluster": startCluster, "crash": crash, "exits": exits, "until": until, "write": write, "reject": reject,
 		},
 	})
 }
@@ -74,6 +75,20 @@ func startCluster(ts *testscript.TestScript, _ bool, args []string) {
 // crash NAME kills a node.
 func crash(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Value(clusterKey{}).(*cluster).Node(args[0]).Kill()
+}
+
+// reject GROUP TOPIC makes a dead letter of each message that the topic has for the group.
+func reject(ts *testscript.TestScript, _ bool, args []string) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	mq, err := client.Connect(ctx, ts.Getenv("NAMESRV_ADDR"))
+	ts.Check(err)
+	consumer, err := mq.NewConsumer(ctx, args[0], args[1], client.WithStart(client.Earliest()), client.WithStopAtEnd())
+	ts.Check(err)
+	for d := range consumer.Messages(ctx) {
+		d.Reject()
+	}
+	ts.Check(mq.Close())
 }
 
 // exits STATUS COMMAND... runs a command and checks its exit status.

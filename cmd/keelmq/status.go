@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
 	"github.com/keelmq/keelmq/client"
@@ -23,9 +26,12 @@ Exits with 3 if a group has no leader, and with 5 if a member is unreachable.
 
 Example:
    keelmq status -n '10.0.0.1:9876;10.0.0.2:9876;10.0.0.3:9876'`,
-		Flags:  clientFlags(),
+		Flags:  clientFlags(&cli.BoolFlag{Name: "watch", Aliases: []string{"w"}, Usage: "show it again each second until Ctrl-C"}),
 		Before: wantArgs(0, 0),
 		Action: connected(func(c *cli.Context, mq *client.Client) error {
+			if c.Bool("watch") {
+				return watchStatus(c, mq)
+			}
 			status := mq.Status(c.Context)
 			view := viewStatus(status)
 			if err := show(c, view, view.String()); err != nil {
@@ -33,6 +39,28 @@ Example:
 			}
 			return view.verdict()
 		}),
+	}
+}
+
+func watchStatus(c *cli.Context, mq *client.Client) error {
+	const clearScreen = "\x1b[H\x1b[2J"
+	for tick := time.Tick(time.Second); ; {
+		view := viewStatus(mq.Status(c.Context))
+		if c.Context.Err() != nil {
+			return nil //nolint:nilerr // Ctrl-C is how a watch ends
+		}
+		headline := strings.Join(append([]string{view.Health}, view.Problems...), "; ")
+		text := fmt.Sprintf("%s  %s\n%v\n", time.Now().Format(time.TimeOnly), printable(headline), view)
+		if isTerminal(os.Stdout) {
+			text = clearScreen + text
+		}
+		if err := show(c, view, text); err != nil {
+			return err
+		}
+		select {
+		case <-tick:
+		case <-c.Context.Done():
+		}
 	}
 }
 
@@ -95,7 +123,7 @@ func viewStatus(status client.Status) statusView {
 		for _, m := range group.Leader.Members {
 			if m.Phase == remoting.PhaseUnreachable {
 				note(degraded, "%s of %s is unreachable", m.Name, group.Name)
-			} else if !m.Voter {
+			} else if !m.Voter && !m.NonVoting {
 				note(degraded, "%s of %s is still catching up", m.Name, group.Name)
 			}
 		}
@@ -139,16 +167,22 @@ func (v statusView) String() string {
 }
 
 func formatGroup(leader *client.NodeStatus) string {
-	t := newTable("NODE", "ROLE", "PHASE", "LAST INDEX", "LAG", "BROKER", "PEER")
+	t := newTable("NODE", "ROLE", "PHASE", "LAST INDEX", "LAG", "BROKER", "PEER", "DISK FREE")
 	byName := func(a, b remoting.MemberStatus) int { return cmp.Compare(a.Name, b.Name) }
 	for _, m := range slices.SortedFunc(slices.Values(leader.Members), byName) {
 		role, last := remoting.RoleFollower, m.Match
 		if m.Name == leader.Name {
 			role, last = leader.Role, leader.LastIndex
+		} else if m.NonVoting {
+			role = "replica"
 		} else if !m.Voter {
 			role = "learner"
 		}
-		t.row(m.Name, role, m.Phase, last, m.Lag, m.BrokerAddr, m.PeerAddr)
+		free := ""
+		if m.DiskFree > 0 {
+			free = humanize.IBytes(uint64(m.DiskFree))
+		}
+		t.row(m.Name, role, m.Phase, last, m.Lag, m.BrokerAddr, m.PeerAddr, free)
 	}
 	title := fmt.Sprintf("%s of %s: %s leads in term %d", leader.BrokerName, leader.Cluster, leader.Leader, leader.Term)
 	return printable(title) + "\n" + t.String()

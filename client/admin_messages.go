@@ -1,0 +1,188 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// ErrMessageNotFound means that there is no such message, or that it has expired.
+var ErrMessageNotFound = errors.New("no such message")
+
+// maxFound is how many messages with one key a broker group is asked for.
+const maxFound = 64
+
+func decodeDeliveries(body []byte, broker string) (all []*Delivery, err error) {
+	for len(body) > 0 {
+		var record remoting.Record
+		if body, err = record.Decode(body); err != nil {
+			return nil, err
+		}
+		d := new(Delivery)
+		d.fill(&record, broker)
+		d.expand()
+		all = append(all, d)
+	}
+	return all, nil
+}
+
+// readQueue returns what one pull finds.
+func (c *Client) readQueue(ctx context.Context, q Queue, offset int64, count int) ([]*Delivery, error) {
+	reply, err := c.admin.call(ctx, q.BrokerName, remoting.NewCommand(remoting.PullMessage, queueFields(q,
+		remoting.Text("consumerGroup", readerGroup), remoting.Number("queueOffset", offset), remoting.Number("maxMsgNums", min(count, pullMessages)),
+		remoting.Number("sysFlag", remoting.PullSubscription), remoting.Text("subscription", "*"), remoting.Text("subVersion", "0"),
+		remoting.Text("commitOffset", "0"), remoting.Text("suspendTimeoutMillis", "0"))...))
+	if hasCode(err, remoting.PullNotFound) || hasCode(err, remoting.PullOffsetMoved) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return decodeDeliveries(reply.Body, q.BrokerName)
+}
+
+// MessagesAt returns the message at an offset of a queue, from each broker group that has one there.
+func (c *Client) MessagesAt(ctx context.Context, topic string, queueID int32, offset int64) ([]*Delivery, error) {
+	return c.search(ctx, topic, fmt.Sprintf("at offset %d of queue %d", offset, queueID), func(share Topic) ([]*Delivery, error) {
+		if queueID < 0 || int(queueID) >= share.ReadQueues {
+			return nil, nil
+		}
+		return c.readQueue(ctx, Queue{BrokerName: share.Broker, Topic: topic, QueueID: queueID}, offset, 1)
+	})
+}
+
+// MessagesByKey returns a topic's messages that have a key or an ID, newest first:
+// at most 64 from each broker group.
+func (c *Client) MessagesByKey(ctx context.Context, topic, key string) ([]*Delivery, error) {
+	return c.search(ctx, topic, fmt.Sprintf("with key or ID %q", key), func(share Topic) ([]*Delivery, error) {
+		return c.queryKey(ctx, share.Broker, topic, key)
+	})
+}
+
+func (c *Client) queryKey(ctx context.Context, broker, topic, key string) ([]*Delivery, error) {
+	if key == "" {
+		return nil, invalid("the key is empty")
+	}
+	reply, err := c.admin.call(ctx, broker, remoting.NewCommand(remoting.QueryMessage,
+		remoting.Text("topic", topic), remoting.Text("key", key), remoting.Number("maxNum", maxFound),
+		remoting.Number("beginTimestamp", 0), remoting.Number("endTimestamp", int64(math.MaxInt64))))
+	if hasCode(err, remoting.QueryNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return decodeDeliveries(reply.Body, broker)
+}
+
+// MessagesByID returns a topic's messages with an ID, or the one with that offset
+// ID. An ID has several if a send was repeated. The address in an offset ID is never dialled.
+func (c *Client) MessagesByID(ctx context.Context, topic, id string) ([]*Delivery, error) {
+	id = strings.TrimSpace(id)
+	return c.search(ctx, topic, fmt.Sprintf("with ID %q", id), func(share Topic) ([]*Delivery, error) {
+		found, err := c.queryKey(ctx, share.Broker, topic, id)
+		_, position, malformed := remoting.ParseMessageID(id)
+		if found != nil || err != nil || malformed != nil {
+			return found, err
+		}
+		reply, err := c.admin.call(ctx, share.Broker, remoting.NewCommand(remoting.ViewMessageByID, remoting.Text("topic", topic), remoting.Number("offset", position)))
+		if hasCode(err, remoting.SystemError) && strings.Contains(err.Error(), "found") {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		found, err = decodeDeliveries(reply.Body, share.Broker)
+		return slices.DeleteFunc(found, func(d *Delivery) bool { return d.Queue.Topic != topic }), err
+	})
+}
+
+func (c *Client) search(ctx context.Context, topic, what string, find func(Topic) ([]*Delivery, error)) ([]*Delivery, error) {
+	shares, err := c.Topic(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	var all []*Delivery
+	for _, share := range shares {
+		found, err := find(share)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	if all == nil {
+		return nil, fmt.Errorf("%w in topic %s %s", ErrMessageNotFound, topic, what)
+	}
+	slices.SortStableFunc(all, func(a, b *Delivery) int { return b.StoredAt.Compare(a.StoredAt) })
+	return all, nil
+}
+
+// Fate is what has become of a message in one consumer group.
+type Fate struct {
+	Group string `json:"group"`
+	// State is one of the constants below.
+	State string `json:"state"`
+}
+
+// Values of [Fate.State].
+const (
+	// Waiting means that the group has not committed the message yet.
+	Waiting = "waiting"
+	// Consumed means that the group's offset is past it. That is also so if its filter
+	// or a reset passed it by, or if it failed and its first retry is not due yet.
+	Consumed = "consumed"
+	// Retried means that it failed, and was offered again.
+	Retried = "retried"
+	// DeadLetter means that it failed for good, and has not been offered since.
+	DeadLetter = "dead letter"
+	// Broadcast means that the group's members keep their own offsets.
+	Broadcast = "broadcast"
+)
+
+// Fates says what has become of a message in each group that reads its topic.
+func (c *Client) Fates(ctx context.Context, d *Delivery) ([]Fate, error) {
+	broker, topic := d.Queue.BrokerName, remoting.Text("topic", d.Queue.Topic)
+	list, err := decode[remoting.GroupList](c.admin.call(ctx, broker, remoting.NewCommand(remoting.GetGroupsOfTopic, topic)))
+	if err != nil {
+		return nil, err
+	}
+	fates := []Fate{}
+	for _, group := range slices.Sorted(slices.Values(list.Groups)) {
+		state, err := c.fate(ctx, d, group)
+		if err != nil {
+			return nil, err
+		}
+		fates = append(fates, Fate{group, state})
+	}
+	return fates, nil
+}
+
+func (c *Client) fate(ctx context.Context, d *Delivery, group string) (string, error) {
+	broker := d.Queue.BrokerName
+	stats, err := decode[remoting.ConsumeStats](c.admin.call(ctx, broker, remoting.NewCommand(remoting.GetConsumeStats, remoting.Text("consumerGroup", group))))
+	if err != nil {
+		return "", err
+	}
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(stats.Queues)), func(q Queue) bool { return q.Topic == d.Queue.Topic }) {
+		return Broadcast, nil
+	}
+	state, newest := Consumed, d.position
+	if stats.Queues[d.Queue].ConsumerOffset <= d.Offset {
+		state = Waiting
+	}
+	for prefix, meaning := range map[string]string{remoting.RetryTopicPrefix: Retried, remoting.DeadLetterPrefix: DeadLetter} {
+		copies, err := c.queryKey(ctx, broker, prefix+group, d.ID)
+		if err != nil {
+			return "", err
+		}
+		for _, later := range copies {
+			if later.position > newest {
+				state, newest = meaning, later.position
+			}
+		}
+	}
+	return state, nil
+}
