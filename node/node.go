@@ -19,6 +19,7 @@ import (
 	"github.com/keelmq/keelmq/broker/relay"
 	"github.com/keelmq/keelmq/namesrv"
 	"github.com/keelmq/keelmq/node/httpd"
+	"github.com/keelmq/keelmq/node/httpd/console"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -120,7 +121,8 @@ func (n *Node) run() {
 			}
 		}
 	})
-	n.web = &http.Server{Handler: httpd.Handler(n, n.metrics()), ReadHeaderTimeout: 10 * time.Second}
+	pages := console.Handler(console.Options{Mode: opts.Console, Hosts: opts.ConsoleHosts, Namesrv: n.NamesrvAddr(), Status: n.Status})
+	n.web = &http.Server{Handler: httpd.Handler(n, n.metrics(), pages), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	var listed context.Context
 	listed, n.withdraw = context.WithCancel(context.Background())
 	n.close = sync.OnceValue(n.stop)

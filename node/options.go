@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/keelmq/keelmq/broker"
+	"github.com/keelmq/keelmq/node/httpd/console"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -29,6 +30,10 @@ type Options struct {
 	PeerListener net.Listener
 	// A port of 0 in these picks a free one.
 	BrokerAddr, NamesrvAddr, HTTPAddr string
+	// Console is what the web console allows, and ConsoleHosts the names under which
+	// it answers, besides localhost and IP addresses.
+	Console      console.Mode
+	ConsoleHosts []string
 	// Advertise is the broker address in routes. It defaults to BrokerAddr.
 	Advertise string
 	// Namesrv is other name servers to register with.
@@ -54,7 +59,7 @@ func DefaultOptions() Options {
 	const s, m, h = time.Second, time.Minute, time.Hour
 	return Options{
 		ID: "n0", DataDir: "./keelmq-data",
-		BrokerAddr: "127.0.0.1:10911", NamesrvAddr: "127.0.0.1:9876", HTTPAddr: "127.0.0.1:9880",
+		BrokerAddr: "127.0.0.1:10911", NamesrvAddr: "127.0.0.1:9876", HTTPAddr: "127.0.0.1:9880", Console: console.On,
 		BrokerExpiry: 120 * s, LeaderIdle: 300 * time.Millisecond, DiskStall: 3 * s, DiskTimeout: 20 * s, Drain: 35 * s,
 		ScrubInterval: h, FS: store.OS{},
 		Options: broker.Options{
@@ -112,6 +117,9 @@ func (o *Options) Check() error {
 		atLeast("--transaction-check-interval", o.TransactionCheckInterval, least), atLeast("--scrub-interval", o.ScrubInterval, least),
 	}
 	fault := func(format string, args ...any) { faults = append(faults, fmt.Errorf(format, args...)) }
+	if !slices.Contains([]console.Mode{console.On, console.ReadOnly, console.Off}, o.Console) {
+		fault("--console: %q is not on, read-only or off", o.Console)
+	}
 	if o.DataDir == "" {
 		fault("--data: it is empty")
 	}

@@ -147,8 +147,9 @@ In another terminal:
   %[1]s consume orders
   %[1]s bench send
 
+The console is at http://%[3]s/.
 RocketMQ clients need only that name server address. Ctrl-C stops the cluster.
-`, os.Args[0], strings.Join(names, ";"))
+`, os.Args[0], strings.Join(names, ";"), members[0].http)
 }
 
 func (m *member) ready(ctx context.Context) bool {

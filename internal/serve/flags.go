@@ -34,6 +34,8 @@ func flags(o *node.Options) []cli.Flag {
 		}}
 	}
 	return []cli.Flag{
+		&cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "a RocketMQ broker.conf `file` to take settings from"},
+		&cli.BoolFlag{Name: "check", Usage: "check the settings, print those that are set, and exit"},
 		text("id", &o.ID, "this member's `name`"),
 		text("data", &o.DataDir, "data `folder`, locked while in use"),
 		parsed("peers", "this node alone", "every member's peer address: `n0=host:port,n1=...`", func(s string) (err error) {
@@ -42,7 +44,12 @@ func flags(o *node.Options) []cli.Flag {
 		}),
 		text("broker-addr", &o.BrokerAddr, "`address` to listen on for producers and consumers"),
 		text("namesrv-addr", &o.NamesrvAddr, "`address` to listen on as a name server"),
-		text("http-addr", &o.HTTPAddr, "`address` to listen on for /readyz, /healthz and /status"),
+		text("http-addr", &o.HTTPAddr, "`address` to listen on for the console, /metrics, /readyz, /healthz and /status"),
+		text("console", (*string)(&o.Console), "the web console's `mode`: on, read-only or off"),
+		parsed("console-hosts", "none", "host `names` under which the console answers, besides localhost and IP addresses", func(s string) error {
+			o.ConsoleHosts = split(s)
+			return nil
+		}),
 		text("advertise", &o.Advertise, "broker `address` to put in routes, which all members may share (default: --broker-addr)"),
 		text("cluster-name", &o.ClusterName, "the cluster's `name`, as in RocketMQ"),
 		text("broker-name", &o.BrokerName, "this group's `name`, as in RocketMQ"),

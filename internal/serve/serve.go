@@ -3,6 +3,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -19,6 +20,7 @@ import (
 // Command returns the serve command. adjust, if not nil, has the last word on the options.
 func Command(adjust func(*node.Options)) *cli.Command {
 	opts := node.DefaultOptions()
+	var notes []string
 	return &cli.Command{
 		Name:  "serve",
 		Usage: "Run one node",
@@ -28,8 +30,20 @@ member its own --id and the same --peers:
    keelmq serve --id n0 --peers n0=10.0.0.1:10912,n1=10.0.0.2:10912,n2=10.0.0.3:10912 \
       --broker-addr 10.0.0.1:10911 --namesrv-addr 10.0.0.1:9876
 
+Or take a RocketMQ DLedger node's file. Flags override it:
+
+   keelmq serve -c broker.conf --data /var/lib/keelmq
+
 SIGTERM or Ctrl-C hands the leadership over and lets clients move; a second one stops at once.`,
 		Flags: flags(&opts),
+		Before: func(c *cli.Context) (err error) {
+			if path := c.String("config"); path != "" {
+				if notes, err = applyConf(c, path); err != nil {
+					return fmt.Errorf("%s: %w", path, err)
+				}
+			}
+			return nil
+		},
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
 				return fmt.Errorf("serve takes only flags, not %q", c.Args().First())
@@ -42,8 +56,48 @@ SIGTERM or Ctrl-C hands the leadership over and lets clients move; a second one 
 			if adjust != nil {
 				adjust(&opts)
 			}
+			if err := cmp.Or(opts.Check(), checkNotRocketMQ(opts.DataDir)); err != nil {
+				return err
+			}
+			if c.Bool("check") {
+				printSettings(c, notes)
+				return nil
+			}
+			for _, note := range notes {
+				opts.Logger.Warn("from the configuration file", "note", note)
+			}
 			return run(opts)
 		},
+	}
+}
+
+// applyConf sets the flags that a broker.conf implies and that are not set already.
+func applyConf(c *cli.Context, path string) (notes []string, err error) {
+	conf, err := readBrokerConf(path)
+	if err != nil {
+		return nil, err
+	}
+	if c.IsSet("broker-addr") { // the file's port may not be listened on any more
+		delete(conf.flags, "advertise")
+	}
+	for flag, value := range conf.flags {
+		if !c.IsSet(flag) {
+			if err := c.Set(flag, value); err != nil {
+				return nil, fmt.Errorf("%q, for --%s: %w", value, flag, err)
+			}
+		}
+	}
+	return conf.notes, nil
+}
+
+func printSettings(c *cli.Context, notes []string) {
+	for _, flag := range c.Command.Flags {
+		if name := flag.Names()[0]; c.IsSet(name) && name != "check" && name != "config" {
+			fmt.Fprintf(c.App.Writer, "--%s=%q\n", name, fmt.Sprint(c.Value(name)))
+		}
+	}
+	for _, note := range notes {
+		fmt.Fprintln(c.App.Writer, "Note:", note)
 	}
 }
 

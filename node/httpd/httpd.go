@@ -22,8 +22,8 @@ type Node interface {
 	Err() error
 }
 
-// Handler serves /healthz, /readyz, /status and /metrics.
-func Handler(node Node, metrics prometheus.Gatherer) http.Handler {
+// Handler serves /healthz, /readyz, /status and /metrics, and leaves the rest to the console.
+func Handler(node Node, metrics prometheus.Gatherer, console http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", probe(func() bool { return node.Err() == nil }, "stopped after a fault"))
 	mux.HandleFunc("GET /readyz", probe(node.Ready, "not ready: starting, catching up, without a leader, or stopping"))
@@ -32,6 +32,7 @@ func Handler(node Node, metrics prometheus.Gatherer) http.Handler {
 		fmt.Fprintf(w, "%s\n", remoting.Marshal(node.Status()))
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
+	mux.Handle("/", console)
 	return mux
 }
 

@@ -1,0 +1,190 @@
+package serve
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// brokerConf turns a RocketMQ broker.conf into flags.
+type brokerConf struct {
+	// unread is the settings that nothing has asked for yet, by key in lower case.
+	unread map[string]setting
+	flags  map[string]string
+	// notes is what the operator should know of the translation.
+	notes  []string
+	faults []error
+}
+
+type setting struct{ key, value string }
+
+func readBrokerConf(path string) (*brokerConf, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data); err != nil {
+		return nil, err
+	}
+	if bytes.IndexByte(data, 0) >= 0 {
+		return nil, errors.New("it is not UTF-8 text")
+	}
+	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+	file, err := loader.LoadBytes(data)
+	if err != nil {
+		return nil, err
+	}
+	b := &brokerConf{unread: map[string]setting{}, flags: map[string]string{}}
+	for _, key := range file.Keys() {
+		b.unread[strings.ToLower(key)] = setting{key, strings.TrimSpace(file.GetString(key, ""))}
+	}
+	b.translateSettings()
+	b.translateAddresses()
+	b.checkGuarantees()
+	var unused []string
+	for _, lower := range slices.Sorted(maps.Keys(b.unread)) {
+		unused = append(unused, b.unread[lower].key)
+	}
+	if unused != nil {
+		b.note("keelmq has no use for these keys: %q", unused)
+	}
+	if len(b.flags) == 0 {
+		b.fault("it has none of the keys of a broker.conf, such as brokerName")
+	}
+	return b, errors.Join(b.faults...)
+}
+
+func (b *brokerConf) note(format string, args ...any) {
+	b.notes = append(b.notes, fmt.Sprintf(format, args...))
+}
+
+func (b *brokerConf) fault(format string, args ...any) {
+	b.faults = append(b.faults, fmt.Errorf(format, args...))
+}
+
+func (b *brokerConf) text(key string) string {
+	defer delete(b.unread, strings.ToLower(key))
+	return b.unread[strings.ToLower(key)].value
+}
+
+// number returns a whole number with a unit after it, or "" if the key is absent.
+func (b *brokerConf) number(key, unit string) string {
+	value := b.text(key)
+	if value == "" {
+		return ""
+	}
+	n, err := strconv.ParseUint(value, 10, 31)
+	if err != nil {
+		b.fault("%s: %q is not a whole number", key, value)
+	}
+	return fmt.Sprint(n, unit)
+}
+
+// truth returns "true", "false", or "" if the key is absent.
+func (b *brokerConf) truth(key string) string {
+	value := strings.ToLower(b.text(key))
+	if value != "" && value != "true" && value != "false" {
+		b.fault("%s: %q is not true or false", key, value)
+	}
+	return value
+}
+
+func (b *brokerConf) set(flag, value string) {
+	if value != "" {
+		b.flags[flag] = value
+	}
+}
+
+func (b *brokerConf) translateSettings() {
+	b.set("cluster-name", b.text("brokerClusterName"))
+	b.set("broker-name", b.text("brokerName"))
+	b.set("data", b.text("storePathRootDir"))
+	b.set("retention", b.number("fileReservedTime", "h"))
+	b.set("delay-levels", b.text("messageDelayLevel"))
+	b.set("max-message-size", b.number("maxMessageSize", ""))
+	b.set("auto-create-topics", b.truth("autoCreateTopicEnable"))
+	b.set("auto-create-groups", b.truth("autoCreateSubscriptionGroup"))
+	b.set("transaction-timeout", b.number("transactionTimeOut", "ms"))
+	b.set("transaction-check-interval", b.number("transactionCheckInterval", "ms"))
+	b.set("transaction-check-max", b.number("transactionCheckMax", ""))
+	if hours := b.text("deleteWhen"); hours != "" {
+		b.note("deleteWhen=%q: messages go as soon as they are older than the retention time, at any hour", hours)
+	}
+}
+
+func (b *brokerConf) translateAddresses() {
+	self, list, ownHost := b.text("dLegerSelfId"), b.text("dLegerPeers"), ""
+	if b.truth("enableDLegerCommitLog") != "false" && list != "" {
+		var peers []string
+		for _, peer := range split(list) {
+			name, addr, _ := strings.Cut(peer, "-")
+			host, _, err := net.SplitHostPort(addr)
+			if err != nil {
+				b.fault("dLegerPeers: %q is not name-host:port", peer)
+			}
+			if peers = append(peers, name+"="+addr); name == self {
+				ownHost = host
+			}
+		}
+		b.set("id", self)
+		b.set("peers", strings.Join(peers, ","))
+	} else if id := b.number("brokerId", ""); strings.EqualFold(b.text("brokerRole"), "SLAVE") || id != "" && id != "0" {
+		b.fault("it describes a slave, which would become a second master: give each member dLegerPeers and dLegerSelfId")
+	} else {
+		b.note("it describes no DLedger group, so without --peers this node runs alone")
+	}
+
+	ip, listenPort, bind := b.text("brokerIP1"), b.number("listenPort", ""), b.text("bindAddress")
+	host, port := cmp.Or(ip, ownHost, "127.0.0.1"), cmp.Or(listenPort, "10911")
+	if ip != "" && !net.ParseIP(ip).IsLoopback() && ip != "localhost" {
+		bind = cmp.Or(bind, "0.0.0.0") // as in RocketMQ: behind NAT it is not this machine's address
+	}
+	if cmp.Or(ip, ownHost, listenPort, bind) != "" {
+		b.set("broker-addr", net.JoinHostPort(cmp.Or(bind, host), port))
+	}
+	if bind != "" {
+		b.set("advertise", net.JoinHostPort(host, port))
+	}
+	// Those name servers, or other members, may be on this machine's usual ports.
+	if b.set("namesrv", b.text("namesrvAddr")); b.flags["namesrv"] != "" {
+		base, _ := strconv.Atoi(port)
+		b.set("namesrv-addr", fmt.Sprint("127.0.0.1:", base+3))
+		b.set("http-addr", fmt.Sprint("127.0.0.1:", base+4))
+	}
+}
+
+// checkGuarantees refuses to run with less protection than the file asks for.
+func (b *brokerConf) checkGuarantees() {
+	if !strings.EqualFold(b.text("flushDiskType"), "SYNC_FLUSH") {
+		b.note("ASYNC_FLUSH is served with fsync: a send is acknowledged once a majority has it on disk")
+	}
+	for _, key := range []string{"aclEnable", "authenticationEnabled", "authorizationEnabled"} {
+		if b.truth(key) == "true" {
+			b.fault("%s: keelmq has no access control; remove the key to run without", key)
+		}
+	}
+}
+
+// checkNotRocketMQ refuses a folder that holds a RocketMQ broker's store.
+func checkNotRocketMQ(dir string) error {
+	entries, _ := os.ReadDir(dir) // the node reports a folder that it cannot use
+	for _, entry := range entries {
+		if name := entry.Name(); slices.Contains([]string{"commitlog", "consumequeue", "config", "abort"}, name) || strings.HasPrefix(name, "dledger-") {
+			return fmt.Errorf("%s holds RocketMQ's data (%s), which keelmq neither reads nor changes: name another folder with --data, such as %s",
+				dir, name, filepath.Clean(dir)+"-keelmq")
+		}
+	}
+	return nil
+}
