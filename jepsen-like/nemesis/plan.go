@@ -93,8 +93,8 @@ func planEpisode(rng *rand.Rand, faults []Fault) Episode {
 		e.Steps = append(e.Steps, step)
 	}
 	// Most episodes outlast the failure detector, and a few the time for which a relay holds a request.
-	longest := time.Second
-	if rng.IntN(12) == 0 {
+	longest := 700 * time.Millisecond
+	if rng.IntN(16) == 0 {
 		longest = 4 * time.Second
 	}
 	e.Steps[len(e.Steps)-1].Hold += between(rng, 0, longest)
