@@ -46,7 +46,7 @@ func watchStatus(c *cli.Context, mq *client.Client) error {
 	const clearScreen = "\x1b[H\x1b[2J"
 	for tick := time.Tick(time.Second); ; {
 		view := viewStatus(mq.Status(c.Context))
-		if c.Context.Err() != nil {
+		if c.Err() != nil {
 			return nil //nolint:nilerr // Ctrl-C is how a watch ends
 		}
 		headline := strings.Join(append([]string{view.Health}, view.Problems...), "; ")
@@ -59,7 +59,7 @@ func watchStatus(c *cli.Context, mq *client.Client) error {
 		}
 		select {
 		case <-tick:
-		case <-c.Context.Done():
+		case <-c.Done():
 		}
 	}
 }

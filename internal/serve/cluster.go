@@ -117,8 +117,8 @@ func runCluster(ctx context.Context, out io.Writer, members []*member) (err erro
 	for running := len(members); running > 0; running-- {
 		select {
 		case m := <-exited:
-			if ctx.Err() != nil { // a terminal sends Ctrl-C to the nodes too
-				return nil
+			if ctx.Err() != nil {
+				return nil //nolint:nilerr // a terminal sends Ctrl-C to the nodes too
 			}
 			_, cause := m.process.Exited()
 			fmt.Fprintf(out, "\n%s has ended (%v); its log is %s. To bring it back:\n  %s\n", m.name, cause, m.log, m.command)

@@ -17,13 +17,19 @@ export function groups() {
   return {title: 'Groups', content: [card('', list)], refresh: async () => list.show(await api('groups'))};
 }
 
+// inOwnZone reads a time in the browser's zone, in which the page shows all others.
+function inOwnZone(text) {
+  const [, day, clock = '00:00'] = text.match(/^(\d{4}-\d\d-\d\d)(?:[ T]([\d:]+))?$/) ?? [];
+  return day && new Date(`${day}T${clock}`).toJSON() || text;
+}
+
 function resetForm(group, topics) {
   const fields = [
     el('label', {}, 'Topic', topics), field('Queue', 'queue', {placeholder: 'all', size: 6}),
-    field('To: earliest, latest, an offset, an age (2h) or a UTC time', 'to', {required: true}),
+    field('To: earliest, latest, an offset, an age (2h) or a time (2026-01-31 08:00)', 'to', {required: true}),
   ];
   return form('Preview', fields, async values => {
-    const moves = await api('reset', {group, ...values});
+    const moves = await api('reset', {group, ...values, to: inOwnZone(values.to.trim())});
     const total = sign => number(moves.reduce((sum, m) => sum + Math.max(sign * (m.to - m.from), 0), 0));
     const preview = el('div', {},
       table([['Broker', m => m.brokerName], ['Queue', m => m.queueId, String], ['From', m => m.from], ['To', m => m.to]], moves),

@@ -1,0 +1,47 @@
+package rocketmq
+
+import (
+	"bufio"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Shell starts one JVM, which costs more than many commands, and returns a function
+// that runs mqadmin in it against nameServers. That returns all that mqadmin printed.
+func (r Release) Shell(t testing.TB, nameServers []string) func(args ...string) string {
+	t.Helper()
+	require.NotEmpty(t, nameServers, "without name servers, mqadmin looks for them on the internet")
+	classPath, err := r.ClientClassPath()
+	require.NoError(t, err)
+	pkg, err := packageDir()
+	require.NoError(t, err)
+	home, list := t.TempDir(), strings.Join(nameServers, ";")
+	require.NoError(t, makeHome(home, "tools"))
+	cmd := Java(home, classPath, "-Drocketmq.namesrv.addr="+list, filepath.Join(pkg, "Shell.java"))
+	stdin, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	cmd.Stderr = cmd.Stdout
+	require.NoError(t, cmd.Start())
+	kill := func() { _ = cmd.Process.Kill() }
+	t.Cleanup(func() {
+		kill()
+		_ = cmd.Wait() // it reports the kill
+	})
+	output := bufio.NewReader(stdout)
+	return func(args ...string) string {
+		t.Helper()
+		defer time.AfterFunc(startTimeout, kill).Stop()
+		_, err := fmt.Fprintln(stdin, strings.Join(append(args, "-n", list), "\t"))
+		require.NoError(t, err)
+		text, err := output.ReadString('\f')
+		require.NoError(t, err, "mqadmin %q:\n%s", args, text)
+		return strings.TrimSpace(text)
+	}
+}
