@@ -2,8 +2,8 @@ package bugs
 
 import "github.com/keelmq/keelmq/jepsen-like/check"
 
-// Catalog returns every seeded bug. Where one of the server's own assertions would stop the node and so give
-// the bug away, the bug disables that too: it must show in what clients or replicas hold.
+// Catalog returns every seeded bug. A node that stops on one of its own assertions does not count as catching
+// one: it must show in what clients or replicas hold.
 func Catalog() []Bug {
 	return []Bug{{
 		Name: "ack-before-fsync",

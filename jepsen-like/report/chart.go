@@ -50,19 +50,28 @@ func (r *Run) Chart() *Chart {
 	for _, w := range r.Waits {
 		c.end = max(c.end, w.End)
 	}
+	c.anomalies()
 	c.faults()
 	c.leaders()
 	c.throughput()
 	c.latency()
 	c.timeAxis()
-	for _, group := range r.AnomalyGroups() {
+	return c
+}
+
+// anomalies marks those that have a time.
+func (c *Chart) anomalies() {
+	if len(c.run.Anomalies) == 0 {
+		return
+	}
+	top := c.panel("Anomalies", laneHeight)
+	for _, group := range c.run.AnomalyGroups() {
 		for _, a := range group.Shown {
 			if a.At > 0 {
-				c.Boxes = append(c.Boxes, Box{X: c.x(a.At), Y: titleHeight, W: 1, H: c.Height - 2*titleHeight, Class: "anomaly", Tip: a.Message})
+				c.Boxes = append(c.Boxes, Box{X: c.x(a.At), Y: top, W: 2, H: laneHeight - 2, Class: "anomaly", Tip: a.Message})
 			}
 		}
 	}
-	return c
 }
 
 func round(x float64) float64 { return math.Round(x*10) / 10 }
