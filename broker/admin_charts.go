@@ -44,8 +44,10 @@ func (b *Broker) keepSampling() {
 }
 
 func (b *Broker) sample(now time.Time) {
-	b.traffic.sample(now, func(topic string) bool {
-		_, exists := b.topic(topic)
+	b.traffic.sample(now, func(key flowKey) (exists bool) {
+		b.replica.View(func(s *fsm.State) {
+			exists = s.Topics[key.topic] != nil && (key.group == "" || isSystemGroup(key.group) || s.Groups[key.group] != nil)
+		})
 		return exists
 	})
 	names, lags := b.groupNames(), map[string]int64{}

@@ -195,13 +195,13 @@ func rateOf(flows []*flow) (rate float64) {
 	return rate
 }
 
-// sample also forgets the flows of deleted topics.
-func (t *traffic) sample(now time.Time, exists func(topic string) bool) {
+// sample also forgets the idle flows of deleted topics and groups.
+func (t *traffic) sample(now time.Time, exists func(flowKey) bool) {
 	for _, f := range []*flow{t.in, t.out, t.misses} {
 		f.sample(now)
 	}
 	for key, f := range t.all {
-		if exists(key.topic) {
+		if exists(key) || f.rate(oneMinute) > 0 {
 			f.sample(now)
 		} else {
 			t.flows.Delete(key)

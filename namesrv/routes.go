@@ -121,12 +121,12 @@ func (t tables) topicList(fields remoting.Fields) *remoting.Command {
 	return remoting.JSONReply(remoting.TopicList{Topics: slices.Compact(topics)})
 }
 
-// systemTopics lists the topics named after clusters and brokers.
+// systemTopics lists the topics named after clusters and brokers, and names a broker to ask for the rest.
 func (t tables) systemTopics(remoting.Fields) *remoting.Command {
 	info := t.clusters()
 	topics := slices.AppendSeq(slices.Collect(maps.Keys(info.Clusters)), maps.Keys(info.Brokers))
 	slices.Sort(topics)
-	return remoting.JSONReply(remoting.TopicList{Topics: topics})
+	return remoting.JSONReply(remoting.TopicList{Topics: topics, BrokerAddr: t.ownBrokers().Addrs[remoting.MasterID]})
 }
 
 func (t tables) kv(fields remoting.Fields) *remoting.Command {
