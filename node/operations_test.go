@@ -90,6 +90,8 @@ func (o operator) awaitMetric(name, label, value string) {
 	}
 }
 
+const heldOffsets = `{{"brokerName":"broker-a","queueId":0,"topic":"orders"}:7}`
+
 // member is a consumer of group "billing" that does only what a test tells it to.
 type member struct {
 	operator
@@ -102,7 +104,13 @@ func (o operator) join(id, tags string) member {
 	socket, err := net.Dial("tcp", o.nodes[leader].BrokerAddr)
 	require.NoError(o, err)
 	m := member{o, remoting.NewConn(socket)}
-	go func() { _ = m.conn.Serve(func(*remoting.Command) {}) }()
+	go func() {
+		_ = m.conn.Serve(func(request *remoting.Command) {
+			if request.Code == remoting.GetConsumerStatusOfOwner {
+				m.conn.Reply(request, remoting.OK().WithBody([]byte(`{"messageQueueTable":`+heldOffsets+`}`)))
+			}
+		})
+	}()
 	o.Cleanup(m.conn.Close)
 	require.NoError(o, m.call(remoting.NewCommand(remoting.Heartbeat).WithBody(remoting.Marshal(remoting.HeartbeatData{ClientID: id, Consumers: []remoting.ConsumerData{{
 		Group: "billing", MessageModel: remoting.Clustering, Subscriptions: []remoting.Subscription{{Topic: "orders", Expression: tags}},
@@ -193,6 +201,27 @@ func TestMetrics(t *testing.T) {
 	for _, name := range regexp.MustCompile(`(keelmq|rocketmq)_\w+`).FindAllString(string(rules), -1) {
 		aboutFollowers := name == "keelmq_member_reachable" || name == "keelmq_replication_lag_entries"
 		assert.True(t, aboutFollowers || strings.Contains(text, "\n"+name+"{"), "an alert uses %s, which is not served", name)
+	}
+}
+
+// These are the requests of RocketMQ's exporter and dashboard that no mqadmin command under test makes.
+func TestMonitoringRequests(t *testing.T) {
+	o := operate(t, keelmqtest.Start, func(*node.Options) {})
+	o.send(3, order)
+	m := o.join("a", "*")
+	beat := remoting.HeartbeatData{ClientID: "p", Producers: []remoting.ProducerData{{Group: "shop"}}}
+	require.NoError(t, m.call(remoting.NewCommand(remoting.Heartbeat).WithBody(remoting.Marshal(beat))).Err())
+	for code, want := range map[remoting.Code]string{
+		remoting.GetAllProducers:         `"shop":\[\{"clientId":"p","remoteIP":"127.0.0.1:\d+","language":"GO"`,
+		remoting.GetSystemTopicsOfBroker: `"RMQ_SYS_TRACE_TOPIC"`,
+		remoting.GetTopicsOfGroup:        `^\{"topicList":\["orders"\]\}$`,
+		remoting.GetConsumeTimeSpan:      `"topic":"orders"\},"minTimeStamp":\d{13},"maxTimeStamp":\d{13}`,
+		remoting.GetConsumerStatus:       regexp.QuoteMeta(`{"consumerTable":{"a":` + heldOffsets + `}}`),
+		remoting.GetStatsData:            `"statsDay":\{"sum":3,`,
+		remoting.GetBrokerRuntimeInfo:    `"commitLogDirCapacity":"Total : [\d.]+ \w+, Free : [\d.]+ \w+\."`,
+	} {
+		reply := m.call(remoting.NewCommand(code, remoting.Text("group", "billing"), remoting.Text("statsName", "BROKER_PUT_NUMS")))
+		assert.Regexp(t, want, string(reply.Body), "request %d: %s", code, reply.Remark)
 	}
 }
 
