@@ -57,6 +57,9 @@ func (s *session) parseRecord(request *remoting.Command, names *sendNames) (remo
 	if header.Err == nil && len(record.Body) > remoting.MaxBodySize {
 		return record, illegal("the body has %d bytes, and the limit is %d", len(record.Body), remoting.MaxBodySize)
 	}
+	if request.Code != remoting.SendReplyMessage && request.Code != remoting.SendReplyMessageV2 {
+		s.noteRequester(record.Properties)
+	}
 	return record, header.Err
 }
 

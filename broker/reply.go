@@ -1,14 +1,42 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/keelmq/keelmq/remoting"
 )
 
-const replyTimeout = 10 * time.Second
+const (
+	replyTimeout = 10 * time.Second
+	// requesters stands for the group of those known only by a request. No group has this name.
+	requesters = " requesters"
+)
+
+// noteRequester lets replies find a client before its first heartbeat, which the Go
+// client may send 30 s after its first request. A connection can name one client.
+func (s *session) noteRequester(properties remoting.Properties) {
+	if !strings.Contains(string(properties), remoting.PropertyReplyToClient) {
+		return
+	}
+	key := memberKey{producer, requesters, properties.Get(remoting.PropertyReplyToClient)}.clone()
+	s.mu.Lock()
+	named := cmp.Or(s.clientIDs[requesters], key.clientID)
+	s.clientIDs[requesters] = named
+	s.mu.Unlock()
+	if named != key.clientID || checkClientID(key.clientID) != nil {
+		return
+	}
+	s.live.mu.Lock()
+	defer s.live.mu.Unlock()
+	// The first to name it keeps it: a service that forwards a request repeats the name.
+	if owner, connected := s.live.clients.Conn(key); !connected || owner == s {
+		s.live.clients.Touch(key, s)
+	}
+}
 
 // sendReply stores the answer to a request message, and pushes it to the producer
 // that waits for it.
@@ -78,5 +106,6 @@ func (l *leader) producerSession(clientID string) *session {
 			return s
 		}
 	}
-	return nil
+	s, _ := l.live.clients.Conn(memberKey{producer, requesters, clientID})
+	return s
 }
