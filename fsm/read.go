@@ -108,9 +108,14 @@ func (r *Replica) slots(page *Page, topic string, id int32, limit int) ([]store.
 
 // inMemory yields the indexes that are not on disk, newest first. The caller holds r.mu.
 func (r *Replica) inMemory(yield func(*store.OpenIndex) bool) {
-	more := yield(r.open)
-	for i := len(r.sealing) - 1; i >= 0 && more; i-- {
-		more = yield(r.sealing[i])
+	// Whoever stops the loop may have released the lock already.
+	if !yield(r.open) {
+		return
+	}
+	for _, index := range slices.Backward(r.sealing) {
+		if !yield(index) {
+			return
+		}
 	}
 }
 
