@@ -2,7 +2,7 @@ GO ?= go
 # The linter is built once into the cache folder, so that only Go is needed.
 LINTER := $(CURDIR)/.cache/golangci-lint-v2.13.2
 
-.PHONY: build run test lint compat chaos bench clean
+.PHONY: build run test lint compat chaos bench dist clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/...
@@ -16,6 +16,15 @@ test:
 compat:
 	cd test && $(GO) test -count=1 -timeout 15m ./...
 
+chaos: build
+	bin/keelmq-chaos --seeds 100 --duration 20s --parallel 5
+
+bench:
+	cd test && $(GO) test ./core -run '^$$' -bench 'Workload|Failover' -benchtime 1x
+
+dist:
+	packaging/dist.sh
+
 lint: $(LINTER)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	$(GO) build ./... && $(GO) vet ./... && $(LINTER) run
@@ -26,4 +35,4 @@ $(LINTER):
 	mv $(CURDIR)/.cache/golangci-lint $@
 
 clean:
-	rm -rf bin .cache
+	rm -rf bin dist .cache test/.cache

@@ -67,6 +67,7 @@ func (r *run) startSenders(ctx context.Context, targets []target, counts bool) e
 		at, slot := i%len(targets), i/len(targets)
 		s := newSender(r, targets[at])
 		s.line, s.turn, s.counts = lines[at][slot%r.Connections], slot/r.Connections+slot%r.Connections, counts
+		s.turn += slot * (len(s.queueIDs) / r.InFlight) // spread over many queues from the start
 		s.send(r.now())
 	}
 	return nil

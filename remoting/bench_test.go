@@ -1,0 +1,32 @@
+package remoting
+
+import (
+	"slices"
+	"testing"
+)
+
+func javaSend() *Command {
+	return NewCommand(SendMessageV2,
+		Text("a", "producer_group"), Text("b", "orders"), Text("c", TemplateTopic), Text("d", "4"), Text("e", "3"), Text("f", "0"),
+		Text("g", "1798917600000"), Text("h", "0"), Text("i", "UNIQ_KEY\x017F00000100002A9F0000000000000001\x02WAIT\x01true\x02TAGS\x01paid\x02"),
+		Text("j", "0"), Text("k", "false"), Text("m", "false"), Text("n", "broker-a"))
+}
+
+func BenchmarkEncodeJSONHeader(b *testing.B) {
+	request := javaSend()
+	var header []byte
+	for b.Loop() {
+		header = appendJSONHeader(header[:0], request)
+	}
+}
+
+func BenchmarkDecodeJSONHeader(b *testing.B) {
+	header := appendJSONHeader(nil, javaSend())
+	scratch := slices.Clone(header)
+	for b.Loop() {
+		copy(scratch, header)
+		if err := decodeJSONHeader(scratch, new(Command)); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
