@@ -158,11 +158,10 @@ func (h *history) follow(t *rapid.T, dir string, base []byte) *fsm.Replica {
 
 // However a replica came by a log, it has the leader's state, messages and files.
 func TestSameLogSameReplica(t *testing.T) {
-	root := t.TempDir()
+	tempDir := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
 		newDir := func() string {
-			dir, err := os.MkdirTemp(root, "")
-			require.NoError(t, err)
+			dir := tempDir()
 			t.Cleanup(func() { os.RemoveAll(dir) })
 			return dir
 		}

@@ -75,11 +75,10 @@ func spoil(t *rapid.T, path string) int {
 }
 
 func checkInNewDir(t *testing.T, property func(t *rapid.T, dir string)) {
-	root := t.TempDir()
-	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp(root, "")
-		require.NoError(t, err)
-		property(t, dir)
+	rapid.Check(t, func(rt *rapid.T) {
+		dir := t.TempDir()
+		defer os.RemoveAll(dir)
+		property(rt, dir)
 	})
 }
 

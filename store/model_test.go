@@ -309,11 +309,7 @@ func (m *machine) Check(t *rapid.T) {
 }
 
 func TestStoreFollowsModel(t *testing.T) {
-	root := t.TempDir()
-	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp(root, "")
-		require.NoError(t, err)
-		defer os.RemoveAll(dir)
+	checkInNewDir(t, func(t *rapid.T, dir string) {
 		m := &machine{dir: dir, fs: faultfs.New(), term: 1, first: 1, unsealed: 1}
 		m.reopen(t, nil)
 		defer func() { _ = m.s.Close() }()

@@ -86,7 +86,7 @@ func backUp(c *cli.Context, mq *client.Client, broker string) error {
 	backup := datacmd.Backup{Cluster: mq, Broker: broker, FS: store.OS{}, Dir: c.Args().First(), Progress: progress}
 	result, err := backup.Run(c.Context)
 	switch end(); {
-	case err != nil && c.Context.Err() != nil:
+	case err != nil && c.Err() != nil:
 		return &failure{errors.New("interrupted"), exitFailed, "An earlier backup in the folder is still good. Run the command again to go on."}
 	case errors.Is(err, client.ErrUnsupported):
 		return fmt.Errorf("%s is not a keelmq group: %w", broker, err)

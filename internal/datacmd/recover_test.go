@@ -25,6 +25,12 @@ func TestRecoverFromOneFolder(t *testing.T) {
 	c.send(50, 1000) // acknowledged, and about to be lost
 	c.Kill()
 
+	alone := newCluster(t, 1)
+	alone.Nodes[0].Name, alone.Nodes[0].DataDir = survivor.Name, copyOf(t, survivor.DataDir)
+	succeeds(t, "recover", alone.Nodes[0].DataDir, "--alone", "--yes")
+	require.Zero(t, alone.up().holds(200))
+	alone.Kill()
+
 	asked := refused(t, survivor.DataDir, "Add --yes", "recover", survivor.DataDir)
 	require.Contains(t, asked.err, "200 messages")
 	require.Contains(t, asked.err, "is lost")
