@@ -16,7 +16,7 @@ import (
 // guide runs the mqadmin commands of the migration guide as they are written there, and in that order.
 type guide struct {
 	t         *testing.T
-	release   rocketmq.Release
+	mqadmin   func(args ...string) string
 	variables map[string]string
 	commands  [][]string // those not yet reached
 }
@@ -24,7 +24,9 @@ type guide struct {
 func openGuide(t *testing.T, release rocketmq.Release, variables map[string]string) *guide {
 	text, err := os.ReadFile("../../docs/migration.md")
 	require.NoError(t, err)
-	g := &guide{t: t, release: release, variables: variables}
+	g := &guide{t: t, mqadmin: release.Shell(t, strings.Split(variables["NAMESRV"], ";")), variables: variables}
+	// A JVM's first request loads so many classes that it can time out on a busy machine.
+	g.mqadmin("topicList")
 	for _, line := range regexp.MustCompile(`(?m)^mqadmin (.*)$`).FindAllStringSubmatch(string(text), -1) {
 		g.commands = append(g.commands, strings.Fields(strings.ReplaceAll(line[1], `"`, "")))
 	}
@@ -51,6 +53,9 @@ func (g *guide) next(name string) func(topic string) string {
 				return variables[name]
 			})
 		}
-		return g.release.MQAdmin(g.t, args...)
+		output := g.mqadmin(args...)
+		// A failed command only prints a stack trace.
+		require.NotContains(g.t, output, "Exception", "mqadmin %q", args)
+		return output
 	}
 }

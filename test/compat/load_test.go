@@ -60,6 +60,8 @@ func startApps(t testing.TB, w workload, brokerAddrs ...string) (apps []*app) {
 	t.Helper()
 	for _, f := range driver.Defaults {
 		queues := createTopic(t, w.nameServers, uniqueName(t)+"_"+f.Name, queuesPerBroker, brokerAddrs...)
+		// A JVM's first request loads so many classes that it can time out. This one is retried.
+		awaitQueues(t, f, w.nameServers[:1], queues[0].Topic, len(queues))
 		apps = append(apps, startApp(t, f, queues, w))
 	}
 	return apps

@@ -52,7 +52,9 @@ type migration struct {
 
 // startOnRocketMQ starts a stock broker, and apps that use it alone.
 func startOnRocketMQ(t *testing.T, release rocketmq.Release, target cluster, nameServers []string) *migration {
-	m := &migration{T: t, target: target, old: release.NewBroker(t, logDir(t, "old"), oldName)}
+	// The two settings spare 5.x threads that poll all the time, and that nothing here needs.
+	old := release.NewBroker(t, logDir(t, "old"), oldName, "timerWheelEnable=false", "reviveQueueNum=1")
+	m := &migration{T: t, target: target, old: old}
 	m.old.Start(t, nameServers)
 	m.guide = openGuide(t, release, map[string]string{
 		"NAMESRV": strings.Join(nameServers, ";"), "OLD_BROKER": m.old.Addr, "KEELMQ_BROKER": target.BrokerAddr(),

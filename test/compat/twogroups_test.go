@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// TestTwoGroups spreads topics over two groups, kills one whole, and brings it back.
+// TestTwoGroups spreads topics over two groups, kills the one of three nodes whole, and brings it back.
 func TestTwoGroups(t *testing.T) {
 	t.Parallel()
 	for _, tc := range []struct {
@@ -20,8 +20,8 @@ func TestTwoGroups(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			t.Parallel()
-			a, b := newCluster(t, "broker-a", 3), newCluster(t, "broker-b", 3)
-			groups := map[string]cluster{"broker-a": a, "broker-b": b}
+			groups := map[string]cluster{tc.lost: newCluster(t, tc.lost, 3), tc.kept: newCluster(t, tc.kept, 1)}
+			a, b := groups["broker-a"], groups["broker-b"]
 			nameServers := a.NameServers()
 			registerWith := map[string][]string{"broker-b": nameServers}
 			if tc.mutual {

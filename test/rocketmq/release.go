@@ -108,6 +108,3 @@ func makeHome(home, program string) error {
 	}
 	return os.WriteFile(filepath.Join(conf, "logback_"+program+".xml"), []byte(logback), 0o644)
 }
-
-// starting lets one JVM at a time start: several at once starve the programs under test.
-var starting sync.Mutex

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,6 +18,9 @@ import (
 )
 
 const startTimeout = 2 * time.Minute
+
+// starting lets one server at a time start: several at once starve the programs under test.
+var starting sync.Mutex
 
 // Server is a stock name server or broker. It is killed when the test ends.
 type Server struct {
