@@ -99,7 +99,7 @@ func (c *Client) nodeStatus(ctx context.Context, addr string) (*NodeStatus, erro
 		return nil, err
 	}
 	defer conn.Close()
-	reply, err := conn.Call(ctx, remoting.NewCommand(remoting.GetStatus))
+	reply, err := conn.Call(ctx, c.signer.Sign(remoting.NewCommand(remoting.GetStatus)))
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, fmt.Errorf("no answer within %v", statusTimeout)
 	} else if err != nil {

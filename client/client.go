@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -26,6 +27,7 @@ type config struct {
 	refresh time.Duration
 	dial    func(ctx context.Context, network, addr string) (net.Conn, error)
 	onError func(error)
+	account acl.Credentials
 }
 
 // WithTimeout sets how long any request but a send is retried. The default is 10 s.
@@ -38,6 +40,11 @@ func WithIdleTimeout(d time.Duration) Option { return func(c *config) { c.idle =
 // WithRefreshInterval sets how often routes and group members are read again
 // and heartbeats are sent. The default is 5 s. Failover does not wait for it.
 func WithRefreshInterval(d time.Duration) Option { return func(c *config) { c.refresh = d } }
+
+// WithCredentials signs every request as an account, in the way of RocketMQ's ACL.
+func WithCredentials(accessKey, secretKey string) Option {
+	return func(c *config) { c.account = acl.Credentials{AccessKey: accessKey, SecretKey: acl.Secret(secretKey)} }
+}
 
 // WithDialer replaces the function that opens connections, for TLS or a proxy.
 func WithDialer(dial func(ctx context.Context, network, addr string) (net.Conn, error)) Option {
@@ -52,9 +59,10 @@ func WithErrorHandler(handle func(error)) Option { return func(c *config) { c.on
 // Client is a connection to one set of name servers and their brokers.
 type Client struct {
 	config
-	tasks *tasks
-	names *nameServers
-	admin *session
+	signer *acl.Signer
+	tasks  *tasks
+	names  *nameServers
+	admin  *session
 
 	mu        sync.Mutex
 	closed    bool
@@ -83,6 +91,10 @@ func Connect(ctx context.Context, namesrv string, options ...Option) (*Client, e
 	if c.dial == nil || c.onError == nil {
 		return nil, invalid("the dialer and the error handler must not be nil")
 	}
+	if c.account.IsSet() && (c.account.AccessKey == "" || c.account.SecretKey == "") {
+		return nil, invalid("credentials need both an access key and a secret key")
+	}
+	c.signer = acl.NewSigner(c.account)
 	addrs, err := splitAddrs(namesrv)
 	if err != nil {
 		return nil, err

@@ -46,7 +46,7 @@ func (l *link) try(ctx context.Context, request *remoting.Command, timeout time.
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if reply, err = conn.Call(ctx, request); err != nil {
+	if reply, err = conn.Call(ctx, l.session.client.signer.Sign(request)); err != nil {
 		return nil, true, err
 	}
 	l.heard.Store(true)
@@ -163,13 +163,13 @@ func (l *link) greet(ctx context.Context, addr string, leads bool, timeout time.
 	var reply *remoting.Command
 	if !leads {
 		// A RocketMQ slave does not relay: it would grant locks and take offsets of its own.
-		reply, err = conn.Call(ctx, remoting.NewCommand(remoting.GetStatus))
+		reply, err = conn.Call(ctx, s.client.signer.Sign(remoting.NewCommand(remoting.GetStatus)))
 		if err == nil && reply.Code == remoting.CodeNotSupported {
 			err = errors.New("only a slave is up")
 		}
 	}
 	if err == nil {
-		reply, err = conn.Call(ctx, s.hello)
+		reply, err = conn.Call(ctx, s.client.signer.Sign(s.hello))
 	}
 	if err == nil && (notNow(reply.Code) || reply.Code == remoting.SystemError) {
 		err = replyError(reply)
@@ -194,7 +194,7 @@ func (l *link) watch(current *channel) *channel {
 	defer ticker.Stop()
 	defer keepAlive.Stop()
 	probe := func(request *remoting.Command) {
-		_, _ = current.Go(request, func(*remoting.Command, error) { l.heard.Store(true) }) // Done reports a failure
+		_, _ = current.Go(c.signer.Sign(request), func(*remoting.Command, error) { l.heard.Store(true) }) // Done reports a failure
 	}
 	var silentTicks int
 	var refused string // a leader's address that failed at refusedAt

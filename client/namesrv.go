@@ -93,7 +93,7 @@ func (n *nameServers) askOne(ctx context.Context, addr string, request *remoting
 	if err != nil {
 		return nil, err
 	}
-	reply, err := conn.Call(ctx, request)
+	reply, err := conn.Call(ctx, n.client.signer.Sign(request))
 	switch {
 	case errors.Is(err, remoting.ErrClosed):
 		return nil, fmt.Errorf("name server %s hung up, as a node with no leader does", addr)

@@ -116,7 +116,8 @@ func (p *Producer) serveCheck(conn *remoting.Conn, request *remoting.Command) {
 			p.client.onError(fmt.Errorf("transaction check of message %s: %w", half.ID, err))
 		}
 		// If this is lost the broker asks again.
-		_ = conn.Notify(p.endRequest(Receipt{ID: half.ID, Queue: half.Queue, Offset: offset}, position, decision, "true"))
+		end := p.endRequest(Receipt{ID: half.ID, Queue: half.Queue, Offset: offset}, position, decision, "true")
+		_ = conn.Notify(p.client.signer.Sign(end))
 	})
 }
 

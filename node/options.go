@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker"
 	"github.com/keelmq/keelmq/node/httpd/console"
 	"github.com/keelmq/keelmq/remoting"
@@ -30,6 +31,11 @@ type Options struct {
 	PeerListener net.Listener
 	// A port of 0 in these picks a free one.
 	BrokerAddr, NamesrvAddr, HTTPAddr string
+	// Admin is the built-in account, which is valid on this node whatever the
+	// replicated accounts are. With it, or with any of those, requests must be signed.
+	Admin acl.Credentials
+	// AllowAnonymous gives unsigned requests every right.
+	AllowAnonymous bool
 	// Console is what the web console allows, and ConsoleHosts the names under which
 	// it answers, besides localhost and IP addresses.
 	Console      console.Mode
@@ -119,6 +125,9 @@ func (o *Options) Check() error {
 	fault := func(format string, args ...any) { faults = append(faults, fmt.Errorf(format, args...)) }
 	if !slices.Contains([]console.Mode{console.On, console.ReadOnly, console.Off}, o.Console) {
 		fault("--console: %q is not on, read-only or off", o.Console)
+	}
+	if err := o.Admin.Check(); err != nil && o.Admin.IsSet() {
+		fault("--admin-key and --admin-secret-file: %w", err)
 	}
 	if o.DataDir == "" {
 		fault("--data: it is empty")

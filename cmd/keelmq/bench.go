@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/internal/bench"
 )
@@ -88,6 +89,11 @@ func runBench(run func(context.Context, *client.Client, bench.Options) (bench.Re
 		if err != nil {
 			return err
 		}
+		account, err := credentials(c)
+		if err != nil {
+			return err
+		}
+		options.Signer = acl.NewSigner(account)
 		// The heap is tiny, so by default the collector would run all the time.
 		debug.SetGCPercent(800)
 		r, err := run(c.Context, mq, options)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/client"
 )
 
@@ -26,8 +27,26 @@ func clientFlags(own ...cli.Flag) []cli.Flag {
 			Usage: "name servers, as a `LIST` of host:port with semicolons between",
 		},
 		&cli.DurationFlag{Name: "timeout", Value: 10 * time.Second, Usage: "retry a request for this `DURATION`"},
+		&cli.StringFlag{Name: "access-key", Usage: "sign requests as the account with this `KEY`"},
+		&cli.StringFlag{Name: "secret-file", Usage: "the `FILE` with that account's secret key, unless " + secretVariable + " holds it"},
 		jsonFlag(),
 	)
+}
+
+// secretVariable has no flag, since other users can see a command line.
+const secretVariable = "KEELMQ_SECRET_KEY"
+
+func credentials(c *cli.Context) (account acl.Credentials, err error) {
+	account = acl.Credentials{AccessKey: c.String("access-key"), SecretKey: acl.Secret(os.Getenv(secretVariable))}
+	if path := c.String("secret-file"); path != "" {
+		if account.SecretKey, err = acl.ReadSecret(path); err != nil {
+			return account, usage(c, "--secret-file: %v", err)
+		}
+	}
+	if (account.AccessKey == "") != (account.SecretKey == "") {
+		return account, usage(c, "give both --access-key and a secret key, from --secret-file or %s", secretVariable)
+	}
+	return account, nil
 }
 
 // connected makes the action of a client command. Its context ends at the first
@@ -38,7 +57,12 @@ func connected(action func(*cli.Context, *client.Client) error, options ...clien
 		defer stop()
 		context.AfterFunc(ctx, stop)
 		c.Context = ctx
-		mq, err := client.Connect(ctx, c.String("namesrv"), append(options, client.WithTimeout(c.Duration("timeout")))...)
+		account, err := credentials(c)
+		if err != nil {
+			return err
+		}
+		mq, err := client.Connect(ctx, c.String("namesrv"), append(options,
+			client.WithTimeout(c.Duration("timeout")), client.WithCredentials(account.AccessKey, string(account.SecretKey)))...)
 		if errors.Is(err, client.ErrUnavailable) {
 			return &failure{err, exitUnavailable, `Start a cluster with "keelmq cluster", or name a running one with --namesrv or NAMESRV_ADDR.`}
 		} else if err != nil {

@@ -16,12 +16,15 @@ import (
 
 	"github.com/HdrHistogram/hdrhistogram-go"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/remoting"
 )
 
 // Options describe a workload.
 type Options struct {
+	// Signer, unless nil, signs each request.
+	Signer      *acl.Signer
 	Topic       string
 	Queues      int // used on each broker group
 	Size        int // of a body
@@ -89,7 +92,7 @@ func (r *run) issue(l *line, request *remoting.Command, done func(*remoting.Comm
 	if r.stopped.Load() {
 		return
 	}
-	if _, err := l.Go(request, done); err != nil {
+	if _, err := l.Go(r.Signer.Sign(request), done); err != nil {
 		r.lost(err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/node"
 )
 
@@ -45,6 +46,12 @@ func flags(o *node.Options) []cli.Flag {
 		text("broker-addr", &o.BrokerAddr, "`address` to listen on for producers and consumers"),
 		text("namesrv-addr", &o.NamesrvAddr, "`address` to listen on as a name server"),
 		text("http-addr", &o.HTTPAddr, "`address` to listen on for the console, /metrics, /readyz, /healthz and /status"),
+		text("admin-key", &o.Admin.AccessKey, "access `key` of the built-in admin account; with it, clients must sign their requests"),
+		parsed("admin-secret-file", "none", "`file` that holds that account's secret key", func(path string) (err error) {
+			o.Admin.SecretKey, err = acl.ReadSecret(path)
+			return err
+		}),
+		toggle("allow-anonymous", &o.AllowAnonymous, "give unsigned requests every right, while clients move to accounts"),
 		text("console", (*string)(&o.Console), "the web console's `mode`: on, read-only or off"),
 		parsed("console-hosts", "none", "host `names` under which the console answers, besides localhost and IP addresses", func(s string) error {
 			o.ConsoleHosts = split(s)
