@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"runtime"
 	"sync"
 	"time"
@@ -13,6 +14,10 @@ import (
 const (
 	// backlogLimit is how much may wait to be written before WaitWritable blocks.
 	backlogLimit = 2 << 20
+	// While the node is congested, congestedBacklog takes its place, and a write is
+	// of at most congestedPiece.
+	congestedBacklog = 16 << 10
+	congestedPiece   = 128 << 10
 	// writeTimeout ends a connection whose peer has stopped reading.
 	writeTimeout = 60 * time.Second
 )
@@ -27,22 +32,29 @@ var buffers = sync.Pool{New: func() any { return new([]byte) }}
 // many as there are with one system call. Whoever produces frames without bound
 // calls WaitWritable.
 type Conn struct {
-	socket net.Conn
-	done   chan struct{}
+	socket  net.Conn
+	reader  Reader
+	account *account // nil without a Budget
+	done    chan struct{}
+	writer  sync.WaitGroup
 
-	mu      sync.Mutex
-	queued  sync.Cond // pending is set, or err is
-	drained sync.Cond // backlog fell, or err is set
-	pending *[]byte
-	backlog int // bytes pending or being written
-	calls   map[int32]func(*Command, error)
-	opaque  int32
-	err     error
+	mu       sync.Mutex
+	queued   sync.Cond // pending, resting or err is set
+	drained  sync.Cond // backlog fell, or err is set
+	pending  *[]byte
+	backlog  int // bytes pending or being written
+	buffered int // the memory that holds them
+	writes   int64
+	// writing says that writeLoop runs, and resting that it should end if it has nothing to do.
+	writing, resting bool
+	calls            map[int32]func(*Command, error)
+	opaque           int32
+	err              error
 }
 
 // NewConn takes over socket. The caller must run Serve.
 func NewConn(socket net.Conn) *Conn {
-	c := &Conn{socket: socket, done: make(chan struct{}), calls: map[int32]func(*Command, error){}}
+	c := &Conn{socket: socket, reader: Reader{src: socket}, done: make(chan struct{}), calls: map[int32]func(*Command, error){}}
 	c.queued.L, c.drained.L = &c.mu, &c.mu
 	return c
 }
@@ -69,11 +81,8 @@ func Dial(ctx context.Context, addr string, handle func(*Conn, *Command)) (*Conn
 // and the callbacks of Go on its own goroutine, in wire order, so blocking in
 // them pushes back on the peer. Calls still open at the end fail with ErrClosed.
 func (c *Conn) Serve(handle func(request *Command)) error {
-	var writer sync.WaitGroup
-	writer.Go(c.writeLoop)
-	reader := NewReader(c.socket)
 	for {
-		command, err := reader.Read()
+		command, err := c.reader.Read()
 		if err != nil {
 			c.fail(err)
 			break
@@ -84,10 +93,14 @@ func (c *Conn) Serve(handle func(request *Command)) error {
 			done(command, nil)
 		}
 	}
-	writer.Wait()
+	if c.reader.unread = nil; c.account != nil {
+		c.account.close()
+	}
+	c.writer.Wait()
 	c.mu.Lock()
 	calls, err := c.calls, c.err
-	c.calls = nil
+	c.calls, c.pending = nil, nil
+	c.charge(-c.buffered)
 	c.mu.Unlock()
 	for _, done := range calls {
 		done(nil, err)
@@ -165,10 +178,29 @@ func (c *Conn) Reply(request, reply *Command) {
 }
 
 // WaitWritable blocks while the peer is far behind in reading.
-func (c *Conn) WaitWritable() { c.waitBacklog(backlogLimit) }
+func (c *Conn) WaitWritable() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.err == nil && (c.backlog > backlogLimit || c.backlog > congestedBacklog && c.Congested()) {
+		c.drained.Wait()
+	}
+}
+
+// Congested reports whether the unwritten frames of all connections exceed their Budget.
+func (c *Conn) Congested() bool { return c.account != nil && c.account.budget.congested() }
+
+// Pinned returns how much memory the command being handled keeps alive, on a
+// connection with a Budget.
+func (c *Conn) Pinned() int { return int(c.account.chunk.Load()) }
 
 // Flush blocks until all frames are written or the connection has ended.
-func (c *Conn) Flush() { c.waitBacklog(0) }
+func (c *Conn) Flush() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.backlog > 0 && c.err == nil {
+		c.drained.Wait()
+	}
+}
 
 // Close ends the connection at once, dropping what is not yet written.
 func (c *Conn) Close() { c.fail(net.ErrClosed) }
@@ -182,14 +214,6 @@ func (c *Conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }
 // RemoteAddr returns the peer's address.
 func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
 
-func (c *Conn) waitBacklog(limit int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for c.backlog > limit && c.err == nil {
-		c.drained.Wait()
-	}
-}
-
 func (c *Conn) take(opaque int32) func(*Command, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -199,13 +223,38 @@ func (c *Conn) take(opaque int32) func(*Command, error) {
 }
 
 func (c *Conn) enqueue(frame *Command) {
-	if c.pending == nil {
-		c.pending = buffers.Get().(*[]byte)
+	room := 0
+	if c.pending != nil {
+		room = cap(*c.pending)
+	} else if c.pending = buffers.Get().(*[]byte); c.writing {
 		c.queued.Signal()
+	} else {
+		c.writing = true
+		c.writer.Go(c.writeLoop)
 	}
 	before := len(*c.pending)
 	*c.pending = AppendFrame(*c.pending, frame)
 	c.backlog += len(*c.pending) - before
+	c.charge(cap(*c.pending) - room)
+}
+
+// charge notes a change in the memory of the write buffers. The caller holds c.mu.
+func (c *Conn) charge(bytes int) {
+	if bytes != 0 && c.account != nil {
+		c.buffered += bytes
+		c.account.budget.unsent.Add(int64(bytes))
+	}
+}
+
+// restIfAt lets the writing goroutine go if it has finished no more than that many
+// writes, and returns the state of the writing.
+func (c *Conn) restIfAt(before int64) (writes int64, backlog, buffered int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.resting = c.writing && c.writes == before && c.backlog == 0; c.resting {
+		c.queued.Signal()
+	}
+	return c.writes, c.backlog, c.buffered
 }
 
 func (c *Conn) writeLoop() {
@@ -213,35 +262,52 @@ func (c *Conn) writeLoop() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for {
-		for c.pending == nil && c.err == nil {
+		for c.pending == nil && c.err == nil && !c.resting {
 			c.queued.Wait()
 		}
 		// Replies come in bursts: let the rest of this one join the write.
 		c.mu.Unlock()
 		runtime.Gosched()
 		c.mu.Lock()
-		if c.err != nil {
+		if c.resting = false; c.err != nil || c.pending == nil {
+			c.writing = false
 			return
 		}
 		buffer := c.pending
 		c.pending = nil
-		c.mu.Unlock()
-
-		if now := time.Now(); now.Sub(renewed) > time.Second {
-			renewed = now
-			_ = c.socket.SetWriteDeadline(now.Add(writeTimeout)) // a dead socket fails the write too
+		for rest := *buffer; len(rest) > 0 && c.err == nil; {
+			c.mu.Unlock()
+			if now := time.Now(); now.Sub(renewed) > time.Second {
+				renewed = now
+				_ = c.socket.SetWriteDeadline(now.Add(writeTimeout)) // a dead socket fails the write too
+			}
+			n, err := c.socket.Write(rest[:min(len(rest), c.piece())])
+			if errors.Is(err, os.ErrDeadlineExceeded) {
+				err = &Eviction{CauseUnread, fmt.Sprintf("the other side read too little for %v", writeTimeout)}
+			}
+			if rest = rest[n:]; err != nil {
+				c.fail(err)
+			}
+			c.mu.Lock()
+			c.writes++
 		}
-		size := len(*buffer)
-		if _, err := c.socket.Write(*buffer); err != nil {
-			c.fail(err)
+		c.backlog -= len(*buffer)
+		keep := cap(*buffer) <= congestedPiece || !c.Congested()
+		c.charge(-cap(*buffer))
+		if *buffer = (*buffer)[:0]; keep {
+			buffers.Put(buffer)
 		}
-		*buffer = (*buffer)[:0]
-		buffers.Put(buffer)
-
-		c.mu.Lock()
-		c.backlog -= size
 		c.drained.Broadcast()
 	}
+}
+
+// piece is the most to write at once. Only a finished write tells a slow reader
+// from a stalled one.
+func (c *Conn) piece() int {
+	if c.Congested() {
+		return congestedPiece
+	}
+	return backlogLimit
 }
 
 func (c *Conn) fail(cause error) {

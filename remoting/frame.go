@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"slices"
 	"unsafe"
 )
 
@@ -16,6 +18,8 @@ const (
 	MaxHeaderSize = 256 << 10
 	// MaxFields bounds a header's extFields.
 	MaxFields = 256
+	// maxKeySize is what the binary form can hold, into which a relay turns a header.
+	maxKeySize = math.MaxInt16
 )
 
 const (
@@ -59,8 +63,9 @@ func AppendFrame(dst []byte, c *Command) []byte {
 // reuses, so that commands need no copy; their size follows the traffic.
 type Reader struct {
 	src     io.Reader
-	unread  []byte // its spare capacity is the rest of the chunk
-	largest int    // the largest read into this chunk
+	unread  []byte   // its spare capacity is the rest of the chunk
+	largest int      // the largest read into this chunk
+	account *account // nil without a Budget
 }
 
 // NewReader returns a Reader of src.
@@ -82,7 +87,12 @@ func (r *Reader) Read() (*Command, error) {
 	if form > formBinary {
 		return nil, malformed("frame: unknown header form %d", form)
 	}
-	if limit := min(size-4, MaxHeaderSize); headerSize > limit {
+	limit := size - 4
+	// Another node's reply to a large batch lists more IDs than any request has bytes.
+	if r.account == nil || !r.account.isPeer() {
+		limit = min(limit, MaxHeaderSize)
+	}
+	if headerSize > limit {
 		return nil, malformed("frame: its header length %d is above %d", headerSize, limit)
 	}
 	end := 4 + size
@@ -95,25 +105,56 @@ func (r *Reader) Read() (*Command, error) {
 	if c.Binary {
 		return c, decodeBinaryHeader(header, c)
 	}
-	return c, decodeJSONHeader(header, c)
+	err := decodeJSONHeader(header, c)
+	if err == nil && headerSize > maxKeySize && slices.ContainsFunc(c.Fields, func(f Field) bool { return len(f.Key) > maxKeySize }) {
+		err = malformed("header: a field's name has more than %d bytes", maxKeySize)
+	}
+	return c, err
 }
 
 func (r *Reader) fill(need int) error {
 	for len(r.unread) < need {
 		have := len(r.unread)
 		if have == cap(r.unread) {
-			size := have + min(max(4*r.largest, minChunk), maxChunk)
-			size = max(size, min(need, 4*have))
-			r.unread, r.largest = append(make([]byte, 0, size), r.unread...), 0
-		}
-		n, err := r.src.Read(r.unread[have:cap(r.unread)])
-		r.unread, r.largest = r.unread[:have+n], max(r.largest, n)
-		if err != nil && len(r.unread) < need {
-			if errors.Is(err, io.EOF) && len(r.unread) > 0 {
-				return io.ErrUnexpectedEOF
+			if err := r.renew(need); err != nil {
+				return err
 			}
+		}
+		n, err := r.receive(r.unread[have:cap(r.unread)], have, need)
+		r.unread, r.largest = r.unread[:have+n], max(r.largest, n)
+		switch {
+		case err == nil || len(r.unread) >= need:
+		case errors.Is(err, errNudged):
+			if need <= freeChunk {
+				r.unread, r.largest = slices.Clip(r.unread), 0
+			}
+		case errors.Is(err, io.EOF) && len(r.unread) > 0:
+			return io.ErrUnexpectedEOF
+		default:
 			return err
 		}
 	}
 	return nil
+}
+
+// renew moves what is unread to a new chunk, whose size rests on the bytes that
+// have arrived and never on a length field alone.
+func (r *Reader) renew(need int) (err error) {
+	have := len(r.unread)
+	least := max(min(need, 4*have), minChunk)
+	size := max(have+min(max(4*r.largest, minChunk), maxChunk), least)
+	if r.account != nil {
+		if size, err = r.account.resize(least, size, need); err != nil {
+			return err
+		}
+	}
+	r.unread, r.largest = append(make([]byte, 0, size), r.unread...), 0
+	return nil
+}
+
+func (r *Reader) receive(into []byte, have, need int) (int, error) {
+	if r.account != nil {
+		return r.account.read(into, have, need)
+	}
+	return r.src.Read(into)
 }
