@@ -56,7 +56,7 @@ func (s *session) brokerConfig(*remoting.Command) (*remoting.Command, error) {
 	put("transactionCheckMax", o.TransactionCheckMax)
 	put("enablePropertyFilter", true)
 	put("traceTopicEnable", true)
-	put("aclEnable", false)
+	put("aclEnable", s.gate.HasAccounts() && !s.gate.AllowAnonymous)
 	return remoting.OK(remoting.Text("version", string(remoting.Marshal(remoting.DataVersion{Timestamp: s.traffic.started.UnixMilli()})))).WithBody(body), nil
 }
 

@@ -6,6 +6,7 @@
 //   - Pulls see only committed messages, so they need no proof of leadership. Any
 //     answer that could rewind a group, move its queues or grant a lock waits for
 //     an entry of its own leadership to commit.
+//   - No handler runs before its rule in rights.go has allowed the request.
 //   - All that a new leader needs is in the replica. What is kept here, for one
 //     leadership, is only connections and clocks.
 package broker
@@ -16,6 +17,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -55,6 +57,7 @@ type Broker struct {
 	logger  hclog.Logger
 	group   *raftlog.Group
 	replica *fsm.Replica
+	gate    *acl.Gate
 	leaders raftlog.PerLeadership[*leader]
 	history history
 	site    Site
@@ -65,8 +68,8 @@ type Broker struct {
 }
 
 // New returns the broker of a group's member. The caller must call Run.
-func New(group *raftlog.Group, opts Options, site Site) *Broker {
-	b := &Broker{opts: opts, logger: opts.Logger, group: group, replica: group.Replica(), site: site, traffic: newTraffic()}
+func New(group *raftlog.Group, gate *acl.Gate, opts Options, site Site) *Broker {
+	b := &Broker{opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, traffic: newTraffic()}
 	b.stamp = b.stamp.With(remoting.PropertyCluster, opts.ClusterName).With(remoting.PropertyRegion, region)
 	b.leaders.New = b.newLeader
 	return b
@@ -103,6 +106,8 @@ type leader struct {
 	disk diskBudget
 	// redriving lets one request at a time move dead letters.
 	redriving sync.Mutex
+	// changingAccounts lets each change be checked against the one before.
+	changingAccounts sync.Mutex
 	// timerAdded wakes the loop that fires timers.
 	timerAdded chan struct{}
 }
@@ -119,7 +124,7 @@ func (l *leader) run() {
 	l.createSystemTopics()
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	for _, job := range []func(){l.scanClients, l.scanFilterServers, l.fireTimers, l.checkTransactions, l.retain, l.watchDisk, l.watchConflicts} {
+	for _, job := range []func(){l.scanClients, l.scanFilterServers, l.fireTimers, l.checkTransactions, l.retain, l.watchDisk, l.watchConflicts, l.watchRights} {
 		wg.Go(job)
 	}
 }

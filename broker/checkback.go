@@ -6,8 +6,10 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/housekeeping"
 	"github.com/keelmq/keelmq/remoting"
@@ -29,6 +31,8 @@ type checker struct {
 	producers map[string][]*session
 	// rounds is, by position, who has had a half's latest check, while none has answered.
 	rounds map[int64]round
+	// topics is, by position, those of the halves that this scan and the last had to read.
+	topics, lastTopics map[int64]string
 }
 
 type round struct {
@@ -47,6 +51,7 @@ func (c *checker) scan() {
 	var ask, undecided []fsm.Half
 	now, size, earlier := c.now(), 0, c.rounds
 	c.producers, c.rounds = c.producersByGroup(), map[int64]round{}
+	c.topics, c.lastTopics = map[int64]string{}, c.topics
 	c.replica.Pending().Halves.Ascend(func(h fsm.Half) bool {
 		r, asked := earlier[h.Position]
 		if asked && h.Unanswered {
@@ -58,7 +63,7 @@ func (c *checker) scan() {
 			return true
 		case due && h.Checks >= int64(c.opts.TransactionCheckMax):
 			undecided = append(undecided, h)
-		case due && len(c.producers[h.Group]) > 0: // with nobody to ask, no check is counted
+		case due && len(c.producersOf(h)) > 0: // with nobody to ask, no check is counted
 			delete(c.rounds, h.Position)
 			h.Checks++
 			ask, counted.Positions = append(ask, h), append(counted.Positions, h.Position)
@@ -81,6 +86,9 @@ func (c *checker) scan() {
 	}
 	c.eachRecord(ask, func(record *remoting.Record, h fsm.Half) {
 		s := c.nextToAsk(h)
+		if s == nil { // it has just lost its right
+			return
+		}
 		c.rounds[h.Position] = round{asked: append(c.rounds[h.Position].asked, s), last: time.Now()}
 		_ = s.askAbout(record, h) // a failure is a missing answer
 	})
@@ -100,13 +108,36 @@ func (c *checker) waitBeforeCheck(h fsm.Half) int64 {
 // nextToAsk returns a producer that has not had the latest check, if there is one.
 // Each check starts with another, since one may not know the answer.
 func (c *checker) nextToAsk(h fsm.Half) *session {
-	sessions := c.producers[h.Group]
+	sessions := c.producersOf(h)
 	for i := range sessions {
 		if s := sessions[(i+int(h.Checks))%len(sessions)]; !slices.Contains(c.rounds[h.Position].asked, s) {
 			return s
 		}
 	}
 	return nil
+}
+
+// producersOf returns the members of a half's producer group that may send to its
+// topic. Anybody can join a group, and a check carries the message.
+func (c *checker) producersOf(h fsm.Half) []*session {
+	sessions := c.producers[h.Group]
+	barred := func(s *session) bool {
+		who, err := c.gate.Caller(s.who.Load().Stamp)
+		return err != nil || !who.IsAdmin() && (c.topicOf(h) == "" || c.mayUse(who, acl.Pub, c.topicOf(h)) != nil)
+	}
+	if !slices.ContainsFunc(sessions, barred) {
+		return sessions
+	}
+	return slices.DeleteFunc(slices.Clone(sessions), barred)
+}
+
+func (c *checker) topicOf(h fsm.Half) string {
+	topic := cmp.Or(c.topics[h.Position], c.lastTopics[h.Position])
+	if topic == "" {
+		c.eachRecord([]fsm.Half{h}, func(record *remoting.Record, _ fsm.Half) { topic = strings.Clone(record.Topic) })
+	}
+	c.topics[h.Position] = topic
+	return topic
 }
 
 // eachRecord visits those of the halves that are still pending.

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -16,23 +18,33 @@ import (
 // new leader knows it at once and not only after the next heartbeat.
 type edge struct {
 	*Broker
+	hangUp func()
+
 	mu    sync.Mutex
 	known map[memberKey]announcement
 }
 
 type announcement struct {
 	at       time.Time
+	stamp    string
 	language remoting.Language
 	version  int32
 	consumer remoting.ConsumerData
 }
 
 // Edge implements relay.Service.
-func (b *Broker) Edge(func()) remoting.Edge {
-	return &edge{Broker: b, known: map[memberKey]announcement{}}
+func (b *Broker) Edge(hangUp func()) remoting.Edge {
+	return &edge{Broker: b, hangUp: hangUp, known: map[memberKey]announcement{}}
 }
 
 func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
+	if err := e.gate.Admit(request); err != nil {
+		if errors.Is(err, acl.ErrWrongKey) && !e.Serving() {
+			e.hangUp() // this replica may not have the account yet
+			return remoting.UnansweredReply(false)
+		}
+		return remoting.ErrorReply(err)
+	}
 	switch request.Code {
 	case remoting.SendMessage, remoting.SendMessageV2:
 		names := sendNamesOf(request.Code)
@@ -70,7 +82,7 @@ func (e *edge) note(request *remoting.Command, key memberKey, consumer remoting.
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if _, known := e.known[key]; known || len(e.known) < maxGroupsPerClient {
-		e.known[key.clone()] = announcement{at: time.Now(), language: request.Language, version: request.Version, consumer: consumer}
+		e.known[key.clone()] = announcement{at: time.Now(), stamp: request.Remark, language: request.Language, version: request.Version, consumer: consumer}
 	}
 }
 
@@ -91,6 +103,7 @@ func (e *edge) Replay() (replay []*remoting.Command) {
 		case filterServer:
 			command = remoting.NewCommand(remoting.RegisterFilterServer, remoting.Text("filterServerAddr", key.clientID))
 		}
+		command.Remark = a.stamp
 		replay = append(replay, command)
 	}
 	return replay
@@ -108,8 +121,9 @@ func (e *edge) Unanswered(request *remoting.Command, sent bool) *remoting.Comman
 	// Any error would make the client wait for 3 s.
 	header := request.Reader()
 	page := fsm.Page{Next: header.Int64("queueOffset")}
+	allowed := e.holds(request.Remark, acl.Sub, header.Text("topic")) == nil
 	e.replica.View(func(s *fsm.State) {
-		if q := s.Queue(header.Text("topic"), header.Int32("queueId")); q != nil {
+		if q := s.Queue(header.Text("topic"), header.Int32("queueId")); q != nil && allowed {
 			page.Min, page.Max = q.Min, q.Max
 		}
 	})

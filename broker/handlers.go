@@ -38,7 +38,7 @@ func presence(serve serveFunc) handler { return handler{serve: serve, inOrder: t
 var handlers = map[remoting.Code]handler{}
 
 func init() {
-	for _, table := range []map[remoting.Code]handler{clientHandlers, clusterHandlers, adminHandlers, backupHandlers} {
+	for _, table := range []map[remoting.Code]handler{clientHandlers, clusterHandlers, adminHandlers, backupHandlers, accountHandlers} {
 		maps.Copy(handlers, table)
 	}
 }

@@ -63,11 +63,11 @@ func (s *session) heartbeat(request *remoting.Command) (*remoting.Command, error
 	var refused error
 	var joins []fsm.Join
 	for _, c := range beat.Consumers {
-		if err := s.checkGroup(c.Group); err != nil {
+		if err := cmp.Or(s.mayAnnounce(request, beat.ClientID, &c), s.checkGroup(c.Group)); err != nil {
 			refused = err
 			continue
 		}
-		joins = append(joins, fsm.Join{Member: fsm.Member{Client: client, Consumer: c}})
+		joins = append(joins, fsm.Join{Member: fsm.Member{Client: client, Consumer: c, Stamp: strings.Clone(request.Remark)}})
 		s.mu.Lock()
 		s.clientIDs[c.Group] = beat.ClientID
 		s.mu.Unlock()
@@ -89,7 +89,7 @@ func (s *session) join(joins []fsm.Join, replay bool) error {
 		s.replica.View(func(state *fsm.State) {
 			if g := state.Groups[c.Group]; g != nil {
 				member := g.Members[join.Member.Client.ClientID]
-				same = member != nil && (replay || member.SameConsumer(c))
+				same = member != nil && (replay || member.SameConsumer(c) && member.Stamp == join.Member.Stamp)
 			}
 		})
 		if create, needed := s.retryTopicToCreate(c.Group); needed {
@@ -122,7 +122,7 @@ func unregisteredKeys(request *remoting.Command) []memberKey {
 func (s *session) unregister(request *remoting.Command) (*remoting.Command, error) {
 	return nil, s.evict(func() []memberKey {
 		keys := unregisteredKeys(request)
-		keys[2].clientID = s.caller.Addr().String()
+		keys[1].clientID, keys[2].clientID = s.who.Load().Own(keys[1].clientID), s.caller.Addr().String()
 		keys = slices.DeleteFunc(keys, func(key memberKey) bool { return !s.live.clients.Has(key) })
 		for _, key := range keys {
 			s.live.clients.Remove(key)

@@ -1,8 +1,8 @@
 package broker
 
 import (
-	"cmp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -59,7 +59,10 @@ func (l *leader) adoptMembers() {
 // touchProducer notes a producer. One that has sent no heartbeat yet, and so has
 // no ID, goes by its address.
 func (s *session) touchProducer(group string, client remoting.Connection) {
-	key := memberKey{producer, group, cmp.Or(client.ClientID, client.Addr)}.clone()
+	key := memberKey{producer, group, client.Addr}.clone()
+	if client.ClientID != "" {
+		key.clientID = strings.Clone(s.who.Load().Own(client.ClientID))
+	}
 	s.live.mu.Lock()
 	defer s.live.mu.Unlock()
 	s.live.clients.Touch(key, s)

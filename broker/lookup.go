@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -40,6 +41,9 @@ func (s *session) viewByPosition(request *remoting.Command) (*remoting.Command, 
 	defer records.Close()
 	record, err := records.ByPosition(position)
 	if err := cmp.Or(header.Err, notFound(err, position)); err != nil {
+		return nil, err
+	}
+	if err := s.holds(request.Remark, acl.Sub, record.Topic); err != nil {
 		return nil, err
 	}
 	record.StoreHost = s.caller.Host()

@@ -58,7 +58,7 @@ func (s *session) parseRecord(request *remoting.Command, names *sendNames) (remo
 		return record, illegal("the body has %d bytes, and the limit is %d", len(record.Body), remoting.MaxBodySize)
 	}
 	if request.Code != remoting.SendReplyMessage && request.Code != remoting.SendReplyMessageV2 {
-		s.noteRequester(record.Properties)
+		record.Properties = s.noteRequester(record.Properties)
 	}
 	return record, header.Err
 }

@@ -28,6 +28,7 @@ var pages = sync.Pool{New: func() any { return new([]byte) }}
 type pullRequest struct {
 	query fsm.Query
 	group string
+	stamp string // of the caller
 	hold  time.Duration
 	// own is the subscription in the header. It counts only if useOwn is set;
 	// otherwise its version says which heartbeat the client has in mind.
@@ -50,7 +51,7 @@ func (s *session) pull(request *remoting.Command, responder remoting.Responder) 
 	header := request.Reader()
 	sysFlag, commit := header.Int32("sysFlag"), header.Int64Or("commitOffset", -1)
 	p := &pullRequest{
-		group: header.Text("consumerGroup"), useOwn: sysFlag&remoting.PullSubscription != 0,
+		group: header.Text("consumerGroup"), stamp: request.Remark, useOwn: sysFlag&remoting.PullSubscription != 0,
 		own: remoting.Subscription{
 			Expression: request.Fields.Get("subscription"), Type: request.Fields.Get("expressionType"), Version: header.Int64Or("subVersion", 0),
 		},
@@ -97,6 +98,8 @@ func (s *session) servePull(p *pullRequest, responder remoting.Responder) error 
 		switch {
 		case errors.Is(err, fsm.ErrNoQueue):
 			return noTopic(p.query.Topic)
+		case isRefusal(err):
+			return err
 		case err != nil:
 			s.logger.Error("cannot read a queue", "topic", p.query.Topic, "queue", p.query.Queue, "offset", p.query.Offset, "error", err)
 			return err
@@ -147,7 +150,10 @@ func (s *session) deliver(p *pullRequest, responder remoting.Responder) (fsm.Pag
 	buffer := pages.Get().(*[]byte)
 	defer pages.Put(buffer)
 	page, err := s.replica.Read((*buffer)[:0], p.query)
-	if *buffer = page.Records; err == nil && page.Count > 0 {
+	if *buffer = page.Records; err == nil {
+		err = s.mayDeliver(p)
+	}
+	if err == nil && page.Count > 0 {
 		p.flow.add(page.Count, len(page.Records))
 		s.traffic.out.add(page.Count, len(page.Records))
 		responder.Reply(pullReply(remoting.Success, &page).WithBody(page.Records))

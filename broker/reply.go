@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -18,11 +19,25 @@ const (
 
 // noteRequester lets replies find a client before its first heartbeat, which the Go
 // client may send 30 s after its first request. A connection can name one client.
-func (s *session) noteRequester(properties remoting.Properties) {
+// The name gets its account's mark, which the replier echoes, so that the reply
+// cannot go to another account's client of the same name.
+func (s *session) noteRequester(properties remoting.Properties) remoting.Properties {
 	if !strings.Contains(string(properties), remoting.PropertyReplyToClient) {
-		return
+		return properties
 	}
-	key := memberKey{producer, requesters, properties.Get(remoting.PropertyReplyToClient)}.clone()
+	who, name := s.who.Load(), properties.Get(remoting.PropertyReplyToClient)
+	if who.HasAccount() && name != "" && !acl.IsMarked(name) {
+		name = who.Own(name)
+		properties = properties.Without(remoting.PropertyReplyToClient).With(remoting.PropertyReplyToClient, name)
+	}
+	if who.Owns(name) {
+		s.awaitReplies(name)
+	}
+	return properties
+}
+
+func (s *session) awaitReplies(name string) {
+	key := memberKey{producer, requesters, name}.clone()
 	s.mu.Lock()
 	named := cmp.Or(s.clientIDs[requesters], key.clientID)
 	s.clientIDs[requesters] = named
@@ -74,6 +89,11 @@ func (s *session) sendReply(request *remoting.Command) (*remoting.Command, error
 func (s *session) push(request *remoting.Command, names *sendNames, record *remoting.Record) error {
 	clientID := record.Properties.Get(remoting.PropertyReplyToClient)
 	requester := s.producerSession(clientID)
+	if requester != nil {
+		if _, err := s.gate.Caller(requester.who.Load().Stamp); err != nil {
+			requester = nil
+		}
+	}
 	if requester == nil {
 		return remoting.Errorf(remoting.SystemError, "the requester %.255q is not connected to this broker", clientID)
 	}

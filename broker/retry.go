@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -61,6 +62,9 @@ func (s *session) sendBack(request *remoting.Command, responder remoting.Respond
 	record, err := records.ByPosition(position)
 	if err != nil {
 		return notFound(err, position)
+	}
+	if err := s.holds(request.Remark, acl.Sub, record.Topic); err != nil {
+		return err
 	}
 	properties := record.Properties.Without(scheduling...)
 	if properties.Get(remoting.PropertyRetryTopic) == "" {

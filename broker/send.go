@@ -66,7 +66,7 @@ func (s *session) send(request *remoting.Command, responder remoting.Responder) 
 		if header.Err != nil || len(producer) > maxProducerID || !isText(producer) {
 			return remoting.Errorf(remoting.InvalidParameter, "producerId must be text of at most %d bytes, with an integer sequence", maxProducerID)
 		}
-		prefix = prefix.Sequence(producer, sequence, w.count)
+		prefix = prefix.Sequence(s.who.Load().Own(producer), sequence, w.count)
 	}
 	if err := s.disk.take(size); err != nil {
 		return err

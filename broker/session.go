@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -21,6 +22,8 @@ const (
 type session struct {
 	*leader
 	caller remoting.Caller
+	// who made the connection's latest request.
+	who atomic.Pointer[acl.Caller]
 	// ctx ends with the connection or the leadership, and releases held pulls.
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -52,6 +55,7 @@ func (s *session) Handle(request *remoting.Command, responder remoting.Responder
 		responder.Bounce()
 	case !known:
 		responder.Reply(remoting.NotSupported(request.Code))
+	case s.refuses(h, request, responder):
 	case h.async != nil:
 		if err := h.async(s, request, responder); err != nil {
 			raftlog.Respond(responder, nil, err)

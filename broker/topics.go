@@ -35,7 +35,7 @@ func (b *Broker) systemTopics() []remoting.TopicConfig {
 	template.Perm |= remoting.PermInherit
 	return []remoting.TopicConfig{
 		template, plainTopic(traceTopic, 1), plainTopic(undecidedTopic, 1),
-		plainTopic(b.opts.ClusterName+"_REPLY_TOPIC", 1), plainTopic(b.opts.ClusterName, 1), plainTopic(b.opts.BrokerName, 1),
+		plainTopic(b.opts.ClusterName+replySuffix, 1), plainTopic(b.opts.ClusterName, 1), plainTopic(b.opts.BrokerName, 1),
 	}
 }
 

@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -37,6 +38,9 @@ func (s *session) endTransaction(request *remoting.Command, responder remoting.R
 	records := s.replica.Records()
 	defer records.Close()
 	record, err := records.Pending(h)
+	if err == nil {
+		err = s.holds(request.Remark, acl.Pub, record.Topic)
+	}
 	var commands fsm.Commands
 	var plan storePlan
 	switch {

@@ -29,6 +29,7 @@ const (
 	kindSetKV
 	kindResetOffsets
 	kindFinishReset
+	kindChangeAccounts
 )
 
 var newChange = map[kind]func() Change{
@@ -51,6 +52,7 @@ var newChange = map[kind]func() Change{
 	kindSetKV:            func() Change { return new(SetKV) },
 	kindResetOffsets:     func() Change { return new(ResetOffsets) },
 	kindFinishReset:      func() Change { return new(FinishReset) },
+	kindChangeAccounts:   func() Change { return new(ChangeAccounts) },
 }
 
 // Change adds a change.

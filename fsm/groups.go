@@ -26,6 +26,8 @@ type Group struct {
 type Member struct {
 	Client   remoting.Connection   `json:"client"`
 	Consumer remoting.ConsumerData `json:"consumer"`
+	// Stamp says under which account it joined: see acl.Caller.
+	Stamp string `json:"stamp,omitempty"`
 }
 
 // SameConsumer reports whether m already is as a heartbeat describes it.

@@ -88,6 +88,9 @@ func (c *Command) decode(f frame) {
 	k, payload := f.kind(), f.payload()
 	if change := newChange[k]; change != nil {
 		c.Name, c.Fields = reflect.TypeOf(change()).Elem().Name(), payload
+		if k == kindChangeAccounts {
+			c.Fields = withoutSecrets(payload)
+		}
 		return
 	}
 	if k.hasRecord() {

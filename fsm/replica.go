@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -31,6 +33,8 @@ type Replica struct {
 	// commitMu serialises Commit and Restore, which may wait for the disk.
 	commitMu sync.Mutex
 	applied  store.Entry // the last entry applied
+
+	accounts atomic.Pointer[acl.Table] // the state's, for readers without the lock
 
 	mu      sync.RWMutex
 	state   *State
@@ -123,6 +127,7 @@ func (r *Replica) Changed() <-chan struct{} {
 }
 
 func (r *Replica) notify() {
+	r.accounts.Store(r.state.Accounts)
 	close(r.wake)
 	r.wake = make(chan struct{})
 }

@@ -3,6 +3,7 @@ package fsm
 import (
 	"sync/atomic"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -35,6 +36,7 @@ type State struct {
 	QueuesMade uint32 `json:"queuesMade"`
 
 	Groups    map[string]*Group `json:"groups"`
+	Accounts  *acl.Table        `json:"accounts,omitempty"`
 	Routes    Routes            `json:"routes"`
 	Producers producers         `json:"producers"`
 	Pending   Pending           `json:"-"` // too large for JSON: it follows it

@@ -116,7 +116,8 @@ func (c *Cluster) boot(ctx context.Context, size int, options []Option) (err err
 	if err := c.Restart(ctx, names...); err != nil {
 		return err
 	}
-	c.client, err = client.Connect(ctx, c.NameServers())
+	admin := c.options[0].Admin
+	c.client, err = client.Connect(ctx, c.NameServers(), client.WithCredentials(admin.AccessKey, string(admin.SecretKey)))
 	return err
 }
 
@@ -130,7 +131,8 @@ func (c *Cluster) NameServers() string {
 	return strings.Join(addrs, ";")
 }
 
-// Client returns a connected client, which is closed with the cluster.
+// Client returns a connected client, which is closed with the cluster. If an
+// Option sets Admin, it signs as that account.
 func (c *Cluster) Client() *client.Client { return c.client }
 
 // Leader waits for a leader and returns its name.

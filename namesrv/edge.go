@@ -1,10 +1,12 @@
 package namesrv
 
 import (
+	"errors"
 	"maps"
 	"sync"
 	"time"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -20,6 +22,7 @@ type edge struct {
 
 	mu      sync.Mutex
 	brokers map[brokerKey]time.Time
+	stamp   string // of the latest change
 }
 
 // Edge implements relay.Service.
@@ -28,7 +31,17 @@ func (s *Server) Edge(hangUp func()) remoting.Edge {
 }
 
 func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
+	if err := e.opts.Gate.Admit(request); err != nil {
+		if errors.Is(err, acl.ErrWrongKey) && !e.opts.Serving() {
+			e.hangUp() // this replica may not have the account yet
+			return remoting.UnansweredReply(false)
+		}
+		return remoting.ErrorReply(err)
+	}
 	if request.Code == remoting.GetStatus {
+		if err := e.authorize(request); err != nil {
+			return remoting.ErrorReply(err)
+		}
 		return remoting.JSONReply(e.opts.Status())
 	}
 	read, isRead := reads[request.Code]
@@ -46,6 +59,9 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 		e.note(request)
 		return nil
 	}
+	if err := e.authorize(request); err != nil { // by the accounts that SyncRoutes has brought
+		return remoting.ErrorReply(err)
+	}
 	var reply *remoting.Command
 	view := e.group.View()
 	e.replica.View(func(state *fsm.State) { reply = read(tables{e.Server, state, view.Leader}, request.Fields) })
@@ -55,6 +71,7 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 func (e *edge) note(request *remoting.Command) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.stamp = request.Remark
 	switch key := keyOf(request); request.Code {
 	case remoting.RegisterBroker, remoting.QueryDataVersion, remoting.BrokerHeartbeat:
 		if len(e.brokers) < maxBrokersPerConn {
@@ -71,7 +88,9 @@ func (e *edge) Replay() (replay []*remoting.Command) {
 	defer e.mu.Unlock()
 	maps.DeleteFunc(e.brokers, func(_ brokerKey, at time.Time) bool { return time.Since(at) > e.opts.BrokerExpiry })
 	for key := range e.brokers {
-		replay = append(replay, remoting.NewCommand(remoting.BrokerHeartbeat, remoting.Text("brokerName", key.name), remoting.Text("brokerAddr", key.addr)))
+		beat := remoting.NewCommand(remoting.BrokerHeartbeat, remoting.Text("brokerName", key.name), remoting.Text("brokerAddr", key.addr))
+		beat.Remark = e.stamp
+		replay = append(replay, beat)
 	}
 	return replay
 }

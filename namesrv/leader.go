@@ -111,7 +111,11 @@ func (s *session) Handle(request *remoting.Command, responder remoting.Responder
 	case write == nil:
 		responder.Reply(remoting.NotSupported(request.Code))
 	default:
-		reply, err := write(s, request)
+		var reply *remoting.Command
+		err := s.authorize(request)
+		if err == nil {
+			reply, err = write(s, request)
+		}
 		raftlog.Respond(responder, reply, raftlog.Repeatable(err))
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -32,6 +33,8 @@ type Options struct {
 	Serving func() bool
 	// Status describes this node.
 	Status func() remoting.NodeStatus
+	// Gate checks requests. Its Admin also signs the registrations with other name servers.
+	Gate   *acl.Gate
 	Logger hclog.Logger
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -23,8 +24,9 @@ const (
 // while it elects.
 type registrar struct {
 	*Server
-	addr string
-	conn *remoting.Conn
+	addr   string
+	signer *acl.Signer
+	conn   *remoting.Conn
 	// last is what the name server was last told on conn, and when.
 	last     listing
 	lastTime time.Time
@@ -41,7 +43,7 @@ type listing struct {
 // Register keeps this node in the routes of the name server at addr until ctx
 // ends, and then takes it out.
 func (s *Server) Register(ctx context.Context, addr string) {
-	r := &registrar{Server: s, addr: addr}
+	r := &registrar{Server: s, addr: addr, signer: acl.NewSigner(s.opts.Gate.Admin)}
 	defer r.withdraw()
 	for {
 		view, changed := s.group.View(), s.replica.Changed()
@@ -136,7 +138,7 @@ func (r *registrar) call(ctx context.Context, request *remoting.Command) (err er
 			return err
 		}
 	}
-	reply, err := r.conn.Call(ctx, request)
+	reply, err := r.conn.Call(ctx, r.signer.Sign(request))
 	if err != nil {
 		r.conn.Close()
 		return err

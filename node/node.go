@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker"
 	"github.com/keelmq/keelmq/broker/relay"
 	"github.com/keelmq/keelmq/namesrv"
@@ -28,13 +29,14 @@ import (
 type Node struct {
 	opts   Options
 	group  *raftlog.Group
+	gate   *acl.Gate
 	broker *broker.Broker
 
 	brokerPort, namesrvPort, httpPort net.Listener
 	brokers, names                    *relay.Server
 	web                               *http.Server
 
-	draining atomic.Bool
+	draining, caughtUp atomic.Bool
 	// withdraw ends the registration with other name servers.
 	withdraw context.CancelFunc
 	workers  sync.WaitGroup
@@ -107,10 +109,11 @@ func (n *Node) messageHost() netip.AddrPort {
 
 func (n *Node) run() {
 	opts := &n.opts
-	n.broker = broker.New(n.group, opts.Options, broker.Site{DataDir: opts.DataDir, Advertise: opts.Advertise, Namesrv: opts.Namesrv})
+	n.gate = n.newGate()
+	n.broker = broker.New(n.group, n.gate, opts.Options, broker.Site{DataDir: opts.DataDir, Advertise: opts.Advertise, Namesrv: opts.Namesrv})
 	names := namesrv.New(n.group, namesrv.Options{
 		ClusterName: opts.ClusterName, BrokerName: opts.BrokerName, BrokerAddr: opts.Advertise,
-		ScanInterval: opts.ScanInterval, BrokerExpiry: opts.BrokerExpiry, Serving: n.Ready, Status: n.Status, Logger: opts.Logger,
+		ScanInterval: opts.ScanInterval, BrokerExpiry: opts.BrokerExpiry, Serving: n.Ready, Status: n.Status, Gate: n.gate, Logger: opts.Logger,
 	})
 	n.brokers = &relay.Server{Name: "broker", Service: n.broker, Group: n.group, Host: n.messageHost(), Logger: opts.Logger}
 	n.names = &relay.Server{Name: "namesrv", Service: names, Group: n.group, Logger: opts.Logger}
@@ -121,7 +124,7 @@ func (n *Node) run() {
 			}
 		}
 	})
-	pages := console.Handler(console.Options{Mode: opts.Console, Hosts: opts.ConsoleHosts, Namesrv: n.NamesrvAddr(), Status: n.Status})
+	pages := console.Options{Mode: opts.Console, Hosts: opts.ConsoleHosts, Namesrv: n.NamesrvAddr(), Status: n.Status, Gate: n.gate}
 	n.web = &http.Server{Handler: httpd.Handler(n, n.metrics(), pages), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	var listed context.Context
 	listed, n.withdraw = context.WithCancel(context.Background())
@@ -144,7 +147,7 @@ func (n *Node) dismissWhenUnready() {
 		if _, err := n.group.Await(context.Background(), func(v *raftlog.View) bool { return v.Ready == want }); err != nil {
 			return
 		}
-		if !want {
+		if n.caughtUp.Store(true); !want {
 			n.names.Dismiss()
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -119,5 +120,12 @@ func messageOf(c *fsm.Command, withBody bool) *Message {
 	return m
 }
 
-// State returns what the whole log amounts to: topics, offsets, groups and routes.
-func (f *Folder) State() (*fsm.State, error) { return fsm.Inspect(f.log, math.MaxUint64, nil) }
+// State returns what the whole log amounts to: topics, offsets, groups, routes,
+// and the accounts without their secrets.
+func (f *Folder) State() (*fsm.State, error) {
+	state, err := fsm.Inspect(f.log, math.MaxUint64, nil)
+	if state != nil {
+		state.Accounts = acl.NewTable(acl.WithoutSecrets(state.Accounts.Accounts()))
+	}
+	return state, err
+}

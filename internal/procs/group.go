@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -28,6 +29,8 @@ type Options struct {
 	Args []string
 	// Flags and Env (NAME=value) are added for every node.
 	Flags, Env []string
+	// Admin, if set, is every node's built-in account.
+	Admin acl.Credentials
 	// Dial, if set, returns the address at which node from dials node to, whose peer listener is on addr.
 	// New calls it once for each directed link.
 	Dial func(from, to, addr string) string
@@ -59,6 +62,13 @@ func New(opts Options) (*Group, error) {
 	}
 	if err := os.MkdirAll(opts.Dir, 0o755); err != nil {
 		return nil, err
+	}
+	if opts.Admin.IsSet() {
+		path := filepath.Join(opts.Dir, "admin.secret")
+		if err := os.WriteFile(path, []byte(opts.Admin.SecretKey), 0o600); err != nil {
+			return nil, err
+		}
+		opts.Flags = append([]string{"--admin-key", opts.Admin.AccessKey, "--admin-secret-file", path}, opts.Flags...)
 	}
 	ports, err := Reserve(opts.Size * portsPerNode)
 	if err != nil {

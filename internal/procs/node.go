@@ -168,6 +168,9 @@ func (n *Node) get(ctx context.Context, path string) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
+	if admin := n.group.opts.Admin; admin.IsSet() {
+		req.SetBasicAuth(admin.AccessKey, string(admin.SecretKey))
+	}
 	resp, err := httpClient.Do(req)
 	if err != nil {
 		return nil, err

@@ -38,11 +38,13 @@ type call struct {
 }
 
 func (a api) route(mux *http.ServeMux) {
-	mux.HandleFunc("GET /api/node", func(w http.ResponseWriter, _ *http.Request) {
+	mux.Handle("GET /", http.NotFoundHandler())
+	mux.HandleFunc("GET /api/node", func(w http.ResponseWriter, r *http.Request) {
 		respond(w, struct {
 			remoting.NodeStatus
-			ReadOnly bool `json:"readOnly"`
-		}{a.Status(), a.Mode != On}, nil)
+			ReadOnly bool   `json:"readOnly"`
+			Account  string `json:"account,omitempty"`
+		}{a.Status(), a.Mode != On, accountOf(r).AccessKey}, nil)
 	})
 	mux.Handle("GET /api/members", serve(a, func(c call) ([]client.Member, error) { return c.mq.Members(c.ctx, a.Status().BrokerName) }))
 	mux.Handle("GET /api/overview", serve(a, func(c call) (client.Overview, error) { return c.mq.Overview(c.ctx, a.Status().BrokerName) }))
@@ -64,7 +66,8 @@ func serve[T any](a api, answer func(call) (T, error)) http.HandlerFunc {
 		defer cancel()
 		r.Body = http.MaxBytesReader(w, r.Body, maxRequest)
 		var value T
-		mq, err := client.Connect(ctx, a.Namesrv, client.WithTimeout(patience))
+		account := accountOf(r)
+		mq, err := client.Connect(ctx, a.Namesrv, client.WithTimeout(patience), client.WithCredentials(account.AccessKey, string(account.SecretKey)))
 		if err == nil {
 			value, err = answer(call{r, ctx, mq})
 			mq.Close()
@@ -83,6 +86,8 @@ func respond[T any](w http.ResponseWriter, value T, err error) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 	case errors.Is(err, client.ErrTopicNotFound), errors.Is(err, client.ErrGroupNotFound), errors.Is(err, client.ErrMessageNotFound):
 		http.Error(w, err.Error(), http.StatusNotFound)
+	case errors.Is(err, client.ErrPermission):
+		http.Error(w, err.Error(), http.StatusForbidden)
 	default:
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	}

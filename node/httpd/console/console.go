@@ -1,9 +1,11 @@
 // Package console is the web console: static pages, and a JSON API that is a
 // client of its own node, so that any member shows the leader's figures.
 //
-// There is no authentication. So that a page from elsewhere cannot use a browser
-// to reach it, it answers only under host names that it was told of, and takes
-// changes only from its own origin.
+// Where there are accounts, the pages send one's credentials with each call, and
+// the API acts as that account. There is no cookie and no session. So that a page
+// from elsewhere cannot use a browser to reach a console without accounts, it
+// answers only under host names that it was told of, and takes changes only from
+// its own origin.
 package console
 
 import (
@@ -16,6 +18,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -41,6 +44,7 @@ type Options struct {
 	Namesrv string
 	// Status is this node's own view, which needs no leader.
 	Status func() remoting.NodeStatus
+	Gate   *acl.Gate
 }
 
 // Handler serves the pages at / and the API under /api/.
@@ -51,7 +55,11 @@ func Handler(opts Options) http.Handler {
 	mux := http.NewServeMux()
 	pages, _ := fs.Sub(assets, "assets") // the name is valid
 	mux.Handle("GET /", http.FileServerFS(pages))
-	api{opts}.route(mux)
+	calls := http.NewServeMux()
+	api{opts}.route(calls)
+	for _, method := range []string{http.MethodGet, http.MethodPost} {
+		mux.Handle(method+" /api/", api{opts}.loggedIn(calls))
+	}
 	protected := http.NewCrossOriginProtection().Handler(mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; "+
@@ -60,8 +68,7 @@ func Handler(opts Options) http.Handler {
 		w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
 		w.Header().Set("Cache-Control", "no-store")
 		switch {
-		case !opts.knows(r.Host):
-			http.Error(w, fmt.Sprintf("the console does not answer as %.100q: open it by IP address, or add the name to --console-hosts", r.Host), http.StatusMisdirectedRequest)
+		case opts.Misdirected(w, r):
 		case opts.Mode != On && r.Method != http.MethodGet && r.Method != http.MethodHead:
 			http.Error(w, "this console is read-only", http.StatusForbidden)
 		default:
@@ -70,7 +77,16 @@ func Handler(opts Options) http.Handler {
 	})
 }
 
-// knows refuses other names because their owner could point them at this machine.
+// Misdirected answers a request under an unknown name, whose owner could point it at
+// this machine, and reports whether it did.
+func (o Options) Misdirected(w http.ResponseWriter, r *http.Request) bool {
+	if o.knows(r.Host) {
+		return false
+	}
+	http.Error(w, fmt.Sprintf("this node does not answer as %.100q: use its IP address, or add the name to --console-hosts", r.Host), http.StatusMisdirectedRequest)
+	return true
+}
+
 func (o Options) knows(host string) bool {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name

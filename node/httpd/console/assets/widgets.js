@@ -17,11 +17,19 @@ export function bytes(n) {
   return `${number(n / 1024 ** power)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
 }
 
+// remember keeps "key:secret" for this tab alone, or with null forgets it.
+export function remember(credentials) {
+  if (credentials === null) sessionStorage.removeItem('login');
+  else sessionStorage.setItem('login', btoa(String.fromCharCode(...new TextEncoder().encode(credentials))));
+}
+
 // api reads, or with a body changes.
 export async function api(path, params = {}, body) {
-  const options = body === undefined ? {} : {method: 'POST', headers: {'Content-Type': 'application/json'}, body: JSON.stringify(body)};
+  const options = body === undefined ? {headers: {}} : {method: 'POST', headers: {'Content-Type': 'application/json'}, body: JSON.stringify(body)};
+  const login = sessionStorage.getItem('login');
+  if (login) options.headers.Authorization = `Basic ${login}`;
   const response = await fetch(`api/${path}?${new URLSearchParams(params)}`, options);
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw Object.assign(new Error(await response.text()), {status: response.status});
   return response.json();
 }
 

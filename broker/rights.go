@@ -1,0 +1,318 @@
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// rule says whether an account that is no admin may make a request.
+type rule func(s *session, who *acl.Caller, request *remoting.Command) error
+
+// rules has an entry for each request that is served. One without is refused to everybody.
+var rules = map[remoting.Code]rule{
+	remoting.SendMessage:        sends,
+	remoting.SendMessageV2:      sends,
+	remoting.SendBatchMessage:   sends,
+	remoting.SendReplyMessage:   sends,
+	remoting.SendReplyMessageV2: sends,
+	remoting.RecallMessage:      topicRight(acl.Pub),
+	remoting.PullMessage:        pulls,
+	remoting.LitePullMessage:    pulls,
+	remoting.QueryMessage:       topicRight(acl.Sub),
+	remoting.LockQueues:         locks,
+	remoting.UnlockQueues:       locks,
+	remoting.UnregisterClient:   unregisters,
+	remoting.Redrive:            redrives,
+
+	remoting.UpdateConsumerOffset: consumes("consumerGroup"),
+	remoting.ResetOffsetByTime:    consumes("group"),
+	remoting.ApplyReset:           consumes("group"),
+
+	// These name a message by its position. Their handlers check its topic once they have read it.
+	remoting.SendMessageBack: sendsBack,
+	remoting.EndTransaction:  needs(acl.User),
+	remoting.ViewMessageByID: needs(acl.User),
+	// Its handler checks each group, so that one refusal does not cost a client its others.
+	remoting.Heartbeat:         needs(acl.User),
+	remoting.CheckClientConfig: needs(acl.User),
+	remoting.GetStatus:         needs(acl.User),
+
+	remoting.SearchOffsetByTime:   seesTopic,
+	remoting.GetMaxOffset:         seesTopic,
+	remoting.GetMinOffset:         seesTopic,
+	remoting.GetEarliestStoreTime: seesTopic,
+	remoting.GetTopicStats:        seesTopic,
+	remoting.GetTopicConfig:       seesTopic,
+
+	remoting.QueryConsumerOffset: seesGroup("consumerGroup"),
+	remoting.GetConsumeStats:     seesGroup("consumerGroup"),
+	remoting.GetConsumerList:     seesGroup("consumerGroup"),
+	remoting.GetConsumerConns:    seesGroup("consumerGroup"),
+	remoting.GetGroupConfig:      seesGroup("group"),
+	remoting.GetTopicsOfGroup:    seesGroup("group"),
+	remoting.GetConsumeTimeSpan:  seesGroup("group"),
+	remoting.DescribeGroup:       seesGroup("group"),
+	remoting.PlanReset:           seesGroup("group"),
+
+	remoting.GetAllTopicConfig:       needs(acl.Monitor),
+	remoting.GetAllGroupConfig:       needs(acl.Monitor),
+	remoting.GetProducerConns:        needs(acl.Monitor),
+	remoting.GetAllProducers:         needs(acl.Monitor),
+	remoting.GetBrokerConfig:         needs(acl.Monitor),
+	remoting.GetBrokerRuntimeInfo:    needs(acl.Monitor),
+	remoting.GetStatsData:            needs(acl.Monitor),
+	remoting.GetSystemTopicsOfBroker: needs(acl.Monitor),
+	remoting.GetGroupsOfTopic:        needs(acl.Monitor),
+	remoting.GetConsumerStatus:       needs(acl.Monitor),
+	remoting.GetOverview:             needs(acl.Monitor),
+	remoting.ListGroups:              needs(acl.Monitor),
+	remoting.ListPending:             needs(acl.Monitor),
+
+	remoting.UpdateTopic:            needs(acl.Admin),
+	remoting.DeleteTopicInBroker:    needs(acl.Admin),
+	remoting.UpdateGroup:            needs(acl.Admin),
+	remoting.DeleteGroup:            needs(acl.Admin),
+	remoting.GetConsumerRunningInfo: needs(acl.Admin),
+	remoting.ConsumeMessageDirectly: needs(acl.Admin),
+	remoting.RegisterFilterServer:   needs(acl.Admin),
+	remoting.TransferLeader:         needs(acl.Admin),
+	remoting.AddMember:              needs(acl.Admin),
+	remoting.RemoveMember:           needs(acl.Admin),
+	remoting.GetLogRange:            needs(acl.Admin),
+	remoting.ReadLog:                needs(acl.Admin),
+	remoting.ReadCheckpoint:         needs(acl.Admin),
+	remoting.ListAccounts:           needs(acl.Admin),
+	remoting.PutAccounts:            needs(acl.Admin),
+	remoting.DeleteAccount:          needs(acl.Admin),
+}
+
+// refuses answers a request that its caller may not make, and reports whether it did.
+func (s *session) refuses(h handler, request *remoting.Command, responder remoting.Responder) bool {
+	err := s.authorize(request)
+	if err == nil {
+		return false
+	}
+	if h.silent && errors.Is(err, acl.ErrUnchecked) {
+		s.caller.Close() // it is allowed a moment later, and would have misread the error
+	}
+	responder.Reply(remoting.ErrorReply(err))
+	return true
+}
+
+// authorize says whether the caller whose stamp a request bears may make it.
+func (s *session) authorize(request *remoting.Command) error {
+	if request.Code == remoting.EndSession { // no client can send it
+		return nil
+	}
+	who, err := s.gate.Caller(request.Remark)
+	if err != nil {
+		return s.gate.Refuse(err)
+	}
+	if s.who.Load() != who {
+		s.who.Store(who)
+	}
+	if who.Stamp == "" {
+		return nil // there are no accounts
+	}
+	switch check := rules[request.Code]; {
+	case check == nil:
+		err = remoting.Errorf(remoting.NoPermission, "no rule allows request code %d", request.Code)
+	case !who.IsAdmin():
+		err = check(s, who, request)
+	}
+	return s.gate.Refuse(err)
+}
+
+// holds says whether the caller with a stamp still has a right to a topic.
+func (b *Broker) holds(stamp string, right acl.Right, topic string) error {
+	who, err := b.gate.Caller(stamp)
+	if err == nil && b.mayUse(who, right, topic) != nil {
+		err = who.Denied("use the topic of this message") // whose name is not for it to learn
+	}
+	return b.gate.Refuse(err)
+}
+
+// mayUse says whether who has a right, Pub or Sub, to a topic.
+func (b *Broker) mayUse(who *acl.Caller, needed acl.Right, topic string) error {
+	if who.IsAdmin() {
+		return nil
+	}
+	if group, isRetry := strings.CutPrefix(topic, remoting.RetryTopicPrefix); isRetry {
+		return mayBeIn(who, group)
+	}
+	if group, isDead := strings.CutPrefix(topic, remoting.DeadLetterPrefix); isDead {
+		if err := mayBeIn(who, group); err != nil {
+			return err
+		}
+	}
+	// These hold what every account wrote, so the right to all other topics does not open them.
+	right := who.Topics.Of(topic)
+	if cluster, isReply := strings.CutSuffix(topic, replySuffix); topic == traceTopic || isReply && cluster == b.opts.ClusterName {
+		right = cmp.Or(who.Topics[topic], acl.Pub)
+	} else if topic == undecidedTopic {
+		right = who.Topics[topic]
+	}
+	switch {
+	case right.Covers(needed):
+		return nil
+	case needed == acl.Pub:
+		return who.Denied("send to topic", topic)
+	}
+	return who.Denied("read topic", topic)
+}
+
+const replySuffix = "_REPLY_TOPIC"
+
+func mayBeIn(who *acl.Caller, group string) error {
+	if !who.IsAdmin() && who.Groups.Of(group) != acl.Sub {
+		return who.Denied("use group", group)
+	}
+	return nil
+}
+
+// mayJoin says whether who may be the consumer that a heartbeat describes. It takes no lock.
+func (b *Broker) mayJoin(who *acl.Caller, c *remoting.ConsumerData) error {
+	err := mayBeIn(who, c.Group)
+	for i := 0; i < len(c.Subscriptions) && err == nil; i++ {
+		err = b.mayUse(who, acl.Sub, c.Subscriptions[i].Topic)
+	}
+	return err
+}
+
+// mayActAs refuses the client ID of a member that joined under another account.
+func (b *Broker) mayActAs(who *acl.Caller, group, clientID string) error {
+	if who.IsAdmin() {
+		return nil
+	}
+	stamp := who.Stamp
+	b.replica.View(func(s *fsm.State) {
+		if member := groupOrEmpty(s, group).Members[clientID]; member != nil {
+			stamp = member.Stamp
+		}
+	})
+	if holder, err := b.gate.Caller(stamp); err == nil && holder.HasAccount() && stamp != who.Stamp {
+		return who.Denied("act as another account's client", clientID)
+	}
+	return mayBeIn(who, group)
+}
+
+// mayAnnounce checks one consumer of a heartbeat.
+func (s *session) mayAnnounce(request *remoting.Command, clientID string, c *remoting.ConsumerData) error {
+	who, err := s.gate.Caller(request.Remark)
+	if err == nil {
+		err = cmp.Or(s.mayJoin(who, c), s.mayActAs(who, c.Group, clientID))
+	}
+	return s.gate.Refuse(err)
+}
+
+// mayRead says whether who may read a topic as a group. Reading as the tools' group
+// changes nothing, so it needs no right to that, unless the account is denied it by name.
+func (b *Broker) mayRead(who *acl.Caller, topic, group string) error {
+	if who.IsAdmin() {
+		return nil
+	}
+	if err := b.mayUse(who, acl.Sub, topic); err != nil || group == remoting.ToolsGroup && who.Groups[group] == "" {
+		return err
+	}
+	return mayBeIn(who, group)
+}
+
+// mayDeliver checks a pull again, after its messages were read: it may have waited for long.
+func (s *session) mayDeliver(p *pullRequest) error {
+	who, err := s.gate.Caller(p.stamp)
+	if err == nil {
+		err = s.mayRead(who, p.query.Topic, p.group)
+	}
+	return s.gate.Refuse(err)
+}
+
+// isRefusal tells mayDeliver's errors from those of a read.
+func isRefusal(err error) bool {
+	_, coded := errors.AsType[*remoting.Error](err)
+	return coded
+}
+
+func needs(role acl.Role) rule {
+	return func(_ *session, who *acl.Caller, _ *remoting.Command) error { return who.Needs(role) }
+}
+
+func topicRight(right acl.Right) rule {
+	return func(s *session, who *acl.Caller, request *remoting.Command) error {
+		return s.mayUse(who, right, request.Fields.Get("topic"))
+	}
+}
+
+func sends(s *session, who *acl.Caller, request *remoting.Command) error {
+	return s.mayUse(who, acl.Pub, request.Fields.Get(sendNamesOf(request.Code).topic))
+}
+
+func pulls(s *session, who *acl.Caller, request *remoting.Command) error {
+	header, group := request.Reader(), request.Fields.Get("consumerGroup")
+	if header.Int32Or("sysFlag", 0)&remoting.PullCommitOffset != 0 {
+		if err := mayBeIn(who, group); err != nil {
+			return err
+		}
+	}
+	return s.mayRead(who, request.Fields.Get("topic"), group)
+}
+
+func consumes(groupField string) rule {
+	return func(s *session, who *acl.Caller, request *remoting.Command) error {
+		return cmp.Or(mayBeIn(who, request.Fields.Get(groupField)), s.mayUse(who, acl.Sub, request.Fields.Get("topic")))
+	}
+}
+
+func sendsBack(_ *session, who *acl.Caller, request *remoting.Command) error {
+	return mayBeIn(who, request.Fields.Get("group"))
+}
+
+func redrives(s *session, who *acl.Caller, request *remoting.Command) error {
+	return s.mayUse(who, acl.Sub, remoting.DeadLetterPrefix+request.Fields.Get("group"))
+}
+
+func locks(s *session, who *acl.Caller, request *remoting.Command) error {
+	var body remoting.LockRequest
+	err := remoting.Unmarshal(request.Body, &body)
+	if err == nil {
+		err = s.mayActAs(who, body.Group, body.ClientID)
+	}
+	for i := 0; i < len(body.Queues) && err == nil; i++ {
+		err = s.mayUse(who, acl.Sub, body.Queues[i].Topic)
+	}
+	return err
+}
+
+// unregisters need not check a producer, whose ID bears its account's mark.
+func unregisters(s *session, who *acl.Caller, request *remoting.Command) error {
+	if group := request.Fields.Get("consumerGroup"); group != "" {
+		return s.mayActAs(who, group, request.Fields.Get("clientID"))
+	}
+	return nil
+}
+
+// seesTopic lets everybody ask about the template, which is how the SDK pings.
+func seesTopic(s *session, who *acl.Caller, request *remoting.Command) error {
+	topic := request.Fields.Get("topic")
+	if who.Monitors() || topic == remoting.TemplateTopic || s.mayUse(who, acl.Pub, topic) == nil {
+		return nil
+	}
+	return s.mayUse(who, acl.Sub, topic)
+}
+
+// seesGroup also checks the topic, if the request names one.
+func seesGroup(groupField string) rule {
+	return func(s *session, who *acl.Caller, request *remoting.Command) error {
+		if who.Monitors() {
+			return nil
+		}
+		if err := mayBeIn(who, request.Fields.Get(groupField)); err != nil || request.Fields.Get("topic") == "" {
+			return err
+		}
+		return seesTopic(s, who, request)
+	}
+}
