@@ -30,17 +30,26 @@ func stockServer() string { return os.Getenv("COMPAT_SERVER") }
 
 func onStock() bool { return stockServer() != "" }
 
+// setting is one option, as keelmq's flag and as a line of RocketMQ's configuration. Either may be empty.
+type setting struct{ flag, line string }
+
 // newCluster returns the servers under test, not yet started. Only keelmq heeds size.
-func newCluster(t testing.TB, brokerName string, size int) cluster {
+func newCluster(t testing.TB, brokerName string, size int, settings ...setting) cluster {
 	t.Helper()
+	flags, lines := []string{"--broker-name", brokerName}, []string{}
+	for _, s := range settings {
+		if lines = append(lines, s.line); s.flag != "" {
+			flags = append(flags, s.flag)
+		}
+	}
 	if !onStock() {
-		return newKeelmq(t, size, "--broker-name", brokerName)
+		return newKeelmq(t, size, flags...)
 	}
 	release, ok := map[string]rocketmq.Release{"rocketmq4": rocketmq.V4, "rocketmq5": rocketmq.V5}[stockServer()]
 	require.True(t, ok, "COMPAT_SERVER must be rocketmq4, rocketmq5 or empty")
 	return &stock{
 		nameServer: release.NewNameServer(t, logDir(t, "namesrv")),
-		broker:     release.NewBroker(t, logDir(t, brokerName), brokerName),
+		broker:     release.NewBroker(t, logDir(t, brokerName), brokerName, lines...),
 	}
 }
 

@@ -3,6 +3,8 @@ package driver
 import (
 	"slices"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 // Admin is a library's admin client.
@@ -11,13 +13,25 @@ type Admin struct{ client }
 // Admin starts an admin client.
 func (d *Driver) Admin(t testing.TB, nameServers []string) *Admin {
 	t.Helper()
-	return &Admin{d.open(t, "admin", Config{NameServers: nameServers}, nil)}
+	return d.AdminWith(t, Config{NameServers: nameServers})
+}
+
+// AdminWith starts an admin client that has credentials or TLS.
+func (d *Driver) AdminWith(t testing.TB, config Config) *Admin {
+	t.Helper()
+	return &Admin{d.open(t, "admin", config, nil)}
 }
 
 // CreateTopic creates a topic on the broker at addr, or changes its number of queues.
 func (a *Admin) CreateTopic(t testing.TB, addr, topic string, queues int) {
 	t.Helper()
-	a.must(t, Request{Op: "createTopic", Addr: addr, Topic: topic, Count: queues})
+	require.NoError(t, a.TryCreateTopic(addr, topic, queues))
+}
+
+// TryCreateTopic is CreateTopic for a request that may be refused.
+func (a *Admin) TryCreateTopic(addr, topic string, queues int) error {
+	_, err := a.call(Request{Op: "createTopic", Addr: addr, Topic: topic, Count: queues})
+	return err
 }
 
 // DeleteTopic deletes a topic from the broker at addr and from the name servers.

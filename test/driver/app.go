@@ -1,10 +1,6 @@
 package driver
 
-import (
-	"testing"
-
-	"github.com/stretchr/testify/require"
-)
+import "testing"
 
 // AppConfig is what an App uses beyond plain messages.
 type AppConfig struct {
@@ -12,7 +8,7 @@ type AppConfig struct {
 	// TraceTopic, if set, turns tracing on.
 	TraceTopic    string `json:"traceTopic"`
 	Transactional bool   `json:"transactional"`
-	// SQL, if set, replaces Tags.
+	// SQL, if set, replaces Tags, also for a Go Reader.
 	SQL       string `json:"sql"`
 	Orderly   bool   `json:"orderly"`
 	Broadcast bool   `json:"broadcast"`
@@ -50,11 +46,7 @@ func (d *Driver) App(t testing.TB, config Config) *App {
 // TryApp returns why an App does not start.
 func (d *Driver) TryApp(t testing.TB, config Config) error {
 	t.Helper()
-	require.NotEmpty(t, config.NameServers)
-	reply, err := d.call(Request{Op: "app", Config: config}, nil)
-	if err == nil {
-		client{driver: d, id: reply.ID}.must(t, Request{Op: "close"})
-	}
+	_, err := d.tryOpen(t, "app", config, nil)
 	return err
 }
 
@@ -71,13 +63,19 @@ func (a *App) SendAndRecall(t testing.TB, message Message) {
 }
 
 // ByKey returns the messages that have a key. Java only.
-func (a *App) ByKey(topic, key string) ([]Delivery, error) {
-	reply, err := a.call(Request{Op: "byKey", Messages: []Message{{Topic: topic, Keys: key}}})
-	return reply.Deliveries, err
+func (a *App) ByKey(topic, key string) ([]Delivery, error) { return a.lookUp("byKey", topic, key) }
+
+// ByUniqueKey returns the message that has the ID that its producer gave it. Java only.
+func (a *App) ByUniqueKey(topic, key string) ([]Delivery, error) {
+	return a.lookUp("byUniqueKey", topic, key)
 }
 
-// ByID returns the message that has an offset message ID or a unique key. Java only.
-func (a *App) ByID(topic, id string) ([]Delivery, error) {
-	reply, err := a.call(Request{Op: "byId", Messages: []Message{{Topic: topic, Keys: id}}})
+// ByOffsetID returns the message that has an offset message ID. The library dials the address in the ID. Java only.
+func (a *App) ByOffsetID(topic, id string) ([]Delivery, error) {
+	return a.lookUp("byOffsetId", topic, id)
+}
+
+func (a *App) lookUp(op, topic, key string) ([]Delivery, error) {
+	reply, err := a.call(Request{Op: op, Messages: []Message{{Topic: topic, Keys: key}}})
 	return reply.Deliveries, err
 }

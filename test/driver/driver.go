@@ -148,15 +148,26 @@ type client struct {
 // open starts a client that is closed when the test ends.
 func (d *Driver) open(t testing.TB, op string, config Config, listener func(Reply)) client {
 	t.Helper()
+	c, err := d.tryOpen(t, op, config, listener)
+	require.NoError(t, err)
+	return c
+}
+
+func (d *Driver) tryOpen(t testing.TB, op string, config Config, listener func(Reply)) (client, error) {
+	t.Helper()
 	require.NotEmpty(t, config.NameServers, "without name servers, a client looks for them on the internet")
+	if d.isGo() {
+		require.Equal(t, d.Flavor == GoTLS, config.TLS, "Go clients use TLS in the flavor GoTLS, and only there")
+	}
 	if config.Tags == "" {
 		config.Tags = "*"
 	}
 	reply, err := d.call(Request{Op: op, Config: config}, listener)
-	require.NoError(t, err)
 	c := client{driver: d, id: reply.ID, closed: new(sync.Once)}
-	t.Cleanup(func() { c.Close(t) })
-	return c
+	if err == nil {
+		t.Cleanup(func() { c.Close(t) })
+	}
+	return c, err
 }
 
 // Close shuts the client down cleanly.

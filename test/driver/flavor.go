@@ -27,21 +27,30 @@ var (
 	Java5       = Flavor{Name: "java5", Release: rocketmq.V5}
 	Java4Binary = Flavor{Name: "java4-binary", Release: rocketmq.V4, Binary: true}
 	Java5Binary = Flavor{Name: "java5-binary", Release: rocketmq.V5, Binary: true}
+	// GoTLS is a program of its own, since the library's TLS option holds for a whole process.
+	GoTLS = Flavor{Name: "go-tls"}
 
 	// Defaults are the libraries as they come.
 	Defaults = []Flavor{Go, Java4, Java5}
 	All      = []Flavor{Go, Java4, Java5, Java4Binary, Java5Binary}
+	// OverTLS are the libraries for clients whose Config has TLS.
+	OverTLS = []Flavor{GoTLS, Java4, Java5}
 )
+
+func (f Flavor) isGo() bool { return f == Go || f == GoTLS }
 
 //go:embed java/*.java
 var javaSources embed.FS
 
 // build compiles the flavor's driver program into dir and returns the command that runs it.
 func (f Flavor) build(dir string) (*exec.Cmd, error) {
-	if f == Go {
+	if f.isGo() {
 		program := filepath.Join(dir, "godriver")
 		err := compile(exec.Command("go", "build", "-o", program, "github.com/keelmq/keelmq/test/driver/godriver"))
-		return exec.Command(program), err
+		cmd := exec.Command(program)
+		// The library keeps a broadcast consumer's offsets under HOME.
+		cmd.Env = append(os.Environ(), "HOME="+dir)
+		return cmd, err
 	}
 
 	jars, err := f.Release.ClientClassPath()

@@ -55,6 +55,13 @@ type Config struct {
 	FromFirst bool `json:"fromFirst"`
 	// SendTimeoutMillis is for producers.
 	SendTimeoutMillis int `json:"sendTimeoutMillis"`
+	// AccessKey and SecretKey, if set, sign every request.
+	AccessKey string `json:"accessKey"`
+	SecretKey string `json:"secretKey"`
+	// TLS encrypts every connection. The libraries accept any certificate. Go needs the flavor GoTLS.
+	TLS bool `json:"tls"`
+	// App is for an App.
+	App AppConfig `json:"app"`
 }
 
 // SendMode picks the producer's call.

@@ -10,13 +10,13 @@ import (
 	"github.com/keelmq/keelmq/test/driver"
 )
 
-type adminClient struct{ nameServers []string }
+type adminClient struct{ driver.Config }
 
 // newAdmin keeps admins apart: the library takes their client IDs from the clock.
 var newAdmin sync.Mutex
 
 func openAdmin(req driver.Request) (client, error) {
-	return adminClient{req.Config.NameServers}, nil
+	return adminClient{req.Config}, nil
 }
 
 func (c adminClient) serve(req driver.Request) (reply driver.Reply, err error) {
@@ -25,7 +25,8 @@ func (c adminClient) serve(req driver.Request) (reply driver.Reply, err error) {
 	}
 	// The library's admin keeps a route for ever, so each request gets a new one.
 	newAdmin.Lock()
-	a, err := admin.NewAdmin(admin.WithResolver(primitive.NewPassthroughResolver(c.nameServers)))
+	a, err := admin.NewAdmin(admin.WithResolver(primitive.NewPassthroughResolver(c.NameServers)),
+		admin.WithCredentials(credentials(c.Config)), admin.WithTls(c.TLS))
 	newAdmin.Unlock()
 	if err != nil {
 		return reply, err

@@ -34,6 +34,8 @@ func consumerOptions(req driver.Request, strategy consumer.AllocateStrategy) []c
 		consumer.WithGroupName(req.Config.Group),
 		consumer.WithInstance(instance(req)),
 		consumer.WithStrategy(strategy),
+		consumer.WithCredentials(credentials(req.Config)),
+		consumer.WithTls(req.Config.TLS),
 	}
 	if req.Config.FromFirst {
 		opts = append(opts, consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset))
@@ -42,6 +44,9 @@ func consumerOptions(req driver.Request, strategy consumer.AllocateStrategy) []c
 }
 
 func subscription(req driver.Request) consumer.MessageSelector {
+	if sql := req.Config.App.SQL; sql != "" {
+		return consumer.MessageSelector{Type: consumer.SQL92, Expression: sql}
+	}
 	return consumer.MessageSelector{Type: consumer.TAG, Expression: req.Config.Tags}
 }
 
@@ -61,16 +66,20 @@ func deliver(req driver.Request, messages []*primitive.MessageExt) {
 }
 
 func openPush(req driver.Request) (client, error) {
-	c, err := rocketmq.NewPushConsumer(consumerOptions(req, reportShares(req))...)
+	return startPush(req, func(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+		deliver(req, messages)
+		return consumer.ConsumeSuccess, nil
+	})
+}
+
+type listener = func(context.Context, ...*primitive.MessageExt) (consumer.ConsumeResult, error)
+
+func startPush(req driver.Request, listen listener, opts ...consumer.Option) (client, error) {
+	c, err := rocketmq.NewPushConsumer(append(consumerOptions(req, reportShares(req)), opts...)...)
 	if err != nil {
 		return nil, err
 	}
-	err = c.Subscribe(req.Config.Topic, subscription(req),
-		func(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
-			deliver(req, messages)
-			return consumer.ConsumeSuccess, nil
-		})
-	if err != nil {
+	if err := c.Subscribe(req.Config.Topic, subscription(req), listen); err != nil {
 		return nil, err
 	}
 	return consumerClient{time.Now(), c.Shutdown}, c.Start()

@@ -8,6 +8,10 @@ import (
 	"github.com/keelmq/keelmq/test/driver"
 )
 
+func credentials(c driver.Config) primitive.Credentials {
+	return primitive.Credentials{AccessKey: c.AccessKey, SecretKey: c.SecretKey}
+}
+
 func toQueue(q driver.Queue) *primitive.MessageQueue {
 	return &primitive.MessageQueue{Topic: q.Topic, BrokerName: q.Broker, QueueId: q.ID}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/keelmq/keelmq/test/driver"
 )
 
-// client is an open producer, consumer, reader or admin. It serves "close" and the ops of its kind.
+// client is an open producer, consumer, reader, admin or app. It serves "close" and the ops of its kind.
 type client interface {
 	serve(driver.Request) (driver.Reply, error)
 }
@@ -25,6 +25,7 @@ var openers = map[string]func(driver.Request) (client, error){
 	"producer": openProducer,
 	"push":     openPush,
 	"lite":     openLite,
+	"app":      openApp,
 	"reader":   openReader,
 	"admin":    openAdmin,
 }

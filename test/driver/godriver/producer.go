@@ -24,17 +24,23 @@ func (s selector) Select(m *primitive.Message, queues []*primitive.MessageQueue,
 	return s.QueueSelector.Select(m, queues, lastBroker)
 }
 
-func openProducer(req driver.Request) (client, error) {
+func producerOptions(req driver.Request) []producer.Option {
 	opts := []producer.Option{
 		producer.WithNameServer(req.Config.NameServers),
 		producer.WithGroupName(req.Config.Group),
 		producer.WithInstanceName(instance(req)),
 		producer.WithQueueSelector(selector{producer.NewRoundRobinQueueSelector()}),
+		producer.WithCredentials(credentials(req.Config)),
+		producer.WithTls(req.Config.TLS),
 	}
 	if millis := req.Config.SendTimeoutMillis; millis > 0 {
 		opts = append(opts, producer.WithSendMsgTimeout(time.Duration(millis)*time.Millisecond))
 	}
-	p, err := rocketmq.NewProducer(opts...)
+	return opts
+}
+
+func openProducer(req driver.Request) (client, error) {
+	p, err := rocketmq.NewProducer(producerOptions(req)...)
 	if err != nil {
 		return nil, err
 	}

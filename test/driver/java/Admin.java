@@ -12,12 +12,13 @@ final class Admin implements Driver.Client {
     private static final long TIMEOUT_MILLIS = 20_000;
     private static final String CLUSTER = "DefaultCluster";
 
-    private final DefaultMQAdminExt admin = new DefaultMQAdminExt(TIMEOUT_MILLIS);
+    private final DefaultMQAdminExt admin;
     private final Set<String> nameServers;
 
     Admin(JSONObject config) throws Exception {
+        admin = new DefaultMQAdminExt(Convert.signer(config), TIMEOUT_MILLIS);
         nameServers = Set.copyOf(Convert.nameServers(config));
-        admin.setNamesrvAddr(Convert.namesrvAddr(config));
+        Convert.connect(admin, config);
         admin.start();
     }
 

@@ -1,5 +1,6 @@
 import com.alibaba.fastjson.JSONObject;
 import java.nio.charset.StandardCharsets;
+import java.util.Base64;
 import java.util.HashMap;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
@@ -19,7 +20,6 @@ import org.apache.rocketmq.client.producer.TransactionMQProducer;
 import org.apache.rocketmq.client.utils.MessageUtil;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
-import org.apache.rocketmq.common.message.MessageClientExt;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
 
@@ -38,17 +38,17 @@ final class App implements Driver.Client, TransactionListener {
         String group = config.getString("group");
         String trace = app.getString("traceTopic");
         if (app.getBooleanValue("transactional")) {
-            var transactional = new TransactionMQProducer(group);
+            var transactional = new TransactionMQProducer(group, Convert.signer(config));
             transactional.setTransactionListener(this);
             producer = transactional;
         } else {
-            producer = new DefaultMQProducer(group, !trace.isEmpty(), trace);
+            producer = new DefaultMQProducer(group, Convert.signer(config), !trace.isEmpty(), trace);
         }
         configure(producer, config);
         producer.setSendMsgTimeout(TIMEOUT);
         producer.start();
         if (!config.getString("topic").isEmpty()) {
-            consumer = new DefaultMQPushConsumer(group, !trace.isEmpty(), trace);
+            consumer = new DefaultMQPushConsumer(group, Convert.signer(config), Consumers.reportShares(id, config), !trace.isEmpty(), trace);
             try {
                 startConsumer(config, app);
             } catch (Exception e) {
@@ -59,7 +59,7 @@ final class App implements Driver.Client, TransactionListener {
     }
 
     private void configure(ClientConfig client, JSONObject config) {
-        client.setNamesrvAddr(Convert.namesrvAddr(config));
+        Convert.connect(client, config);
         client.setInstanceName(ProcessHandle.current().pid() + "#app" + id);
         String namespace = config.getJSONObject("app").getString("namespace");
         if (!namespace.isEmpty()) {
@@ -113,10 +113,7 @@ final class App implements Driver.Client, TransactionListener {
         return messages.stream().map(m -> {
             var properties = new HashMap<>(m.getProperties());
             properties.put("reconsumed", String.valueOf(m.getReconsumeTimes()));
-            // A check-back's message is not of the class that consumers get.
-            JSONObject delivery = m instanceof MessageClientExt ? Convert.fromMessages(List.of(m)).get(0)
-                : new JSONObject().fluentPut("topic", m.getTopic()).fluentPut("body", m.getBody());
-            return delivery.fluentPut("properties", properties);
+            return Convert.fromMessages(List.of(m)).get(0).fluentPut("properties", properties);
         }).toList();
     }
 
@@ -147,10 +144,11 @@ final class App implements Driver.Client, TransactionListener {
         }
         JSONObject m = request.getJSONArray("messages").getJSONObject(0);
         String topic = m.getString("topic");
+        MessageQueue queue = Convert.toQueue(request.getJSONObject("queue"));
         switch (op) {
-            case "send" -> send(Convert.toMessage(m));
+            case "send" -> reply.put("receipt", Producer.receipt(send(Convert.toMessage(m), queue)));
             case "request" -> reply.put("deliveries", List.of(new JSONObject().fluentPut("body",
-                request(Convert.toMessage(m), Convert.toQueue(request.getJSONObject("queue"))).getBody())));
+                Base64.getEncoder().encodeToString(request(Convert.toMessage(m), queue).getBody()))));
             case "recall" -> {
                 // By reflection, since 4.x lacks these methods.
                 Object handle = SendResult.class.getMethod("getRecallHandle").invoke(producer.send(Convert.toMessage(m)));
@@ -158,17 +156,19 @@ final class App implements Driver.Client, TransactionListener {
             }
             case "byKey" -> reply.put("deliveries",
                 deliveries(producer.queryMessage(topic, m.getString("keys"), 32, 0, Long.MAX_VALUE).getMessageList()));
-            case "byId" -> reply.put("deliveries", deliveries(List.of(producer.viewMessage(topic, m.getString("keys")))));
+            // viewMessage takes these too, but first reads them as an address to dial.
+            case "byUniqueKey" -> reply.put("deliveries",
+                deliveries(List.of(producer.getDefaultMQProducerImpl().queryMessageByUniqKey(topic, m.getString("keys")))));
+            case "byOffsetId" -> reply.put("deliveries", deliveries(List.of(producer.viewMessage(topic, m.getString("keys")))));
             default -> throw Driver.unknown(op);
         }
     }
 
-    private void send(Message message) throws Exception {
+    private SendResult send(Message message, MessageQueue queue) throws Exception {
         if (producer instanceof TransactionMQProducer) {
-            producer.sendMessageInTransaction(message, null);
-        } else {
-            producer.send(message);
+            return producer.sendMessageInTransaction(message, null);
         }
+        return queue.getTopic().isEmpty() ? producer.send(message) : producer.send(message, queue);
     }
 
     /** Uses the one overload that works in both releases: 5.x's blocking ones give up once the send succeeds. */

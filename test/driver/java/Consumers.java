@@ -12,9 +12,8 @@ import org.apache.rocketmq.common.message.MessageQueue;
 /** Consumers that accept every message, and report deliveries and their share of the queues as events. */
 final class Consumers {
     static Driver.Client push(long id, JSONObject config) throws Exception {
-        var consumer = new DefaultMQPushConsumer(config.getString("group"));
-        consumer.setNamesrvAddr(Convert.namesrvAddr(config));
-        consumer.setAllocateMessageQueueStrategy(reportShares(id, config));
+        var consumer = new DefaultMQPushConsumer(config.getString("group"), Convert.signer(config), reportShares(id, config));
+        Convert.connect(consumer, config);
         if (config.getBooleanValue("fromFirst")) {
             consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         }
@@ -28,8 +27,8 @@ final class Consumers {
     }
 
     static Driver.Client lite(long id, JSONObject config) throws Exception {
-        var consumer = new DefaultLitePullConsumer(config.getString("group"));
-        consumer.setNamesrvAddr(Convert.namesrvAddr(config));
+        var consumer = new DefaultLitePullConsumer(config.getString("group"), Convert.signer(config));
+        Convert.connect(consumer, config);
         consumer.setAllocateMessageQueueStrategy(reportShares(id, config));
         if (config.getBooleanValue("fromFirst")) {
             consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
@@ -82,7 +81,7 @@ final class Consumers {
     }
 
     /** The library's default strategy, which also reports each share of the subscribed topic. */
-    private static AllocateMessageQueueAveragely reportShares(long id, JSONObject config) {
+    static AllocateMessageQueueAveragely reportShares(long id, JSONObject config) {
         return new AllocateMessageQueueAveragely() {
             @Override
             public List<MessageQueue> allocate(String group, String self, List<MessageQueue> queues, List<String> members) {

@@ -2,11 +2,15 @@ import com.alibaba.fastjson.JSONObject;
 import java.util.Base64;
 import java.util.Collection;
 import java.util.List;
+import org.apache.rocketmq.acl.common.AclClientRPCHook;
+import org.apache.rocketmq.acl.common.SessionCredentials;
+import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageAccessor;
 import org.apache.rocketmq.common.message.MessageClientExt;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
+import org.apache.rocketmq.remoting.RPCHook;
 
 /** Converts between the library's types and the driver protocol's. */
 final class Convert {
@@ -14,8 +18,15 @@ final class Convert {
         return config.getJSONArray("nameServers").toJavaList(String.class);
     }
 
-    static String namesrvAddr(JSONObject config) {
-        return String.join(";", nameServers(config));
+    /** Returns null for a client without credentials. */
+    static RPCHook signer(JSONObject config) {
+        String accessKey = config.getString("accessKey");
+        return accessKey.isEmpty() ? null : new AclClientRPCHook(new SessionCredentials(accessKey, config.getString("secretKey")));
+    }
+
+    static void connect(ClientConfig client, JSONObject config) {
+        client.setNamesrvAddr(String.join(";", nameServers(config)));
+        client.setUseTLS(config.getBooleanValue("tls"));
     }
 
     static MessageQueue toQueue(JSONObject q) {
@@ -54,7 +65,7 @@ final class Convert {
             .fluentPut("body", Base64.getEncoder().encodeToString(m.getBody()))
             .fluentPut("queue", fromQueue(new MessageQueue(m.getTopic(), m.getBrokerName(), m.getQueueId())))
             .fluentPut("offset", m.getQueueOffset())
-            .fluentPut("offsetId", ((MessageClientExt) m).getOffsetMsgId())
+            .fluentPut("offsetId", m instanceof MessageClientExt pulled ? pulled.getOffsetMsgId() : m.getMsgId())
             .fluentPut("storeMillis", m.getStoreTimestamp())
             .fluentPut("storeSize", m.getStoreSize())).toList();
     }

@@ -17,7 +17,7 @@ import org.apache.rocketmq.remoting.protocol.RemotingCommand;
  * The same source builds against 4.x and 5.x, so it never names a class that moved between them.
  */
 public final class Driver {
-    /** An open producer, consumer, reader or admin. It serves "close" and the ops of its kind. */
+    /** An open producer, consumer, reader, admin or app. It serves "close" and the ops of its kind. */
     interface Client {
         void serve(String op, JSONObject request, JSONObject reply) throws Exception;
     }
@@ -63,6 +63,7 @@ public final class Driver {
             case "producer" -> CLIENTS.put(id, new Producer(config));
             case "push" -> CLIENTS.put(id, Consumers.push(id, config));
             case "lite" -> CLIENTS.put(id, Consumers.lite(id, config));
+            case "app" -> CLIENTS.put(id, new App(id, config));
             case "reader" -> CLIENTS.put(id, new Reader(config));
             case "admin" -> CLIENTS.put(id, new Admin(config));
             case "close" -> CLIENTS.remove(client).serve(op, request, reply);

@@ -12,8 +12,8 @@ final class Producer implements Driver.Client {
     private final DefaultMQProducer producer;
 
     Producer(JSONObject config) throws Exception {
-        producer = new DefaultMQProducer(config.getString("group"));
-        producer.setNamesrvAddr(Convert.namesrvAddr(config));
+        producer = new DefaultMQProducer(config.getString("group"), Convert.signer(config));
+        Convert.connect(producer, config);
         int timeout = config.getIntValue("sendTimeoutMillis");
         if (timeout > 0) {
             producer.setSendMsgTimeout(timeout);
@@ -60,7 +60,7 @@ final class Producer implements Driver.Client {
         return outcome.get();
     }
 
-    private static JSONObject receipt(SendResult result) {
+    static JSONObject receipt(SendResult result) {
         if (result.getSendStatus() != SendStatus.SEND_OK) {
             throw new IllegalStateException("send status " + result.getSendStatus());
         }

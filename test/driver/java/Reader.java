@@ -11,8 +11,8 @@ final class Reader implements Driver.Client {
 
     Reader(JSONObject config) throws Exception {
         tags = config.getString("tags");
-        consumer = new DefaultMQPullConsumer(config.getString("group"));
-        consumer.setNamesrvAddr(Convert.namesrvAddr(config));
+        consumer = new DefaultMQPullConsumer(config.getString("group"), Convert.signer(config));
+        Convert.connect(consumer, config);
         consumer.start();
     }
 
