@@ -1,8 +1,9 @@
 GO ?= go
+FUZZTIME ?= 5m
 # The linter is built once into the cache folder, so that only Go is needed.
 LINTER := $(CURDIR)/.cache/golangci-lint-v2.13.2
 
-.PHONY: build run test lint compat chaos bench dist clean
+.PHONY: build run test lint compat fuzz chaos bench dist clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/...
@@ -15,6 +16,15 @@ test:
 
 compat:
 	cd test && $(GO) test -count=1 -timeout 15m ./...
+
+# Runs each fuzz target in turn. "make test" runs only their seeds.
+fuzz:
+	@set -e; for file in $$(find . -name fuzz_test.go); do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\)(.*/\1/p' $$file); do \
+			echo "$$target, for $(FUZZTIME)"; \
+			$(GO) test $$(dirname $$file) -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 50x $(FUZZFLAGS); \
+		done; \
+	done
 
 chaos: build
 	bin/keelmq-chaos --seeds 100 --duration 20s --parallel 5

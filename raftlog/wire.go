@@ -34,6 +34,8 @@ const (
 const (
 	maxHelloSize   = 4 << 10
 	maxMessageSize = 1 << 30
+	// trustedSize is the most memory that a message gets before any of it has come.
+	trustedSize = 2 * bytesPerRequest
 )
 
 var be = binary.BigEndian
@@ -73,8 +75,12 @@ func (c *link) receive(limit int) (messageKind, []byte, error) {
 	if size > limit {
 		return 0, nil, fmt.Errorf("a message of %d bytes: the other side is not a keelmq peer port", size)
 	}
-	payload := make([]byte, size)
+	payload := make([]byte, min(size, trustedSize))
 	_, err := io.ReadFull(c.in, payload)
+	for have := len(payload); err == nil && have < size; have = len(payload) {
+		payload = append(make([]byte, 0, min(size, 4*have)), payload...)[:min(size, 4*have)]
+		_, err = io.ReadFull(c.in, payload[have:])
+	}
 	return messageKind(header[0]), payload, err
 }
 

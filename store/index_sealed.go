@@ -45,14 +45,18 @@ func decodeCounts(header []byte) indexCounts {
 	return indexCounts{bounds: count(0), runs: count(1), slots: count(2), keys: count(3)}
 }
 
+// read returns part of the content. After a fault it returns a page of zeros at most.
 func (x *sealedIndex) read(offset, size int) []byte {
+	if size > pageContent {
+		x.read(offset+size-1, 1) // a count gets memory only if the file is that long
+	}
 	if x.err == nil {
 		b, err := x.store.readPaged(x.seg.First, offset, size)
 		if x.err = x.store.unlessDropped(x.seg, err); err == nil {
 			return b
 		}
 	}
-	return make([]byte, size)
+	return make([]byte, min(size, pageContent))
 }
 
 // bounds returns the bounds of at most limit entries, from the nth on.
@@ -63,8 +67,8 @@ func (x *sealedIndex) bounds(n, limit int) ([]uint32, error) {
 	if n+1 >= x.counts.bounds {
 		return nil, damaged(x.store.path(KindIndex, x.seg.First), "it lacks entry %d", x.seg.First+uint64(n))
 	}
-	bounds := make([]uint32, min(limit+1, x.counts.bounds-n))
-	b := x.read(indexHeaderSize+n*boundSize, len(bounds)*boundSize)
+	b := x.read(indexHeaderSize+n*boundSize, min(limit+1, x.counts.bounds-n)*boundSize)
+	bounds := make([]uint32, len(b)/boundSize)
 	for i := range bounds {
 		bounds[i] = be.Uint32(b[i*boundSize:])
 	}
@@ -85,8 +89,8 @@ func (x *sealedIndex) run(queue uint32) sealedRun {
 func (r sealedRun) end() int64 { return r.first + int64(r.count) }
 
 func (x *sealedIndex) slots(start, count int) []Slot {
-	slots := make([]Slot, count)
 	b := x.read(x.counts.slotsAt()+start*slotSize, count*slotSize)
+	slots := make([]Slot, len(b)/slotSize)
 	for i := range slots {
 		row := b[i*slotSize:]
 		slots[i] = Slot{Position: x.seg.Position + int64(be.Uint32(row)), Size: be.Uint32(row[4:]), Tag: be.Uint32(row[8:])}
@@ -154,11 +158,15 @@ func (s *Store) QueueEnds(seg Segment) (map[uint32]int64, error) {
 		return nil, ErrNotFound
 	}
 	x := s.index(seg)
+	rows := x.read(x.counts.runsAt(), x.counts.runs*runSize)
+	if x.err != nil {
+		return nil, x.err
+	}
 	ends := make(map[uint32]int64, x.counts.runs)
-	for row := range slices.Chunk(x.read(x.counts.runsAt(), x.counts.runs*runSize), runSize) {
+	for row := range slices.Chunk(rows, runSize) {
 		ends[be.Uint32(row)] = int64(be.Uint64(row[12:])) + int64(be.Uint32(row[8:]))
 	}
-	return ends, x.err
+	return ends, nil
 }
 
 // Find returns the positions, rising, of a sealed segment's messages with this key hash.

@@ -77,6 +77,9 @@ func (s *Store) readEntries(seg segment, index uint64, maxBytes int) ([]Entry, e
 	for count < min(len(bounds)-1, limit) && int(bounds[count+1]-bounds[0]) <= maxBytes {
 		count++
 	}
+	if count == 1 && bounds[1]-bounds[0] > entryHeaderSize+MaxEntrySize {
+		return nil, damaged(s.path(KindIndex, seg.First), "it gives entry %d an impossible size", index)
+	}
 	path, frames := s.path(KindSegment, seg.First), make([]byte, bounds[count]-bounds[0])
 	if err := s.readAt(path, frames, int64(bounds[0])); err != nil {
 		return nil, err
