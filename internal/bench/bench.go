@@ -34,6 +34,13 @@ type Options struct {
 	Pull        int // messages asked for in a pull
 	Warmup      time.Duration
 	Duration    time.Duration
+	// Rate, unless 0, replaces InFlight with an open loop of so many requests a second.
+	// It is for EndToEnd, whose latency then starts when a request was due.
+	Rate int
+	// Keys gives each message a key of its own.
+	Keys bool
+	// Acknowledged, unless nil, counts messages as they are acknowledged, in the warm-up too.
+	Acknowledged *atomic.Int64
 }
 
 // Result is what a run measured.

@@ -23,6 +23,15 @@ func Send(ctx context.Context, c *client.Client, o Options) (Result, error) {
 	return measure(ctx, o, nil, func(ctx context.Context, r *run) error { return r.startSenders(ctx, targets, true) })
 }
 
+// SendTo is Send to a server that has no name server. It takes the topic and its queues for granted.
+func SendTo(ctx context.Context, addr string, o Options) (Result, error) {
+	t := target{addr: addr, queues: make([]client.QueueInfo, o.Queues)}
+	for i := range t.queues {
+		t.queues[i].QueueID = int32(i)
+	}
+	return measure(ctx, o, nil, func(ctx context.Context, r *run) error { return r.startSenders(ctx, []target{t}, true) })
+}
+
 // prepare creates the topic if there is none.
 func prepare(ctx context.Context, c *client.Client, o Options) ([]target, error) {
 	if err := c.CreateTopic(ctx, o.Topic, client.TopicSettings{Queues: o.Queues}); err != nil && !errors.Is(err, client.ErrTopicExists) {
@@ -41,6 +50,7 @@ type sender struct {
 	request    *remoting.Command
 	body       []byte
 	properties []byte
+	atKey      int // in properties; 0 for none
 	serial     uint64
 	sentAt     time.Duration
 	bornAt     int64
@@ -63,6 +73,10 @@ func (r *run) startSenders(ctx context.Context, targets []target, counts bool) e
 			return err
 		}
 	}
+	if r.Rate > 0 {
+		r.startPaced(targets, lines)
+		return nil
+	}
 	for i := range r.InFlight {
 		at, slot := i%len(targets), i/len(targets)
 		s := newSender(r, targets[at])
@@ -84,6 +98,11 @@ func newSender(r *run, t target) *sender {
 	rand.Read(id[:8])
 	s.properties = []byte(remoting.Properties("").With(remoting.PropertyUniqueKey, strings.ToUpper(hex.EncodeToString(id[:]))).
 		With("WAIT", "true").With(remoting.PropertyTags, "bench"))
+	if r.Keys {
+		key := hex.EncodeToString(id[:])
+		s.properties = []byte(remoting.Properties(s.properties).With(remoting.PropertyKeys, key))
+		s.atKey = strings.LastIndex(string(s.properties), key)
+	}
 	code := remoting.SendMessageV2
 	if r.Batch > 1 {
 		code = remoting.SendBatchMessage
@@ -102,6 +121,9 @@ func (s *sender) nextProperties() string {
 	s.serial++
 	for i := range 16 {
 		s.properties[atSerial+i] = "0123456789ABCDEF"[s.serial>>(60-4*i)&0xF]
+	}
+	if s.atKey > 0 {
+		copy(s.properties[s.atKey+16:], s.properties[atSerial:atSerial+16])
 	}
 	return string(s.properties)
 }
@@ -142,5 +164,10 @@ func (s *sender) acknowledged(reply *remoting.Command, err error) {
 		s.line.messages += int64(s.Batch)
 		s.line.bytes += int64(s.Batch * s.Size)
 	}
-	s.send(now)
+	if s.Acknowledged != nil && reply.Code == remoting.Success {
+		s.Acknowledged.Add(int64(s.Batch))
+	}
+	if s.Rate == 0 {
+		s.send(now)
+	}
 }
