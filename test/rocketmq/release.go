@@ -5,15 +5,12 @@
 package rocketmq
 
 import (
-	"errors"
-	"fmt"
-	"hash/crc32"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
-	"sync"
+
+	"github.com/keelmq/keelmq/test/maven"
 )
 
 // Release is a RocketMQ release.
@@ -33,56 +30,26 @@ var (
 // ClientClassPath returns the class path of the client library and mqadmin.
 func (r Release) ClientClassPath() (string, error) { return resolve("client", r.Client) }
 
-func (r Release) serverClassPath() (string, error) { return resolve("server", r.Server) }
-
-var packageDir = sync.OnceValues(func() (string, error) {
-	dir, err := exec.Command("go", "list", "-f", "{{.Dir}}", "github.com/keelmq/keelmq/test/rocketmq").Output()
-	if err != nil {
-		return "", fmt.Errorf("find package rocketmq: %w", err)
-	}
-	return strings.TrimSpace(string(dir)), nil
-})
-
-// maven is held while Maven runs, since its local repository is not safe for concurrent use.
-var maven sync.Mutex
+// ServerClassPath returns the class path of the name server and broker.
+func (r Release) ServerClassPath() (string, error) { return resolve("server", r.Server) }
 
 func resolve(profile, version string) (string, error) {
-	pkg, err := packageDir()
-	if err != nil {
-		return "", err
-	}
-	pomPath := filepath.Join(pkg, "pom.xml")
-	pom, err := os.ReadFile(pomPath)
-	if err != nil {
-		return "", err
-	}
-	dir := filepath.Join(pkg, "..", ".cache", fmt.Sprintf("%s-%s-%08x", profile, version, crc32.ChecksumIEEE(pom)))
-	classPath := filepath.Join(dir, "*")
-
-	maven.Lock()
-	defer maven.Unlock()
-	if _, err := os.Stat(dir); err == nil {
-		return classPath, nil
-	}
-	partial := fmt.Sprintf("%s.%d", dir, os.Getpid())
-	defer os.RemoveAll(partial)
-	mvn := exec.Command("mvn", "--batch-mode", "--quiet", "--file", pomPath, "-P", profile,
-		"-Drocketmq.version="+version, "-DoutputDirectory="+partial, "dependency:copy-dependencies")
-	if out, err := mvn.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("resolve RocketMQ %s %s: %w\n%s", profile, version, err, out)
-	}
-	// Another test process may have got there first.
-	if err := os.Rename(partial, dir); err != nil && !errors.Is(err, os.ErrExist) {
-		return "", err
-	}
-	return classPath, nil
+	return maven.ClassPath("rocketmq", profile+"-"+version, "-P", profile, "-Drocketmq.version="+version)
 }
 
-// Java returns a command for a JVM that starts fast and stays small, and that keeps its logs and other
-// files under home. args are further JVM options, the main class and its arguments.
+// quick makes a JVM start fast and stay small.
+var quick = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xshare:auto", "-Xms64m", "-Xmx512m"}
+
+// Java is a JVM that starts fast and stays small.
 func Java(home, classPath string, args ...string) *exec.Cmd {
+	return JVM(home, classPath, slices.Concat(quick, args)...)
+}
+
+// JVM returns a command for a JVM that keeps its logs and other files under home.
+// args are JVM options, the main class and its arguments.
+func JVM(home, classPath string, args ...string) *exec.Cmd {
 	cmd := exec.Command("java", slices.Concat([]string{
-		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xshare:auto", "-Xms64m", "-Xmx512m",
+		"-XX:-UsePerfData",
 		"--add-opens=java.base/java.nio=ALL-UNNAMED",
 		"--add-opens=java.base/sun.nio.ch=ALL-UNNAMED",
 		"--add-opens=java.base/jdk.internal.ref=ALL-UNNAMED",

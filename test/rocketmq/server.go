@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -26,11 +25,11 @@ var starting sync.Mutex
 type Server struct {
 	Addr string
 
-	release            Release
-	home               string
-	program, mainClass string
-	config             []string
-	proc               *procs.Process
+	release Release
+	home    string
+	program string
+	config  []string
+	proc    *procs.Process
 }
 
 // NameServer is a stock name server.
@@ -45,12 +44,8 @@ func (r Release) NewNameServer(t testing.TB, home string) *NameServer {
 	ports := reserve(t, 1)
 	s := &NameServer{Server{
 		Addr: ports.Addr(0), release: r, home: home,
-		program: "namesrv", mainClass: "org.apache.rocketmq.namesrv.NamesrvStartup",
-		config: []string{
-			fmt.Sprint("listenPort=", ports.Port(0)),
-			// 5.x would dial itself at the machine's own IP.
-			"scanAvailableNameSrv=false",
-		},
+		program: "namesrv",
+		config:  []string{fmt.Sprint("listenPort=", ports.Port(0))},
 	}}
 	s.own(t)
 	return s
@@ -65,11 +60,9 @@ func (r Release) NewBroker(t testing.TB, home, name string, settings ...string) 
 	store := t.TempDir()
 	b := &Broker{Server{
 		Addr: ports.Addr(2), release: r, home: home,
-		program: "broker", mainClass: "org.apache.rocketmq.broker.BrokerStartup",
+		program: "broker",
 		config: append([]string{
 			"brokerName=" + name,
-			"brokerIP1=127.0.0.1",
-			"brokerIP2=127.0.0.1",
 			fmt.Sprint("listenPort=", ports.Port(2)),
 			fmt.Sprint("haListenPort=", ports.Port(3)),
 			"storePathRootDir=" + store,
@@ -94,7 +87,6 @@ func reserve(t testing.TB, n int) *procs.Ports {
 }
 
 func (s *Server) own(t testing.TB) {
-	require.NoError(t, makeHome(s.home, s.program))
 	procstest.ShowLogOnFailure(t, s.logPath())
 	t.Cleanup(s.Kill)
 }
@@ -104,23 +96,21 @@ func (s *Server) logPath() string { return filepath.Join(s.home, s.program+".log
 // Start returns once the name server listens.
 func (s *NameServer) Start(t testing.TB) {
 	t.Helper()
-	s.start(t)
+	s.start(t, NameServerProgram(s.config...))
 }
 
 // Start returns once the broker listens. It registers with nameServers.
 func (b *Broker) Start(t testing.TB, nameServers []string) {
 	t.Helper()
-	require.NotEmpty(t, nameServers, "without name servers, a broker may look for them on the internet")
-	b.start(t, "namesrvAddr="+strings.Join(nameServers, ";"))
+	program, err := BrokerProgram(nameServers, b.config...)
+	require.NoError(t, err)
+	b.start(t, program)
 }
 
-func (s *Server) start(t testing.TB, settings ...string) {
+func (s *Server) start(t testing.TB, p Program) {
 	t.Helper()
-	classPath, err := s.release.serverClassPath()
+	cmd, err := s.release.Command(p, s.home, quick...)
 	require.NoError(t, err)
-	configPath := filepath.Join(s.home, s.program+".properties")
-	config := strings.Join(append(append(settings, "bindAddress=127.0.0.1"), s.config...), "\n")
-	require.NoError(t, os.WriteFile(configPath, []byte(config), 0o644))
 
 	boots := func() int {
 		log, _ := os.ReadFile(s.logPath())
@@ -129,7 +119,7 @@ func (s *Server) start(t testing.TB, settings ...string) {
 	before := boots()
 	starting.Lock()
 	defer starting.Unlock()
-	s.proc, err = procs.Run(Java(s.home, classPath, s.mainClass, "-c", configPath), s.logPath())
+	s.proc, err = procs.Run(cmd, s.logPath())
 	require.NoError(t, err)
 	timeout := time.After(startTimeout)
 	for boots() == before {

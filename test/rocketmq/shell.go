@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/keelmq/keelmq/test/maven"
 )
 
 // Shell starts one JVM, which costs more than many commands, and returns a function
@@ -18,11 +20,11 @@ func (r Release) Shell(t testing.TB, nameServers []string) func(args ...string) 
 	require.NotEmpty(t, nameServers, "without name servers, mqadmin looks for them on the internet")
 	classPath, err := r.ClientClassPath()
 	require.NoError(t, err)
-	pkg, err := packageDir()
+	module, err := maven.ModuleDir()
 	require.NoError(t, err)
 	home, list := t.TempDir(), strings.Join(nameServers, ";")
 	require.NoError(t, makeHome(home, "tools"))
-	cmd := Java(home, classPath, "-Drocketmq.namesrv.addr="+list, filepath.Join(pkg, "Shell.java"))
+	cmd := Java(home, classPath, "-Drocketmq.namesrv.addr="+list, filepath.Join(module, "rocketmq", "Shell.java"))
 	stdin, err := cmd.StdinPipe()
 	require.NoError(t, err)
 	stdout, err := cmd.StdoutPipe()
