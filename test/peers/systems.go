@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/keelmq/keelmq/internal/bench"
+	"github.com/keelmq/keelmq/test/maven"
+	"github.com/keelmq/keelmq/test/rocketmq"
+)
+
+// system is a broker in one configuration.
+type system struct {
+	name, title string
+	// durability says what an acknowledgement means, and setup what else a reader must know.
+	durability, setup string
+	kinds             []kind
+	jvm               bool
+	// restarts is set if each round times a start. Others are started once, to save time.
+	restarts bool
+	// fetch needs the network the first time.
+	fetch func() error
+	// start launches the servers in the cluster, and returns without waiting for them.
+	start func(context.Context, *cluster) (driver, error)
+}
+
+func (s system) String() string { return s.name }
+
+// driver works on a running system.
+type driver interface {
+	// createTopic fails while the system is starting, and may be repeated.
+	createTopic(ctx context.Context, name string) error
+	// probe sends one message to sendTopic, and waits for its acknowledgement.
+	probe(ctx context.Context) error
+	// measure runs a workload. For a backlog, it reads the topic once.
+	measure(ctx context.Context, w workload) (bench.Result, error)
+}
+
+const subject = "keelmq"
+
+var everyKind = []kind{single, oneByOne, batch, ownBatches, paced, backlog, javaPair}
+
+// DLedger is first, as it sets the rate of the delivery workload.
+var systems = []system{
+	dledgerSystem("dledger-4", rocketmq.V4, " Maven does not serve the broker of 4.9.8."),
+	dledgerSystem("dledger-5", rocketmq.V5, ""),
+	keelmqSystem,
+	jetStreamSystem("jetstream-fsync", true),
+	jetStreamSystem("jetstream", false),
+	kafkaSystem("kafka-fsync", true),
+	kafkaSystem("kafka", false),
+	controllerSystem,
+	ackSystem,
+}
+
+// goProgram builds a main package into the cache, which is quick when nothing has changed.
+func goProgram(pkg, name string) (string, error) {
+	module, err := maven.ModuleDir()
+	if err != nil {
+		return "", err
+	}
+	program := filepath.Join(module, ".cache", "bin", name)
+	build := exec.Command("go", "build", "-o", program, pkg)
+	build.Dir = module
+	if out, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
+	}
+	return program, nil
+}
+
+// errorOf adapts a function that returns a path to system.fetch.
+func errorOf(get func() (string, error)) func() error {
+	return func() error {
+		_, err := get()
+		return err
+	}
+}
