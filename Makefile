@@ -3,7 +3,7 @@ FUZZTIME ?= 5m
 # The linter is built once into the cache folder, so that only Go is needed.
 LINTER := $(CURDIR)/.cache/golangci-lint-v2.13.2
 
-.PHONY: build run test lint compat fuzz chaos bench dist clean
+.PHONY: build run test lint compat fuzz chaos bench bench-soak bench-failover dist clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/...
@@ -29,8 +29,15 @@ fuzz:
 chaos: build
 	bin/keelmq-chaos --seeds 100 --duration 20s --parallel 5
 
+# BENCH has flags for the rig, such as BENCH='-systems keelmq' or BENCH=-h.
 bench:
-	cd test && $(GO) test ./core -run '^$$' -bench 'Workload|Failover' -benchtime 1x
+	cd test && $(GO) build -o .cache/bin/ ./peers && exec .cache/bin/peers $(BENCH)
+
+bench-soak:
+	$(MAKE) bench BENCH='-soak 10m $(BENCH)'
+
+bench-failover:
+	cd test && $(GO) test ./core -run '^$$' -bench Failover -benchtime 1x
 
 dist:
 	packaging/dist.sh
