@@ -49,6 +49,26 @@ func (r Rights) Of(name string) Right {
 	return cmp.Or(r[Others], Deny)
 }
 
+// Give adds Pub or Sub to the right that a topic has.
+func (r Rights) Give(topic string, right Right) {
+	had := r.Of(topic)
+	if topic == remoting.TraceTopic || topic == UndecidedTopic || strings.HasSuffix(topic, ReplySuffix) {
+		had = cmp.Or(r[topic], Deny)
+	}
+	if had != Deny && had != right {
+		right = PubSub
+	}
+	r[topic] = right
+}
+
+// Like the trace topic, these hold what every account wrote, so the right of Others does not open them.
+const (
+	// UndecidedTopic holds the transactions that no producer ever decided.
+	UndecidedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
+	// ReplySuffix follows the cluster's name in the topic of its replies.
+	ReplySuffix = "_REPLY_TOPIC"
+)
+
 // Account is one caller's credentials and what it may do.
 type Account struct {
 	Credentials

@@ -150,10 +150,11 @@ func (b *Broker) mayUse(who *acl.Caller, needed acl.Right, topic string) error {
 			return err
 		}
 	}
-	// These hold what every account wrote, so the right to all other topics does not open them.
 	right := who.Topics.Of(topic)
-	if cluster, isReply := strings.CutSuffix(topic, replySuffix); topic == traceTopic || isReply && cluster == b.opts.ClusterName {
-		right = cmp.Or(who.Topics[topic], acl.Pub)
+	if cluster, isReply := strings.CutSuffix(topic, acl.ReplySuffix); topic == traceTopic || isReply && cluster == b.opts.ClusterName {
+		if right = who.Topics[topic]; right != acl.Deny && needed == acl.Pub {
+			return nil // clients send to these by themselves
+		}
 	} else if topic == undecidedTopic {
 		right = who.Topics[topic]
 	}
@@ -165,8 +166,6 @@ func (b *Broker) mayUse(who *acl.Caller, needed acl.Right, topic string) error {
 	}
 	return who.Denied("read topic", topic)
 }
-
-const replySuffix = "_REPLY_TOPIC"
 
 func mayBeIn(who *acl.Caller, group string) error {
 	if !who.IsAdmin() && who.Groups.Of(group) != acl.Sub {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -14,9 +15,8 @@ const (
 	maxQueuesPerTopic = 16384
 	maxQueues         = 200_000
 
-	traceTopic = remoting.TraceTopic
-	// undecidedTopic holds the transactions that no producer ever decided.
-	undecidedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
+	traceTopic     = remoting.TraceTopic
+	undecidedTopic = acl.UndecidedTopic
 )
 
 // closedTopics are RocketMQ's own, and take no client's messages.
@@ -35,7 +35,7 @@ func (b *Broker) systemTopics() []remoting.TopicConfig {
 	template.Perm |= remoting.PermInherit
 	return []remoting.TopicConfig{
 		template, plainTopic(traceTopic, 1), plainTopic(undecidedTopic, 1),
-		plainTopic(b.opts.ClusterName+replySuffix, 1), plainTopic(b.opts.ClusterName, 1), plainTopic(b.opts.BrokerName, 1),
+		plainTopic(b.opts.ClusterName+acl.ReplySuffix, 1), plainTopic(b.opts.ClusterName, 1), plainTopic(b.opts.BrokerName, 1),
 	}
 }
 

@@ -20,8 +20,10 @@ var (
 	ErrTopicNotFound = errors.New("no such topic")
 	// ErrTopicExists means that the topic exists with other settings.
 	ErrTopicExists = errors.New("topic exists")
-	// ErrPermission means that a topic's or a group's settings forbid the request.
+	// ErrPermission means that the account's rights, or a topic's or a group's settings, forbid the request.
 	ErrPermission = errors.New("permission denied")
+	// ErrAuthentication means that keelmq wants credentials, or other ones. It comes with ErrPermission.
+	ErrAuthentication = errors.New("authentication failed")
 	// ErrUnsupported means that the broker does not know the request.
 	ErrUnsupported = errors.New("not supported by this broker")
 	// ErrClosed means that the client, producer or consumer has been closed.
@@ -52,7 +54,9 @@ func (e *BrokerError) Is(target error) bool {
 	case remoting.TopicNotExist:
 		return target == ErrTopicNotFound
 	case remoting.NoPermission:
-		return target == ErrPermission
+		return target == ErrPermission || target == ErrAuthentication && strings.HasPrefix(e.Remark, ErrAuthentication.Error())
+	case remoting.AccountChanged:
+		return target == ErrAccountChanged
 	case remoting.CodeNotSupported:
 		return target == ErrUnsupported
 	case remoting.MessageIllegal, remoting.SubscriptionParseFailed, remoting.InvalidParameter:

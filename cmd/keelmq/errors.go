@@ -53,6 +53,10 @@ func explain(err error) *failure {
 		f.hint = "Only keelmq serves this. For RocketMQ's brokers, use mqadmin."
 	case errors.Is(err, client.ErrTopicExists):
 		f.hint = `Run "keelmq topic update" to change it.`
+	case errors.Is(err, client.ErrAuthentication):
+		f.hint = "Give an account with --access-key, and its secret key with --secret-file or " + secretVariable + "."
+	case errors.Is(err, client.ErrPermission) && strings.Contains(err.Error(), `account "`):
+		f.hint = `An admin can give the right with "keelmq user update".`
 	case errors.Is(err, client.ErrPermission):
 		f.hint = `Run "keelmq topic describe" to see the topic's permission.`
 	case errors.Is(err, client.ErrInvalid):

@@ -33,6 +33,11 @@ Example:
 				return watchStatus(c, mq)
 			}
 			status := mq.Status(c.Context)
+			for _, n := range status.NameServers {
+				if errors.Is(n.Err, client.ErrAuthentication) && len(status.Groups) == 0 {
+					return n.Err // the cluster is not down
+				}
+			}
 			view := viewStatus(status)
 			if err := show(c, view, view.String()); err != nil {
 				return err

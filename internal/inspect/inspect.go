@@ -3,6 +3,7 @@ package inspect
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"strconv"
 	"strings"
@@ -94,6 +95,7 @@ type Query struct {
 }
 
 // Find returns the stories of the messages that a query names, newest first.
+// They leave out the fates and the trace if the account may not see them.
 func Find(ctx context.Context, mq *client.Client, q Query) (stories []Story, err error) {
 	var found []*client.Delivery
 	switch {
@@ -109,10 +111,10 @@ func Find(ctx context.Context, mq *client.Client, q Query) (stories []Story, err
 	}
 	for _, d := range found {
 		story := Story{Message: View(d)}
-		if story.Fates, err = mq.Fates(ctx, d); err != nil {
+		if story.Fates, err = mq.Fates(ctx, d); err != nil && !errors.Is(err, client.ErrPermission) {
 			return nil, err
 		}
-		if story.Trace, err = mq.Trace(ctx, d.ID); err != nil {
+		if story.Trace, err = mq.Trace(ctx, d.ID); err != nil && !errors.Is(err, client.ErrPermission) {
 			return nil, err
 		}
 		stories = append(stories, story)
