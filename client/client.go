@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/secure"
 )
 
 // attemptTimeout bounds one try of a request. It is longer than a node holds
@@ -28,6 +30,7 @@ type config struct {
 	dial    func(ctx context.Context, network, addr string) (net.Conn, error)
 	onError func(error)
 	account acl.Credentials
+	tls     *tls.Config
 }
 
 // WithTimeout sets how long any request but a send is retried. The default is 10 s.
@@ -46,7 +49,11 @@ func WithCredentials(accessKey, secretKey string) Option {
 	return func(c *config) { c.account = acl.Credentials{AccessKey: accessKey, SecretKey: acl.Secret(secretKey)} }
 }
 
-// WithDialer replaces the function that opens connections, for TLS or a proxy.
+// WithTLS makes every connection TLS, unless settings is nil. Each server's
+// certificate must name the host in its address, or settings.ServerName if that is set.
+func WithTLS(settings *tls.Config) Option { return func(c *config) { c.tls = settings } }
+
+// WithDialer replaces the function that opens connections, as for a proxy. TLS runs on top of it.
 func WithDialer(dial func(ctx context.Context, network, addr string) (net.Conn, error)) Option {
 	return func(c *config) { c.dial = dial }
 }
@@ -94,7 +101,7 @@ func Connect(ctx context.Context, namesrv string, options ...Option) (*Client, e
 	if c.account.IsSet() && (c.account.AccessKey == "" || c.account.SecretKey == "") {
 		return nil, invalid("credentials need both an access key and a secret key")
 	}
-	c.signer = acl.NewSigner(c.account)
+	c.signer, c.dial = acl.NewSigner(c.account), secure.Over(c.dial, c.tls)
 	addrs, err := splitAddrs(namesrv)
 	if err != nil {
 		return nil, err

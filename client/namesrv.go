@@ -96,7 +96,7 @@ func (n *nameServers) askOne(ctx context.Context, addr string, request *remoting
 	reply, err := conn.Call(ctx, n.client.signer.Sign(request))
 	switch {
 	case errors.Is(err, remoting.ErrClosed):
-		return nil, fmt.Errorf("name server %s hung up, as a node with no leader does", addr)
+		return nil, fmt.Errorf("name server %s hung up, as a node does that has no leader or enforces TLS", addr)
 	case err != nil:
 		conn.Close() // it may be dead without our knowing
 		return nil, err

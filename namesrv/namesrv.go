@@ -19,6 +19,7 @@ import (
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/secure"
 )
 
 // Options is the name server's settings.
@@ -29,6 +30,8 @@ type Options struct {
 	// ScanInterval is how often silent brokers are looked for, and BrokerExpiry
 	// how long they may be silent.
 	ScanInterval, BrokerExpiry time.Duration
+	// Dial opens the connections to other name servers.
+	Dial secure.DialFunc
 	// Serving reports whether this node should be used now.
 	Serving func() bool
 	// Status describes this node.

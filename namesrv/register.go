@@ -129,14 +129,16 @@ func (r *registrar) connected() bool {
 	}
 }
 
-func (r *registrar) call(ctx context.Context, request *remoting.Command) (err error) {
+func (r *registrar) call(ctx context.Context, request *remoting.Command) error {
 	ctx, cancel := context.WithTimeout(ctx, registerTimeout)
 	defer cancel()
 	if !r.connected() {
 		r.last = listing{}
-		if r.conn, err = remoting.Dial(ctx, r.addr, nil); err != nil {
+		socket, err := r.opts.Dial(ctx, "tcp", r.addr)
+		if err != nil {
 			return err
 		}
+		r.conn = remoting.Start(socket, nil)
 	}
 	reply, err := r.conn.Call(ctx, r.signer.Sign(request))
 	if err != nil {

@@ -27,10 +27,11 @@ import (
 
 // Node is a running server.
 type Node struct {
-	opts   Options
-	group  *raftlog.Group
-	gate   *acl.Gate
-	broker *broker.Broker
+	opts      Options
+	group     *raftlog.Group
+	gate      *acl.Gate
+	transport *transport
+	broker    *broker.Broker
 
 	brokerPort, namesrvPort, httpPort net.Listener
 	brokers, names                    *relay.Server
@@ -52,8 +53,11 @@ func Start(opts Options) (*Node, error) {
 		err = n.listen()
 	}
 	if err == nil {
+		err = n.protect()
+	}
+	if err == nil {
 		n.group, err = raftlog.Open(raftlog.Options{
-			Name: opts.ID, Dir: opts.DataDir, FS: opts.FS, Peers: opts.Peers, Listener: n.opts.PeerListener,
+			Name: opts.ID, Dir: opts.DataDir, FS: opts.FS, Peers: opts.Peers, Listener: n.opts.PeerListener, Key: n.transport.key,
 			Label: opts.ClusterName + "/" + opts.BrokerName, BrokerAddr: n.opts.Advertise,
 			LeaderIdle: opts.LeaderIdle, DiskStall: opts.DiskStall, DiskTimeout: opts.DiskTimeout,
 			SegmentSize: opts.SegmentSize, ScrubInterval: opts.ScrubInterval, Clock: opts.Clock, Logger: opts.Logger,
@@ -114,6 +118,7 @@ func (n *Node) run() {
 	names := namesrv.New(n.group, namesrv.Options{
 		ClusterName: opts.ClusterName, BrokerName: opts.BrokerName, BrokerAddr: opts.Advertise,
 		ScanInterval: opts.ScanInterval, BrokerExpiry: opts.BrokerExpiry, Serving: n.Ready, Status: n.Status, Gate: n.gate, Logger: opts.Logger,
+		Dial: n.dialNamesrv(),
 	})
 	n.brokers = &relay.Server{Name: "broker", Service: n.broker, Group: n.group, Host: n.messageHost(), Logger: opts.Logger}
 	n.names = &relay.Server{Name: "namesrv", Service: names, Group: n.group, Logger: opts.Logger}
@@ -124,7 +129,7 @@ func (n *Node) run() {
 			}
 		}
 	})
-	pages := console.Options{Mode: opts.Console, Hosts: opts.ConsoleHosts, Namesrv: n.NamesrvAddr(), Status: n.Status, Gate: n.gate}
+	pages := console.Options{Mode: opts.Console, Hosts: opts.ConsoleHosts, Namesrv: n.NamesrvAddr(), Dial: n.dialAsClient, Status: n.Status, Gate: n.gate}
 	n.web = &http.Server{Handler: httpd.Handler(n, n.metrics(), pages), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	var listed context.Context
 	listed, n.withdraw = context.WithCancel(context.Background())
@@ -133,9 +138,9 @@ func (n *Node) run() {
 	n.workers.Go(n.broker.Run)
 	n.workers.Go(names.Run)
 	n.workers.Go(n.dismissWhenUnready)
-	n.workers.Go(func() { n.brokers.Serve(n.brokerPort) })
-	n.workers.Go(func() { n.names.Serve(n.namesrvPort) })
-	n.workers.Go(func() { _ = n.web.Serve(n.httpPort) }) // it returns when the node closes it
+	n.workers.Go(func() { n.brokers.Serve(n.transport.clients(n.brokerPort)) })
+	n.workers.Go(func() { n.names.Serve(n.transport.clients(n.namesrvPort)) })
+	n.workers.Go(func() { _ = n.transport.serveWeb(n.web, n.httpPort) }) // it returns when the node closes it
 	for _, addr := range opts.Namesrv {
 		n.workers.Go(func() { names.Register(listed, addr) })
 	}

@@ -56,6 +56,7 @@ type Options struct {
 	ScrubInterval time.Duration
 	FS            store.FS
 
+	Transport
 	broker.Options
 }
 
@@ -90,7 +91,8 @@ const (
 
 var namePattern = regexp.MustCompile(`^[\w.-]{1,64}$`)
 
-func checkName(flag, name string) error {
+// CheckName refuses what cannot name a member, a cluster or a group. flag starts its error.
+func CheckName(flag, name string) error {
 	if !namePattern.MatchString(name) {
 		return fmt.Errorf("%s: %q is not 1 to 64 letters, digits, dots, dashes and underscores", flag, name)
 	}
@@ -115,7 +117,7 @@ func atLeast(flag string, value, least time.Duration) error {
 func (o *Options) Check() error {
 	const least = 10 * time.Millisecond
 	faults := []error{
-		checkName("--id", o.ID), checkName("--cluster-name", o.ClusterName), checkName("--broker-name", o.BrokerName),
+		CheckName("--id", o.ID), CheckName("--cluster-name", o.ClusterName), CheckName("--broker-name", o.BrokerName),
 		atLeast("--scan-interval", o.ScanInterval, least), atLeast("--client-expiry", o.ClientExpiry, least),
 		atLeast("--broker-expiry", o.BrokerExpiry, least), atLeast("--leader-idle", o.LeaderIdle, least),
 		atLeast("--retention", o.Retention, time.Second), atLeast("--lock-lifetime", o.LockLifetime, least),
@@ -152,7 +154,7 @@ func (o *Options) Check() error {
 		if other, taken := names[addr]; taken {
 			fault("--peers: %s and %s have the same address", min(name, other), max(name, other))
 		}
-		names[addr], faults = name, append(faults, checkName("--peers", name), checkAddr("--peers", addr))
+		names[addr], faults = name, append(faults, CheckName("--peers", name), checkAddr("--peers", addr))
 	}
 	for _, addr := range o.Namesrv {
 		faults = append(faults, checkAddr("--namesrv", addr))
@@ -163,5 +165,5 @@ func (o *Options) Check() error {
 	if host, _, err := net.SplitHostPort(cmp.Or(o.Advertise, o.BrokerAddr)); err == nil && (host == "" || net.ParseIP(host).IsUnspecified()) {
 		fault("--advertise: clients cannot connect to %q: name an address that they can reach", cmp.Or(o.Advertise, o.BrokerAddr))
 	}
-	return errors.Join(faults...)
+	return errors.Join(append(faults, o.checkTransport())...)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/secure"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -31,6 +32,8 @@ type Options struct {
 	// dialling it overrides the addresses stored in the log.
 	Peers    map[string]string
 	Listener net.Listener
+	// Key, which is optional on loopback, is what members prove to each other.
+	Key *secure.ClusterKey
 	// Label names what the group serves. Members with different labels refuse each other.
 	Label string
 	// BrokerAddr is where clients reach this node.
@@ -87,6 +90,7 @@ type Group struct {
 	events    chan raft.Observation
 
 	peers     peers
+	guard     *guard
 	followers followers
 	relay     atomic.Pointer[RelayHandler]
 
@@ -106,7 +110,7 @@ func Open(opts Options) (_ *Group, err error) {
 	reserve := store.NewReserve(opts.FS, opts.Dir, min(opts.SegmentSize, maxReserve-minReserve)+minReserve)
 	opts.FS, opts.ScrubInterval = reserve, cmp.Or(opts.ScrubInterval, time.Hour)
 	g := &Group{
-		opts: opts, logger: opts.Logger, reserve: reserve, stats: newStats(),
+		opts: opts, logger: opts.Logger, reserve: reserve, stats: newStats(), guard: newGuard(),
 		rpcs: make(chan raft.RPC), unsynced: make(chan struct{}, 1), events: make(chan raft.Observation, 1),
 	}
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())

@@ -51,6 +51,8 @@ type welcome struct {
 	Group   string        `json:"group"`
 	Leading bool          `json:"leading,omitempty"`
 	Refusal string        `json:"refusal,omitempty"`
+	// WantsKey marks the refusal of a caller without the cluster key, who is told nothing else.
+	WantsKey bool `json:"wantsKey,omitempty"`
 }
 
 // refusedError is a peer's refusal of a connection.
@@ -108,9 +110,9 @@ func (g *Group) dial(ctx context.Context, to raft.Server, h hello) (*link, welco
 		to = g.current(to)
 	}
 	addr := g.dialAddr(to)
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	conn, err := g.connect(ctx, addr, h.Channel)
 	if err != nil {
-		return nil, w, err
+		return nil, w, g.explainDial(addr, err)
 	}
 	c := g.newLink(conn)
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
@@ -126,7 +128,7 @@ func (g *Group) dial(ctx context.Context, to raft.Server, h hello) (*link, welco
 	}
 	if err != nil {
 		c.Close()
-		return nil, w, err
+		return nil, w, g.explainDial(addr, err)
 	}
 	return c, w, nil
 }
@@ -157,6 +159,9 @@ func (g *Group) accept(c *link) {
 	defer c.Close()
 	var h hello
 	_ = c.SetDeadline(time.Now().Add(handshakeTimeout)) // a dead socket fails the read too
+	if !g.secureAccepted(c) {
+		return
+	}
 	kind, payload, err := c.receive(maxHelloSize)
 	if err != nil || kind != msgHello || json.Unmarshal(payload, &h) != nil {
 		return

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/secure"
 )
 
 // A message between peers is its kind, its length and its payload. The payload
@@ -62,6 +63,9 @@ func (c *link) send(kind messageKind, payload ...[]byte) error {
 		size += len(part)
 	}
 	parts := append(net.Buffers{be.AppendUint32([]byte{byte(kind)}, uint32(size))}, payload...)
+	if conn, ok := c.Conn.(*secure.Conn); ok {
+		return conn.WriteAll(parts...)
+	}
 	_, err := parts.WriteTo(c.Conn)
 	return err
 }

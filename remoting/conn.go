@@ -66,6 +66,11 @@ func Dial(ctx context.Context, addr string, handle func(*Conn, *Command)) (*Conn
 	if err != nil {
 		return nil, err
 	}
+	return Start(socket, handle), nil
+}
+
+// Start is Dial for a socket that is open already.
+func Start(socket net.Conn, handle func(*Conn, *Command)) *Conn {
 	c := NewConn(socket)
 	go func() {
 		_ = c.Serve(func(request *Command) { // the cause reaches callers through their calls
@@ -74,7 +79,7 @@ func Dial(ctx context.Context, addr string, handle func(*Conn, *Command)) (*Conn
 			}
 		})
 	}()
-	return c, nil
+	return c
 }
 
 // Serve reads until the connection ends, and returns the cause. It runs handle

@@ -94,6 +94,9 @@ func runBench(run func(context.Context, *client.Client, bench.Options) (bench.Re
 			return err
 		}
 		options.Signer = acl.NewSigner(account)
+		if options.TLS, err = tlsConfig(c); err != nil {
+			return err
+		}
 		// The heap is tiny, so by default the collector would run all the time.
 		debug.SetGCPercent(800)
 		r, err := run(c.Context, mq, options)

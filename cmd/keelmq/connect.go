@@ -21,7 +21,7 @@ func jsonFlag() cli.Flag { return &cli.BoolFlag{Name: "json", Usage: "print JSON
 
 // clientFlags returns a command's own flags and those that every client command has.
 func clientFlags(own ...cli.Flag) []cli.Flag {
-	return append(own,
+	return append(append(own, tlsFlags()...),
 		&cli.StringFlag{
 			Name: "namesrv", Aliases: []string{"n"}, EnvVars: []string{"NAMESRV_ADDR"}, Value: clusterNameServers,
 			Usage: "name servers, as a `LIST` of host:port with semicolons between",
@@ -61,9 +61,15 @@ func connected(action func(*cli.Context, *client.Client) error, options ...clien
 		if err != nil {
 			return err
 		}
-		mq, err := client.Connect(ctx, c.String("namesrv"), append(options,
+		settings, err := tlsConfig(c)
+		if err != nil {
+			return err
+		}
+		mq, err := client.Connect(ctx, c.String("namesrv"), append(options, client.WithTLS(settings),
 			client.WithTimeout(c.Duration("timeout")), client.WithCredentials(account.AccessKey, string(account.SecretKey)))...)
-		if errors.Is(err, client.ErrUnavailable) {
+		if failed := untrusted(err); failed != nil {
+			return failed
+		} else if errors.Is(err, client.ErrUnavailable) {
 			return &failure{err, exitUnavailable, `Start a cluster with "keelmq cluster", or name a running one with --namesrv or NAMESRV_ADDR.`}
 		} else if err != nil {
 			return err

@@ -8,6 +8,7 @@ package bench
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"sync"
@@ -23,6 +24,8 @@ import (
 
 // Options describe a workload.
 type Options struct {
+	// TLS, unless nil, is used on each connection.
+	TLS *tls.Config
 	// Signer, unless nil, signs each request.
 	Signer      *acl.Signer
 	Topic       string

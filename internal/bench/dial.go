@@ -7,13 +7,14 @@ import (
 
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/secure"
 )
 
 // dial opens the run's connections to one target.
 func (r *run) dial(ctx context.Context, t target) ([]*line, error) {
 	lines := make([]*line, r.Connections)
 	for i := range lines {
-		socket, err := new(net.Dialer).DialContext(ctx, "tcp", t.addr)
+		socket, err := secure.Over(new(net.Dialer).DialContext, r.TLS)(ctx, "tcp", t.addr)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", client.ErrUnavailable, err)
 		}

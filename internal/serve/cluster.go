@@ -11,7 +11,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"strconv"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -19,6 +19,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/keelmq/keelmq/internal/procs"
+	"github.com/keelmq/keelmq/node"
+	"github.com/keelmq/keelmq/secure"
 )
 
 const (
@@ -28,10 +30,10 @@ const (
 
 // member is one process of the local cluster.
 type member struct {
-	name, namesrv, broker, peer, http string
-	log                               string
-	command                           *exec.Cmd
-	process                           *procs.Process
+	site
+	log     string
+	command *exec.Cmd
+	process *procs.Process
 }
 
 // Cluster returns the cluster command.
@@ -55,7 +57,11 @@ func Cluster() *cli.Command {
 			if err != nil {
 				return err
 			}
-			err = runCluster(ctx, c.App.Writer, members)
+			welcome, err := welcomeTo(members)
+			if err != nil {
+				return err
+			}
+			err = runCluster(ctx, c.App.Writer, members, welcome)
 			return errors.Join(err, stopCluster(members))
 		},
 	}
@@ -66,11 +72,10 @@ func planCluster(dir string, portOffset int, extra []string) ([]*member, error) 
 	if err != nil {
 		return nil, err
 	}
-	addr := func(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port+portOffset)) }
 	var members []*member
 	var peers []string
 	for i := range clusterSize {
-		m := &member{name: fmt.Sprint("n", i), namesrv: addr(9876 + i), broker: addr(10911 + 10*i), peer: addr(10912 + 10*i), http: addr(9880 + i)}
+		m := &member{site: siteOf(fmt.Sprint("n", i), "127.0.0.1", i, portOffset)}
 		members, peers = append(members, m), append(peers, m.name+"="+m.peer)
 		// Another cluster on these ports would otherwise answer for this one.
 		for _, addr := range []string{m.namesrv, m.broker, m.peer, m.http} {
@@ -91,7 +96,7 @@ func planCluster(dir string, portOffset int, extra []string) ([]*member, error) 
 	return members, os.MkdirAll(dir, 0o700)
 }
 
-func runCluster(ctx context.Context, out io.Writer, members []*member) (err error) {
+func runCluster(ctx context.Context, out io.Writer, members []*member, welcome string) (err error) {
 	exited := make(chan *member, len(members))
 	for _, m := range members {
 		if m.process, err = procs.Run(m.command, m.log); err != nil {
@@ -113,7 +118,11 @@ func runCluster(ctx context.Context, out io.Writer, members []*member) (err erro
 			}
 		}
 	}
-	printWelcome(out, members)
+	fmt.Fprintln(out, "The cluster is ready.\n\n  NODE  PID      NAME SERVER      BROKER           LOG")
+	for _, m := range members {
+		fmt.Fprintf(out, "  %-5s %-8d %-16s %-16s %s\n", m.name, m.process.Pid(), m.namesrv, m.broker, m.log)
+	}
+	fmt.Fprint(out, welcome)
 	for running := len(members); running > 0; running-- {
 		select {
 		case m := <-exited:
@@ -131,25 +140,45 @@ func runCluster(ctx context.Context, out io.Writer, members []*member) (err erro
 	return errors.New("all nodes have ended")
 }
 
-func printWelcome(out io.Writer, members []*member) {
-	fmt.Fprintln(out, "The cluster is ready.\n\n  NODE  PID      NAME SERVER      BROKER           LOG")
+// welcomeTo checks the nodes' settings, wherever they come from, and says how to use a cluster that has them.
+func welcomeTo(members []*member) (string, error) {
+	var o node.Options
+	var secretPath string
+	check := WithEnv(Command(func(final *node.Options) { o = *final }))
+	check.After = func(c *cli.Context) (err error) {
+		secretPath, err = filepath.Abs(c.String("admin-secret-file"))
+		return err
+	}
+	app := &cli.App{Commands: []*cli.Command{check}, Writer: io.Discard, DisableSliceFlagSeparator: true}
+	if err := app.Run(append(slices.Clone(members[0].command.Args), "--check")); err != nil {
+		return "", err
+	}
+	if o.TLSCAFile != "" {
+		o.TLSCAFile, _ = filepath.Abs(o.TLSCAFile) // it has just worked for the secret's
+	}
 	var names []string
 	for _, m := range members {
-		fmt.Fprintf(out, "  %-5s %-8d %-16s %-16s %s\n", m.name, m.process.Pid(), m.namesrv, m.broker, m.log)
 		names = append(names, m.namesrv)
 	}
-	fmt.Fprintf(out, `
+	needs := "only that name server address"
+	if o.Admin.IsSet() && !o.AllowAnonymous {
+		needs = "that name server address and an account"
+	}
+	if o.Mode() == secure.Enforcing {
+		needs += ", with TLS on"
+	}
+	return fmt.Sprintf(`
 In another terminal:
 
-  export NAMESRV_ADDR='%[2]s'
+  %[2]s
   %[1]s status
   %[1]s send orders hello
   %[1]s consume orders
   %[1]s bench send
 
-The console is at http://%[3]s/.
-RocketMQ clients need only that name server address. Ctrl-C stops the cluster.
-`, os.Args[0], strings.Join(names, ";"), members[0].http)
+The console is at %[3]s.
+RocketMQ clients need %[4]s. Ctrl-C stops the cluster.
+`, os.Args[0], strings.Join(clientExports(names, &o, secretPath), "\n  "), consoleURL(members[0].site, o.Mode()), needs), nil
 }
 
 func (m *member) ready(ctx context.Context) bool {

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +19,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// brokerConf turns a RocketMQ broker.conf into flags.
+// brokerConf turns a file of --config into flags. Most of it is for the keys of a RocketMQ broker.conf.
 type brokerConf struct {
 	// unread is the settings that nothing has asked for yet, by key in lower case.
 	unread map[string]setting
@@ -26,6 +27,11 @@ type brokerConf struct {
 	// notes is what the operator should know of the translation.
 	notes  []string
 	faults []error
+	// demand is the key, if any, that asks for access control.
+	demand string
+	// derivedAdvertise says that the advertised address only follows from the listener's.
+	derivedAdvertise bool
+	source           []byte
 }
 
 type setting struct{ key, value string }
@@ -46,13 +52,16 @@ func readBrokerConf(path string) (*brokerConf, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &brokerConf{unread: map[string]setting{}, flags: map[string]string{}}
+	b := &brokerConf{unread: map[string]setting{}, flags: map[string]string{}, source: data}
 	for _, key := range file.Keys() {
 		b.unread[strings.ToLower(key)] = setting{key, strings.TrimSpace(file.GetString(key, ""))}
 	}
-	b.translateSettings()
-	b.translateAddresses()
-	b.checkGuarantees()
+	if slices.ContainsFunc(file.Keys(), func(key string) bool { return !strings.HasPrefix(strings.ToUpper(key), envPrefix) }) {
+		b.translateSettings()
+		b.translateAddresses()
+		b.checkGuarantees()
+	}
+	b.translateOwn(filepath.Dir(path))
 	var unused []string
 	for _, lower := range slices.Sorted(maps.Keys(b.unread)) {
 		unused = append(unused, b.unread[lower].key)
@@ -61,7 +70,7 @@ func readBrokerConf(path string) (*brokerConf, error) {
 		b.note("keelmq has no use for these keys: %q", unused)
 	}
 	if len(b.flags) == 0 {
-		b.fault("it has none of the keys of a broker.conf, such as brokerName")
+		b.fault("it has none of the keys of a broker.conf, such as brokerName, nor of keelmq, such as KEELMQ_ID")
 	}
 	return b, errors.Join(b.faults...)
 }
@@ -72,6 +81,15 @@ func (b *brokerConf) note(format string, args ...any) {
 
 func (b *brokerConf) fault(format string, args ...any) {
 	b.faults = append(b.faults, fmt.Errorf(format, args...))
+}
+
+// lineOf returns "line N: " for the last line that sets key, or "" if none plainly does.
+func (b *brokerConf) lineOf(key string) string {
+	found := regexp.MustCompile(`(?im)^[ \t]*`+regexp.QuoteMeta(key)+`[\s=:]`).FindAllIndex(b.source, -1)
+	if found == nil {
+		return ""
+	}
+	return fmt.Sprintf("line %d: ", 1+bytes.Count(b.source[:found[len(found)-1][0]], []byte("\n")))
 }
 
 func (b *brokerConf) text(key string) string {
@@ -87,7 +105,7 @@ func (b *brokerConf) number(key, unit string) string {
 	}
 	n, err := strconv.ParseUint(value, 10, 31)
 	if err != nil {
-		b.fault("%s: %q is not a whole number", key, value)
+		b.fault("%s%s: %q is not a whole number", b.lineOf(key), key, value)
 	}
 	return fmt.Sprint(n, unit)
 }
@@ -96,7 +114,7 @@ func (b *brokerConf) number(key, unit string) string {
 func (b *brokerConf) truth(key string) string {
 	value := strings.ToLower(b.text(key))
 	if value != "" && value != "true" && value != "false" {
-		b.fault("%s: %q is not true or false", key, value)
+		b.fault("%s%s: %q is not true or false", b.lineOf(key), key, value)
 	}
 	return value
 }
@@ -132,7 +150,7 @@ func (b *brokerConf) translateAddresses() {
 			name, addr, _ := strings.Cut(peer, "-")
 			host, _, err := net.SplitHostPort(addr)
 			if err != nil {
-				b.fault("dLegerPeers: %q is not name-host:port", peer)
+				b.fault("%sdLegerPeers: %q is not name-host:port", b.lineOf("dLegerPeers"), peer)
 			}
 			if peers = append(peers, name+"="+addr); name == self {
 				ownHost = host
@@ -156,6 +174,7 @@ func (b *brokerConf) translateAddresses() {
 	}
 	if bind != "" {
 		b.set("advertise", net.JoinHostPort(host, port))
+		b.derivedAdvertise = b.unread[strings.ToLower(envName("advertise"))].value == ""
 	}
 	// Those name servers, or other members, may be on this machine's usual ports.
 	if b.set("namesrv", b.text("namesrvAddr")); b.flags["namesrv"] != "" {
@@ -165,15 +184,18 @@ func (b *brokerConf) translateAddresses() {
 	}
 }
 
-// checkGuarantees refuses to run with less protection than the file asks for.
+// checkGuarantees notes where the file asks for less than keelmq does, or may ask for more.
 func (b *brokerConf) checkGuarantees() {
 	if !strings.EqualFold(b.text("flushDiskType"), "SYNC_FLUSH") {
 		b.note("ASYNC_FLUSH is served with fsync: a send is acknowledged once a majority has it on disk")
 	}
 	for _, key := range []string{"aclEnable", "authenticationEnabled", "authorizationEnabled"} {
 		if b.truth(key) == "true" {
-			b.fault("%s: keelmq has no access control; remove the key to run without", key)
+			b.demand = b.lineOf(key) + key
 		}
+	}
+	if b.demand != "" {
+		b.note(`RocketMQ's accounts are not read from its files: bring them in with "keelmq user import"`)
 	}
 }
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/urfave/cli/v2"
 
 	"github.com/keelmq/keelmq/node"
+	"github.com/keelmq/keelmq/secure"
 )
 
 const sampleConf = `# One of three.
@@ -39,10 +39,9 @@ sendMessageThreadPoolNums=16
 func check(t *testing.T, conf string, flags ...string) (opts node.Options, output string, err error) {
 	path := filepath.Join(t.TempDir(), "broker.conf")
 	require.NoError(t, os.WriteFile(path, []byte(conf), 0o600))
-	var out strings.Builder
-	app := &cli.App{Writer: &out, Commands: []*cli.Command{Command(func(o *node.Options) { opts = *o })}}
-	err = app.Run(append([]string{"keelmq", "serve", "--check", "-c", path}, flags...))
-	return opts, out.String(), err
+	key := filepath.Join(t.TempDir(), clusterKeyFile)
+	require.NoError(t, os.WriteFile(key, secure.NewClusterKey(), 0o600))
+	return keelmq(append([]string{"serve", "-c", path, "--allow-anonymous", "--cluster-key-file", key}, flags...)...)
 }
 
 func TestBrokerConf(t *testing.T) {
@@ -70,9 +69,10 @@ func TestBrokerConf(t *testing.T) {
 
 func TestBadBrokerConf(t *testing.T) {
 	for extra, want := range map[string]string{
-		"fileReservedTime=48 # hours":                   `fileReservedTime: "48 # hours" is not a whole number`,
+		"fileReservedTime=48 # hours":                   `line 20: fileReservedTime: "48 # hours" is not a whole number`,
 		"autoCreateTopicEnable=no":                      "is not true or false",
-		"aclEnable=true":                                "no access control",
+		"aclEnable=true":                                "asks for access control",
+		"KEELMQ_TLS_MOD=enforcing":                      `line 20: "KEELMQ_TLS_MOD" is no setting`,
 		"dLegerPeers=n0":                                "is not name-host:port",
 		"dLegerSelfId=n7":                               "no entry for this node",
 		"maxMessageSize=8388608":                        "from 1 byte to 4MiB",

@@ -35,7 +35,7 @@ func flags(o *node.Options) []cli.Flag {
 		}}
 	}
 	return []cli.Flag{
-		&cli.StringFlag{Name: "config", Aliases: []string{"c"}, Usage: "a RocketMQ broker.conf `file` to take settings from"},
+		&cli.StringSliceFlag{Name: "config", Aliases: []string{"c"}, Usage: "a `file` of settings: one from keelmq init, or a RocketMQ broker.conf"},
 		&cli.BoolFlag{Name: "check", Usage: "check the settings, print those that are set, and exit"},
 		text("id", &o.ID, "this member's `name`"),
 		text("data", &o.DataDir, "data `folder`, locked while in use"),
@@ -52,6 +52,12 @@ func flags(o *node.Options) []cli.Flag {
 			return err
 		}),
 		toggle("allow-anonymous", &o.AllowAnonymous, "give unsigned requests every right, while clients move to accounts"),
+		text("cluster-key-file", &o.ClusterKeyFile, "`file` with the secret that members prove to each other"),
+		text("tls-mode", (*string)(&o.TLSMode), "`mode` of the client ports: disabled, permissive or enforcing (default: enforcing, with a certificate)"),
+		text("tls-cert-file", &o.TLSCertFile, "PEM `file` with this node's certificate chain, read again when it changes"),
+		text("tls-key-file", &o.TLSKeyFile, "PEM `file` with its key"),
+		text("tls-ca-file", &o.TLSCAFile, "PEM `file` of authorities that vouch for other brokers and name servers (default: the system's)"),
+		toggle("namesrv-tls", &o.NamesrvTLS, "use TLS to register with --namesrv"),
 		text("console", (*string)(&o.Console), "the web console's `mode`: on, read-only or off"),
 		parsed("console-hosts", "none", "host `names` under which the console answers, besides localhost and IP addresses", func(s string) error {
 			o.ConsoleHosts = split(s)
@@ -160,7 +166,7 @@ func WithEnv(command *cli.Command) *cli.Command {
 		default:
 			panic(fmt.Sprintf("flag %s is of type %T, which WithEnv does not know", flag.Names()[0], flag))
 		}
-		*vars = append([]string{"KEELMQ_" + strings.ToUpper(strings.ReplaceAll(flag.Names()[0], "-", "_"))}, *vars...)
+		*vars = append([]string{envName(flag.Names()[0])}, *vars...)
 	}
 	for _, sub := range command.Subcommands {
 		WithEnv(sub)

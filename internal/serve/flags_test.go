@@ -2,6 +2,7 @@ package serve
 
 import (
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,7 +12,7 @@ import (
 func TestManualHasEveryFlag(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/configuration.md")
 	require.NoError(t, err)
-	for _, flag := range append(Command(nil).Flags, Cluster().Flags...) {
+	for _, flag := range slices.Concat(Command(nil).Flags, Cluster().Flags, Init().Flags) {
 		assert.Contains(t, string(manual), "`--"+flag.Names()[0]+"`")
 	}
 }

@@ -20,30 +20,22 @@ import (
 // Command returns the serve command. adjust, if not nil, has the last word on the options.
 func Command(adjust func(*node.Options)) *cli.Command {
 	opts := node.DefaultOptions()
-	var notes []string
+	var conf configuration
 	return &cli.Command{
 		Name:  "serve",
 		Usage: "Run one node",
-		Description: `With no flags, a node alone on RocketMQ's usual ports. For a group, give each
-member its own --id and the same --peers:
+		Description: `With no flags, a node alone on loopback, on RocketMQ's usual ports. On a network
+it needs credentials: "keelmq init" makes them, with a file for each member.
 
-   keelmq serve --id n0 --peers n0=10.0.0.1:10912,n1=10.0.0.2:10912,n2=10.0.0.3:10912 \
-      --broker-addr 10.0.0.1:10911 --namesrv-addr 10.0.0.1:9876
+   keelmq serve -c keelmq-config/n0/keelmq.conf
 
-Or take a RocketMQ DLedger node's file. Flags override it:
+A RocketMQ DLedger node's file can follow that one. Flags override both:
 
-   keelmq serve -c broker.conf --data /var/lib/keelmq
+   keelmq serve -c keelmq-config/n0/keelmq.conf -c broker.conf --data /var/lib/keelmq
 
 SIGTERM or Ctrl-C hands the leadership over and lets clients move; a second one stops at once.`,
-		Flags: flags(&opts),
-		Before: func(c *cli.Context) (err error) {
-			if path := c.String("config"); path != "" {
-				if notes, err = applyConf(c, path); err != nil {
-					return fmt.Errorf("%s: %w", path, err)
-				}
-			}
-			return nil
-		},
+		Flags:  flags(&opts),
+		Before: conf.apply,
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
 				return fmt.Errorf("serve takes only flags, not %q", c.Args().First())
@@ -56,38 +48,19 @@ SIGTERM or Ctrl-C hands the leadership over and lets clients move; a second one 
 			if adjust != nil {
 				adjust(&opts)
 			}
-			if err := cmp.Or(opts.Check(), checkNotRocketMQ(opts.DataDir)); err != nil {
+			if err := cmp.Or(conf.check(&opts), opts.Check(), checkNotRocketMQ(opts.DataDir)); err != nil {
 				return err
 			}
 			if c.Bool("check") {
-				printSettings(c, notes)
+				printSettings(c, conf.notes)
 				return nil
 			}
-			for _, note := range notes {
+			for _, note := range conf.notes {
 				opts.Logger.Warn("from the configuration file", "note", note)
 			}
 			return run(opts)
 		},
 	}
-}
-
-// applyConf sets the flags that a broker.conf implies and that are not set already.
-func applyConf(c *cli.Context, path string) (notes []string, err error) {
-	conf, err := readBrokerConf(path)
-	if err != nil {
-		return nil, err
-	}
-	if c.IsSet("broker-addr") { // the file's port may not be listened on any more
-		delete(conf.flags, "advertise")
-	}
-	for flag, value := range conf.flags {
-		if !c.IsSet(flag) {
-			if err := c.Set(flag, value); err != nil {
-				return nil, fmt.Errorf("%q, for --%s: %w", value, flag, err)
-			}
-		}
-	}
-	return conf.notes, nil
 }
 
 func printSettings(c *cli.Context, notes []string) {

@@ -67,7 +67,8 @@ func serve[T any](a api, answer func(call) (T, error)) http.HandlerFunc {
 		r.Body = http.MaxBytesReader(w, r.Body, maxRequest)
 		var value T
 		account := accountOf(r)
-		mq, err := client.Connect(ctx, a.Namesrv, client.WithTimeout(patience), client.WithCredentials(account.AccessKey, string(account.SecretKey)))
+		mq, err := client.Connect(ctx, a.Namesrv, client.WithTimeout(patience), client.WithDialer(a.Dial),
+			client.WithCredentials(account.AccessKey, string(account.SecretKey)))
 		if err == nil {
 			value, err = answer(call{r, ctx, mq})
 			mq.Close()

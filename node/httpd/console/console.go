@@ -20,6 +20,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/secure"
 )
 
 //go:embed assets
@@ -42,6 +43,8 @@ type Options struct {
 	Hosts []string
 	// Namesrv is where this node's own name server listens.
 	Namesrv string
+	// Dial opens the connections to it and to the brokers.
+	Dial secure.DialFunc
 	// Status is this node's own view, which needs no leader.
 	Status func() remoting.NodeStatus
 	Gate   *acl.Gate

@@ -1,0 +1,94 @@
+package serve
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/keelmq/keelmq/node"
+)
+
+const envPrefix = "KEELMQ_"
+
+func envName(flag string) string {
+	return envPrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// translateOwn takes the keys that are keelmq's: a flag under the name of its
+// variable. Paths start at the file's folder, so that the folder can be moved.
+func (b *brokerConf) translateOwn(dir string) {
+	defaults := node.DefaultOptions()
+	for _, flag := range flags(&defaults) {
+		name := flag.Names()[0]
+		if name == "config" || name == "check" {
+			continue
+		}
+		value := b.text(envName(name))
+		if value != "" && (name == "data" || strings.HasSuffix(name, "-file")) && !filepath.IsAbs(value) {
+			value = filepath.Join(dir, value)
+		}
+		b.set(name, value)
+	}
+	for _, lower := range slices.Sorted(maps.Keys(b.unread)) {
+		if key := b.unread[lower].key; strings.HasPrefix(strings.ToUpper(key), envPrefix) {
+			b.fault("%s%q is no setting of keelmq serve", b.lineOf(key), key)
+		}
+	}
+}
+
+// configuration is what the files of --config leave to be said or checked.
+type configuration struct {
+	notes []string
+	// demand is the file and key, if any, that ask for access control.
+	demand string
+}
+
+// apply sets the flags that the files imply and that are not set already. Of two files, the later counts.
+func (conf *configuration) apply(c *cli.Context) error {
+	*conf = configuration{}
+	for _, path := range slices.Backward(c.StringSlice("config")) {
+		if err := conf.applyFile(c, path); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return nil
+}
+
+func (conf *configuration) applyFile(c *cli.Context, path string) error {
+	file, err := readBrokerConf(path)
+	if err != nil {
+		return err
+	}
+	if c.IsSet("broker-addr") && file.derivedAdvertise { // the file's port may not be listened on any more
+		delete(file.flags, "advertise")
+	}
+	for flag, value := range file.flags {
+		if !c.IsSet(flag) {
+			if err := c.Set(flag, value); err != nil {
+				return fmt.Errorf("%s%q, for --%s: %w", file.lineOf(envName(flag)), value, flag, err)
+			}
+		}
+	}
+	if conf.notes = append(conf.notes, file.notes...); file.demand != "" {
+		conf.demand = path + ": " + file.demand
+	}
+	return nil
+}
+
+// check refuses to run with less protection than a file asks for, also on loopback.
+func (conf *configuration) check(o *node.Options) error {
+	switch {
+	case conf.demand == "":
+		return nil
+	case o.AllowAnonymous:
+		return fmt.Errorf("%s asks for access control, which --allow-anonymous would undo: remove one of the two", conf.demand)
+	case !o.Admin.IsSet():
+		return fmt.Errorf(`%s asks for access control, and the node has no credentials: run "keelmq init" to make them, `+
+			`and give its file with another -c before this one`, conf.demand)
+	}
+	return nil
+}
