@@ -115,9 +115,9 @@ func (b *Broker) summaries() []remoting.GroupSummary {
 }
 
 func clientsOf(s *fsm.State, group string) []remoting.ClientInfo {
-	clients, members := []remoting.ClientInfo{}, groupOrEmpty(s, group).Members
-	for _, id := range slices.Sorted(maps.Keys(members)) {
-		m, role := members[id], rolePull
+	clients, g := []remoting.ClientInfo{}, groupOrEmpty(s, group)
+	for _, id := range g.Roster().IDs {
+		m, role := g.Members[id], rolePull
 		if m.Consumer.MessageModel == remoting.Broadcasting {
 			role = roleBroadcast
 		} else if m.Consumer.ConsumeType == remoting.ConsumePassively {
@@ -134,18 +134,24 @@ func (s *session) listGroups(*remoting.Command) (*remoting.Command, error) {
 
 func (s *session) describeGroup(request *remoting.Command) (*remoting.Command, error) {
 	name := request.Fields.Get("group")
-	d := remoting.GroupDetail{Queues: s.places(name), DeadLetterQueues: s.places(redriveGroup, remoting.DeadLetterPrefix+name)}
-	exists, members := false, s.membersOf(name)
-	s.replica.View(func(state *fsm.State) {
-		exists, d.GroupSummary, d.Clients = state.Groups[name] != nil, s.summarize(state, name), clientsOf(state, name)
-	})
-	if !exists && d.DeadLetters == 0 {
+	d := remoting.GroupDetail{DeadLetterQueues: s.places(redriveGroup, remoting.DeadLetterPrefix+name)}
+	exists := slices.ContainsFunc(d.DeadLetterQueues, func(q remoting.GroupQueue) bool { return q.Lag > 0 })
+	s.replica.View(func(state *fsm.State) { exists = exists || state.Groups[name] != nil })
+	if !exists {
 		return nil, noGroup(name)
 	}
+	if request.Fields.Get("deadLettersOnly") == "true" {
+		return remoting.JSONReply(d), nil
+	}
+	s.replica.View(func(state *fsm.State) { d.GroupSummary, d.Clients = s.summarize(state, name), clientsOf(state, name) })
+	d.Queues = s.places(name)
+	members := s.membersOf(name)
 	for i := range d.Queues {
 		q := &d.Queues[i]
-		if f := s.traffic.find(flowKey{topic: q.Topic, group: name}); f != nil && slices.Contains(members, f.reader(q.QueueID)) {
-			q.Owner = f.reader(q.QueueID)
+		if f := s.traffic.find(flowKey{topic: q.Topic, group: name}); f != nil {
+			if at, live := slices.BinarySearch(members, f.reader(q.QueueID)); live {
+				q.Owner = members[at]
+			}
 		}
 	}
 	d.LagHistory = s.charts.upToNow(func() []remoting.Point { return s.charts.lag[name] }, float64(d.Lag))

@@ -19,7 +19,7 @@ const maxConflicts = 16
 // messages, so that one skips what another wants. It compares each member with
 // the first, names both, and is empty if all agree.
 func conflictIn(g *fsm.Group) string {
-	ids := slices.Sorted(maps.Keys(g.Members))
+	ids := g.Roster().IDs
 	// Clients count every member when they divide the queues, broadcasting ones too.
 	at := slices.IndexFunc(ids, func(id string) bool { return g.Members[id].Consumer.MessageModel != remoting.Broadcasting })
 	if at < 0 {
@@ -104,6 +104,28 @@ func (l *leader) watchConflicts() {
 	}
 	scan()
 	housekeeping.Every(l.lead.Context(), l.opts.ScanInterval, scan)
+}
+
+// stillAgree reports that a group was without conflict, and that a member which has
+// joined or changed brings none. That takes one comparison, however large the group.
+func (l *leader) stillAgree(group, clientID string) (agree bool) {
+	l.live.mu.Lock()
+	defer l.live.mu.Unlock()
+	if l.live.conflicts[group] != "" {
+		return false
+	}
+	l.replica.View(func(s *fsm.State) {
+		members := groupOrEmpty(s, group).Members
+		changed := members[clientID]
+		for _, other := range members {
+			if changed != nil && other != changed {
+				model := changed.Consumer.MessageModel
+				agree = model == other.Consumer.MessageModel && (model == remoting.Broadcasting || differences(changed, other) == nil)
+				return
+			}
+		}
+	})
+	return agree
 }
 
 func (l *leader) warnOfConflict(group string) {

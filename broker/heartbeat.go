@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -105,7 +104,9 @@ func (s *session) join(joins []fsm.Join, replay bool) error {
 		return err
 	}
 	for _, group := range groups {
-		s.warnOfConflict(group)
+		if !s.stillAgree(group, joins[0].Member.Client.ClientID) {
+			s.warnOfConflict(group)
+		}
 	}
 	return nil
 }
@@ -154,7 +155,7 @@ func (s *session) consumerList(request *remoting.Command) (*remoting.Command, er
 func (b *Broker) membersOf(group string) (clientIDs []string) {
 	b.replica.View(func(s *fsm.State) {
 		if g := s.Groups[group]; g != nil {
-			clientIDs = slices.Sorted(maps.Keys(g.Members))
+			clientIDs = slices.Clone(g.Roster().IDs)
 		}
 	})
 	return clientIDs
@@ -168,7 +169,7 @@ func (s *session) consumerConnections(request *remoting.Command) (*remoting.Comm
 		if g == nil {
 			return
 		}
-		for _, id := range slices.Sorted(maps.Keys(g.Members)) {
+		for _, id := range g.Roster().IDs {
 			c := &g.Members[id].Consumer
 			body.Connections = append(body.Connections, g.Members[id].Client)
 			body.ConsumeType, body.MessageModel, body.ConsumeFrom = c.ConsumeType, c.MessageModel, c.ConsumeFrom

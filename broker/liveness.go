@@ -11,7 +11,13 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-const filterServerExpiry = 30 * time.Second
+const (
+	filterServerExpiry = 30 * time.Second
+	// A notice makes each member read the list of all. So a group rests between
+	// notices, for longer the larger it is, and one notice covers all changes meanwhile.
+	noticeRestPerMember = time.Millisecond
+	maxNoticeRest       = 5 * time.Second
+)
 
 type role uint8
 
@@ -37,6 +43,7 @@ type liveness struct {
 	// connections matter, and each is announced again to a new leader.
 	producers map[string]map[string]remoting.Connection
 	conflicts map[string]string // the last warning about each group
+	notices   housekeeping.Pacer
 }
 
 func (l *leader) adoptMembers() {
@@ -95,8 +102,15 @@ func (l *leader) changeMembers(changes []fsm.Change, groups []string) (wait func
 }
 
 func (l *leader) notifyGroup(group string) {
-	if !l.settingsOf(group).Notify {
-		return
+	group = strings.Clone(group)
+	l.live.notices.Do(group, func() time.Duration {
+		return min(time.Duration(l.notifyMembers(group))*noticeRestPerMember, maxNoticeRest)
+	})
+}
+
+func (l *leader) notifyMembers(group string) (count int) {
+	if !l.settingsOf(group).Notify || l.lead.Context().Err() != nil {
+		return 0
 	}
 	notice, members := remoting.NewCommand(remoting.NotifyConsumersChanged, remoting.Text("consumerGroup", group)), l.membersOf(group)
 	l.live.mu.Lock()
@@ -106,6 +120,7 @@ func (l *leader) notifyGroup(group string) {
 			_ = s.caller.Notify(notice) // clients also rebalance on a timer
 		}
 	}
+	return len(members)
 }
 
 // evict logs the departure of the members that choose has taken out of the trackers.

@@ -68,10 +68,7 @@ func (s *session) consumerOffset(request *remoting.Command) (reply *remoting.Com
 		if queue == nil {
 			return
 		}
-		byTime := false
-		for _, member := range g.Members {
-			byTime = byTime || member.Consumer.ConsumeFrom == remoting.ConsumeFromTime
-		}
+		byTime := g.Roster().StartsByTime
 		// All of a queue that is younger than the group's interest in the topic is news to it.
 		younger := g.Since[topic] != 0 && g.Since[topic] <= queue.Created && (!byTime || len(g.Offsets[topic]) > 0)
 		if guess && (younger || queue.Min == 0 && !byTime) {

@@ -30,7 +30,8 @@ func (s *session) topicStats(request *remoting.Command) (reply *remoting.Command
 }
 
 func (s *session) consumeStats(request *remoting.Command) (reply *remoting.Command, err error) {
-	group := request.Fields.Get("consumerGroup")
+	header := request.Reader()
+	group, only := request.Fields.Get("consumerGroup"), header.Int32Or("onlyQueueId", -1)
 	topics := strings.FieldsFunc(request.Fields.Get("topic")+";"+request.Fields.Get("topicList"), func(r rune) bool { return r == ';' })
 	// RocketMQ 5's tools also read pullOffset. It is not tracked, so nothing shows as in flight.
 	type progress struct {
@@ -41,6 +42,10 @@ func (s *session) consumeStats(request *remoting.Command) (reply *remoting.Comma
 	records := s.replica.Records()
 	defer records.Close()
 	for _, p := range s.places(group, topics...) {
+		// The field is keelmq's own. Queue 0 stays, to show which topics the group reads.
+		if only >= 0 && p.QueueID != only && p.QueueID != 0 {
+			continue
+		}
 		last, err := storeTime(records, p.Topic, p.QueueID, p.Committed-1)
 		if err != nil {
 			return nil, err
@@ -50,7 +55,7 @@ func (s *session) consumeStats(request *remoting.Command) (reply *remoting.Comma
 			rate += rateOf(s.traffic.outOf(p.Topic, group))
 		}
 	}
-	return tableReply(table, "consumeTps", rate), nil
+	return tableReply(table, "consumeTps", rate), header.Err
 }
 
 // tableReply puts a rate beside a table of queues.

@@ -68,10 +68,14 @@ func (c *Client) Groups(ctx context.Context) ([]GroupSummary, error) {
 
 // Group describes a consumer group on each broker group that knows it.
 func (c *Client) Group(ctx context.Context, name string) ([]GroupDetail, error) {
+	return c.describeGroup(ctx, name)
+}
+
+func (c *Client) describeGroup(ctx context.Context, name string, fields ...remoting.Field) ([]GroupDetail, error) {
 	if err := invalidName(remoting.CheckGroup(name)); err != nil {
 		return nil, err
 	}
-	parts, err := gather[GroupDetail](ctx, c, remoting.NewCommand(remoting.DescribeGroup, remoting.Text("group", name)), remoting.GroupNotExist)
+	parts, err := gather[GroupDetail](ctx, c, remoting.NewCommand(remoting.DescribeGroup, append(fields, remoting.Text("group", name))...), remoting.GroupNotExist)
 	if err == nil && len(parts) == 0 {
 		err = fmt.Errorf("%w: %s", ErrGroupNotFound, name)
 	}
@@ -170,7 +174,7 @@ func (c *Client) Reset(ctx context.Context, group string, moves []Move) error {
 // deadLetterQueues returns the queues that hold a group's dead letters, with
 // Committed at the first that is kept and has not been redriven.
 func (c *Client) deadLetterQueues(ctx context.Context, group string) (queues []remoting.GroupQueue, err error) {
-	parts, err := c.Group(ctx, group)
+	parts, err := c.describeGroup(ctx, group, remoting.Text("deadLettersOnly", "true"))
 	for _, part := range parts {
 		for _, q := range part.DeadLetterQueues {
 			q.Committed = q.End - q.Lag

@@ -162,7 +162,8 @@ func (c *Client) Fates(ctx context.Context, d *Delivery) ([]Fate, error) {
 
 func (c *Client) fate(ctx context.Context, d *Delivery, group string) (string, error) {
 	broker := d.Queue.BrokerName
-	stats, err := decode[remoting.ConsumeStats](c.admin.call(ctx, broker, remoting.NewCommand(remoting.GetConsumeStats, remoting.Text("consumerGroup", group))))
+	stats, err := decode[remoting.ConsumeStats](c.admin.call(ctx, broker, remoting.NewCommand(remoting.GetConsumeStats,
+		remoting.Text("consumerGroup", group), remoting.Number("onlyQueueId", d.Queue.QueueID))))
 	if err != nil {
 		return "", err
 	}

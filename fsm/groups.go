@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -20,6 +21,8 @@ type Group struct {
 	// Resets is, by topic and queue, the index of a reset that the members have yet
 	// to follow. Until then their commits are ignored. It is nil if there is none.
 	Resets map[string]map[int32]uint64 `json:"resets,omitempty"`
+
+	roster atomic.Pointer[Roster] // nil until asked for
 }
 
 // Member is a live consumer.
@@ -132,6 +135,9 @@ func (c Join) apply(a *applier) Outcome {
 	g, subscriptions := a.group(c.Member.Consumer.Group), c.Member.Consumer.Subscriptions
 	before := g.Members[c.Member.Client.ClientID]
 	g.Members[c.Member.Client.ClientID] = &c.Member
+	if before == nil || before.Consumer.ConsumeFrom != c.Member.Consumer.ConsumeFrom {
+		g.roster.Store(nil)
+	}
 	for _, sub := range subscriptions {
 		a.uses(g, sub.Topic)
 	}
@@ -152,6 +158,7 @@ func (c Leave) apply(a *applier) Outcome {
 	if g == nil || g.Members[c.ClientID] == nil {
 		return Unchanged
 	}
+	g.roster.Store(nil)
 	if delete(g.Members, c.ClientID); len(g.Members) == 0 {
 		g.Resets = nil
 	}

@@ -25,7 +25,7 @@ const (
 	GetOverview Code = 9030
 	// ListGroups returns a GroupSummary for each consumer group.
 	ListGroups Code = 9031
-	// DescribeGroup returns the GroupDetail of the field "group".
+	// DescribeGroup returns the GroupDetail of the field "group": with "deadLettersOnly", just its DeadLetterQueues.
 	DescribeGroup Code = 9032
 	// PlanReset has the fields of ResetOffsetByTime. It changes nothing, and returns a Move for each queue.
 	PlanReset Code = 9033
