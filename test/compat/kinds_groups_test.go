@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/test/driver"
 )
 
@@ -44,6 +45,13 @@ func requestIsAnswered(s scene) {
 	s.awaitBodies(responder.Consumer, "ready")
 	s.group += "_requester"
 	requester := s.sender(driver.AppConfig{})
+	if onStock() && s.lib.Flavor == driver.Go {
+		// RocketMQ finds a requester only after its heartbeat, which Go may send 30 s after its first message.
+		s.send(requester.Producer, s.message("", "hello"))
+		eventually(s, pollPatience, func() error {
+			return s.askBroker(remoting.NewCommand(remoting.GetProducerConns, remoting.Text("producerGroup", s.group))).Err()
+		})
+	}
 	for _, question := range []string{"ping", "还在吗?"} {
 		require.Equal(s, "re: "+question, requester.Request(s, queue, s.message("", question)))
 	}

@@ -10,19 +10,26 @@ import (
 	"github.com/keelmq/keelmq/test/driver"
 )
 
-// asRival sends a lock or unlock request as another client of the group, and returns the reply's body.
-func (s scene) asRival(code remoting.Code, q driver.Queue) []byte {
+// askBroker makes a request without a library.
+func (s scene) askBroker(request *remoting.Command) *remoting.Command {
 	s.Helper()
 	ctx, cancel := context.WithTimeout(s.Context(), patience)
 	defer cancel()
 	conn, err := remoting.Dial(ctx, s.cluster.BrokerAddr(), nil)
 	require.NoError(s, err)
 	defer conn.Close()
-	reply, err := conn.Call(ctx, remoting.NewCommand(code).WithBody(remoting.Marshal(remoting.LockRequest{
+	reply, err := conn.Call(ctx, request)
+	require.NoError(s, err)
+	return reply
+}
+
+// asRival sends a lock or unlock request as another client of the group, and returns the reply's body.
+func (s scene) asRival(code remoting.Code, q driver.Queue) []byte {
+	s.Helper()
+	reply := s.askBroker(remoting.NewCommand(code).WithBody(remoting.Marshal(remoting.LockRequest{
 		Group: s.group, ClientID: "rival",
 		Queues: []remoting.Queue{{Topic: q.Topic, BrokerName: q.Broker, QueueID: int32(q.ID)}},
 	})))
-	require.NoError(s, err)
 	require.NoError(s, reply.Err())
 	return reply.Body
 }
