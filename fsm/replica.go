@@ -84,7 +84,7 @@ func (r *Replica) adopt(state *State, last store.Entry) {
 func (r *Replica) Close() error {
 	err := r.background.stop()
 	if err == nil && r.log.Err() == nil {
-		err = r.Mark()
+		err = errors.Join(r.log.Trim(), r.Mark())
 	}
 	return errors.Join(err, r.log.Close())
 }

@@ -17,8 +17,11 @@ import (
 const (
 	// entrySize is where an entry stops taking more commands.
 	entrySize = 1 << 20
-	// maxInFlight entries are in Raft at a time; what arrives meanwhile forms the next.
-	maxInFlight = 2
+	// While an entry is in Raft, what arrives forms the next. That one follows at
+	// once only if it has reached overlapSize: each entry costs every member an fsync,
+	// and a follower takes one request at a time anyway.
+	maxInRaft   = 2
+	overlapSize = 256 << 10
 	// maxWaiting entries may be waiting before Submit blocks.
 	maxWaiting = 8
 	// slabSize is how much memory consecutive entries are cut from.
@@ -59,7 +62,8 @@ type Leadership struct {
 	work     sync.Cond // there may be an entry to propose
 	room     sync.Cond // an entry has left waiting or inFlight
 	waiting  []*batch  // only the last still takes commands
-	inFlight []*batch
+	inFlight []*batch  // proposed, and not yet answered
+	inRaft   int       // those of them whose outcome is open
 	slab     []byte
 	ended    bool
 	// used estimates the open segment's size. It is unknown until the leadership is active.
@@ -126,6 +130,9 @@ func (l *Leadership) Submit(size int, build func(fsm.Commands) fsm.Commands, wai
 	b.data = build(b.data)
 	b.waiters = append(b.waiters, waiting{waiter, b.data[before:].Count()})
 	l.slab = b.data[len(b.data):]
+	if l.due() {
+		l.work.Signal()
+	}
 	l.mu.Unlock()
 }
 
@@ -136,7 +143,6 @@ func (l *Leadership) batchFor(size int) *batch {
 	} else {
 		b = &batch{data: append(l.slab, make([]byte, fsm.EntryHeaderSize)...)}
 		l.waiting = append(l.waiting, b)
-		l.work.Signal()
 	}
 	if cap(b.data)-len(b.data) < size {
 		b.data = append(make([]byte, 0, max(slabSize, len(b.data)+size)), b.data...)
@@ -187,11 +193,19 @@ func (l *Leadership) Roll() error {
 	return l.Change()
 }
 
+// due reports whether the first waiting entry should be proposed now.
+func (l *Leadership) due() bool {
+	if len(l.waiting) == 0 || l.inRaft == maxInRaft {
+		return false
+	}
+	return l.inRaft == 0 || len(l.waiting) > 1 || len(l.waiting[0].data) >= overlapSize
+}
+
 // proposeLoop never waits on a timer: entries grow only while Raft is busy.
 func (l *Leadership) proposeLoop(r *raft.Raft) {
 	for {
 		l.mu.Lock()
-		for !l.ended && (len(l.waiting) == 0 || len(l.inFlight) == maxInFlight) {
+		for !l.ended && !l.due() {
 			l.work.Wait()
 		}
 		if l.ended {
@@ -200,6 +214,7 @@ func (l *Leadership) proposeLoop(r *raft.Raft) {
 		}
 		b := l.waiting[0]
 		l.waiting, l.inFlight = slices.Delete(l.waiting, 0, 1), append(l.inFlight, b)
+		l.inRaft++
 		size := int64(len(b.data)) + 32
 		roll := l.roll || l.used > 0 && l.used+size > l.group.opts.SegmentSize
 		if roll {
@@ -218,6 +233,7 @@ func (l *Leadership) settle(b *batch, proposed time.Time, future raft.ApplyFutur
 	err := future.Error()
 	if err == nil {
 		if results, ok := future.Response().([]fsm.Result); ok {
+			l.committed()
 			l.finish(b, results, nil)
 			l.group.stats.commit.Observe(time.Since(proposed).Seconds())
 			return
@@ -230,6 +246,15 @@ func (l *Leadership) settle(b *batch, proposed time.Time, future raft.ApplyFutur
 		l.finish(b, nil, ErrNotProposed)
 	} else {
 		l.finish(b, nil, fmt.Errorf("%w (%w)", ErrUnknownOutcome, err))
+	}
+}
+
+// committed lets the next entry go to the disks while this one's waiters are answered.
+func (l *Leadership) committed() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.inRaft--; l.due() {
+		l.work.Signal()
 	}
 }
 
@@ -248,7 +273,6 @@ func (l *Leadership) finish(b *batch, results []fsm.Result, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.inFlight = slices.DeleteFunc(l.inFlight, func(other *batch) bool { return other == b })
-	l.work.Signal()
 	l.room.Broadcast()
 }
 

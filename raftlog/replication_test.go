@@ -73,7 +73,7 @@ func TestConcurrentProposalsShareEntries(t *testing.T) {
 		require.NoError(t, err)
 		require.EqualValues(t, i, results[0].Offset, "offsets follow the order of submission")
 	}
-	require.LessOrEqual(t, leader.log.Last().Index-before, uint64(maxInFlight+1))
+	require.LessOrEqual(t, leader.log.Last().Index-before, uint64(maxInRaft+1))
 }
 
 // strand leaves the leader with entries that no follower has, and returns how to

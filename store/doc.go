@@ -9,12 +9,14 @@
 //     Sync covers every earlier entry, in whichever segment.
 //   - The marker never claims more than is durable. Bad bytes above its synced
 //     index are a torn write and are cut off; below it they are damage.
+//   - Zeros may follow the last entry of the last segment. Every other segment
+//     ends with its last entry.
 //   - A checkpoint is written after its segment's index, and after the marker
 //     says that the segment is committed. Segments go only after the marker
 //     names a later base.
 //   - After a failed write or sync nothing more is written: what reached the
 //     disk is unknown, and a second fsync may report success for lost pages.
 //
-// Append, Truncate and Reset come from one goroutine, and Seal and DropBefore
-// from one other. Reads and Sync may come from any.
+// Append, Truncate, Trim and Reset come from one goroutine, and Seal and
+// DropBefore from one other. Reads and Sync may come from any.
 package store

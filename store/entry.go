@@ -17,7 +17,8 @@ type Entry struct {
 	// StartsSegment tells Append to begin a new segment. It is not stored.
 	StartsSegment bool
 	// Expected, if not zero, is the Sum that the entry has on the replica it came
-	// from. Append refuses an entry that would get another here.
+	// from. Append refuses an entry that would get another here, and keeps
+	// such copies out of the page cache.
 	Expected uint32
 	// Position is that of Data's first byte. The store sets it.
 	Position int64

@@ -12,7 +12,7 @@ import (
 // Sync may be missing or torn, and a creation, rename or removal that was not
 // followed by SyncDir may be undone.
 type FS interface {
-	// OpenFile takes the flags of os.OpenFile.
+	// OpenFile takes the flags of os.OpenFile, and Uncached.
 	OpenFile(path string, flag int) (File, error)
 	Rename(from, to string) error
 	Remove(path string) error
@@ -22,6 +22,10 @@ type FS interface {
 	// Free returns the bytes that can still be written under dir.
 	Free(dir string) (int64, error)
 }
+
+// Uncached is a flag of OpenFile, for a handle through which one goroutine
+// extends a file past the page cache. A write may put zeros after its last byte.
+const Uncached = 1 << 30
 
 // File is an open file. Its methods may be called concurrently.
 type File interface {
@@ -39,9 +43,12 @@ type OS struct{}
 
 // OpenFile implements FS. New files are private to the user.
 func (OS) OpenFile(path string, flag int) (File, error) {
-	f, err := os.OpenFile(path, flag, 0o600)
+	f, err := os.OpenFile(path, flag&^Uncached, 0o600)
 	if err != nil {
 		return nil, err
+	}
+	if flag&Uncached != 0 {
+		return uncached(osFile{f}), nil
 	}
 	return osFile{f}, nil
 }

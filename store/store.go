@@ -38,8 +38,11 @@ type Store struct {
 	// syncMu is held to sync the active file, and to replace it.
 	syncMu sync.Mutex
 	active File
-	synced atomic.Uint64
-	frames []byte // Append's buffer
+	// uncached is a second handle of the active file, whose blocks are written up to zeroed.
+	uncached File
+	zeroed   int64
+	synced   atomic.Uint64
+	frames   []byte // Append's buffer
 
 	marker markerFile
 

@@ -8,6 +8,14 @@ import (
 	"slices"
 )
 
+// A write below smallWrite that grows the file brings up to zeroAhead zeros with
+// it. The next ones then change no metadata, which halves the time of their fsync.
+// Large writes go without: they would pay for it in bandwidth.
+const (
+	smallWrite = 64 << 10
+	zeroAhead  = 256 << 10
+)
+
 // Append writes entries, which must continue the log, and sets their positions.
 // They are durable only after Sync.
 func (s *Store) Append(entries []Entry) error {
@@ -35,9 +43,7 @@ func (s *Store) appendToActive(entries []Entry) error {
 	if s.active == nil {
 		return fmt.Errorf("entry %d follows a sealed segment but does not start a new one", entries[0].Index)
 	}
-	s.mu.RLock()
-	open := s.segments[len(s.segments)-1]
-	s.mu.RUnlock()
+	open := s.newest()
 	offset := int64(open.bounds[len(open.bounds)-1])
 	frames, previous := s.frames[:0], &s.last
 	for i := range entries {
@@ -56,8 +62,7 @@ func (s *Store) appendToActive(entries []Entry) error {
 		}
 		open.bounds = append(open.bounds, uint32(e.End()-open.Position))
 	}
-	s.frames = frames
-	if _, err := s.active.WriteAt(frames, offset); err != nil {
+	if err := s.writeFrames(frames, offset, entries[0].Expected != 0); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -70,24 +75,38 @@ func (s *Store) appendToActive(entries []Entry) error {
 	return nil
 }
 
+// writeFrames keeps copies of another replica's entries out of the page cache,
+// since consumers read from the leader.
+func (s *Store) writeFrames(frames []byte, offset int64, copied bool) error {
+	if end := offset + int64(len(frames)); end > s.zeroed && len(frames) < smallWrite {
+		frames = append(frames, make([]byte, min(end, zeroAhead))...)
+		s.zeroed = offset + int64(len(frames))
+	}
+	s.frames = frames
+	f := s.active
+	if copied {
+		f = s.uncached
+	}
+	_, err := f.WriteAt(frames, offset)
+	return err
+}
+
 // startSegment syncs the active segment first, so that a Sync of the new file
 // alone covers everything before it.
 func (s *Store) startSegment() error {
-	s.syncMu.Lock()
-	defer s.syncMu.Unlock()
-	if err := s.syncActive(s.last.Index); err != nil {
+	if err := s.Trim(); err != nil {
 		return err
 	}
+	s.syncMu.Lock()
+	defer s.syncMu.Unlock()
 	if err := errors.Join(s.closeActive(), s.Mark(0)); err != nil {
 		return err
 	}
 	next := Segment{First: s.last.Index + 1, Position: s.last.End()}
-	f, err := s.fs.OpenFile(s.path(KindSegment, next.First), os.O_RDWR|os.O_CREATE|os.O_TRUNC)
-	if err != nil {
+	if err := s.activate(next.First, os.O_CREATE|os.O_TRUNC); err != nil {
 		return err
 	}
-	s.active = f
-	if err := writeDurably(f, segmentHeader(&s.last), 0); err != nil {
+	if err := writeDurably(s.active, segmentHeader(&s.last), 0); err != nil {
 		return err
 	}
 	if err := s.fs.SyncDir(s.dir); err != nil {
@@ -125,13 +144,53 @@ func (s *Store) syncActive(index uint64) error {
 	})
 }
 
-func (s *Store) closeActive() error {
-	if s.active == nil {
-		return nil
+func (s *Store) activate(first uint64, flag int) (err error) {
+	path := s.path(KindSegment, first)
+	if s.active, err = s.fs.OpenFile(path, os.O_RDWR|flag); err == nil {
+		s.uncached, err = s.fs.OpenFile(path, os.O_RDWR|Uncached)
 	}
-	f := s.active
-	s.active = nil
-	return f.Close()
+	s.zeroed = 0
+	return err
+}
+
+// Trim cuts off the zeros after the last entry, and makes the whole log durable.
+func (s *Store) Trim() error {
+	s.syncMu.Lock()
+	defer s.syncMu.Unlock()
+	return s.change(s.trimActive)
+}
+
+func (s *Store) trimActive() error {
+	if s.active != nil {
+		if err := s.active.Truncate(s.last.End() - s.newest().Position); err != nil {
+			return err
+		}
+		if err := s.active.Sync(); err != nil {
+			return err
+		}
+	}
+	s.synced.Store(s.last.Index)
+	return nil
+}
+
+func (s *Store) closeActive() (err error) {
+	for _, f := range []File{s.active, s.uncached} {
+		if f != nil {
+			err = errors.Join(err, f.Close())
+		}
+	}
+	s.active, s.uncached = nil, nil
+	return err
+}
+
+// newest returns the last segment, or a zero one.
+func (s *Store) newest() segment {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if len(s.segments) == 0 {
+		return segment{}
+	}
+	return s.segments[len(s.segments)-1]
 }
 
 // Truncate durably removes the entries from index on. None may be in a sealed segment.
@@ -181,28 +240,12 @@ func (s *Store) Truncate(index uint64) error {
 	})
 }
 
-// openActive opens the last segment, unless it is sealed, cuts it after the
-// last entry and makes the whole log durable.
+// openActive opens and trims the last segment, unless it is sealed.
 func (s *Store) openActive() error {
-	s.mu.RLock()
-	var open segment
-	if len(s.segments) > 0 {
-		open = s.segments[len(s.segments)-1]
-	}
-	s.mu.RUnlock()
-	if open.bounds != nil {
-		f, err := s.fs.OpenFile(s.path(KindSegment, open.First), os.O_RDWR)
-		if err != nil {
-			return err
-		}
-		s.active = f
-		if err := f.Truncate(s.last.End() - open.Position); err != nil {
-			return err
-		}
-		if err := f.Sync(); err != nil {
+	if open := s.newest(); open.bounds != nil {
+		if err := s.activate(open.First, 0); err != nil {
 			return err
 		}
 	}
-	s.synced.Store(s.last.Index)
-	return nil
+	return s.trimActive()
 }
