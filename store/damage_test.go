@@ -91,7 +91,8 @@ func TestTornWriteOrDamage(t *testing.T) {
 		writeSample(t, dir, 1, marked, false)
 		first := rapid.SampledFrom([]uint64{1, 4, 7, lastSegment, lastSegment, lastSegment}).Draw(t, "segment")
 		path := filepath.Join(dir, store.LogFile{Kind: store.KindSegment, First: first}.Name())
-		bad := first + uint64(max(spoil(t, path)-segmentHeader, 0)/(entryHeader+sampleSize))
+		// Past the last entry are only zeros, whose loss changes nothing.
+		bad := min(first+uint64(max(spoil(t, path)-segmentHeader, 0)/(entryHeader+sampleSize)), sampleEntries+1)
 		before := snapshot(t, dir)
 
 		s, _, err := store.Open(faultfs.New(), dir)
