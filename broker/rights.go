@@ -131,7 +131,7 @@ func (s *session) authorize(request *remoting.Command) error {
 // holds says whether the caller with a stamp still has a right to a topic.
 func (b *Broker) holds(stamp string, right acl.Right, topic string) error {
 	who, err := b.gate.Caller(stamp)
-	if err == nil && b.mayUse(who, right, topic) != nil {
+	if err == nil && b.mayHandle(who, right, topic) != nil {
 		err = who.Denied("use the topic of this message") // whose name is not for it to learn
 	}
 	return b.gate.Refuse(err)
@@ -167,6 +167,32 @@ func (b *Broker) mayUse(who *acl.Caller, needed acl.Right, topic string) error {
 	return who.Denied("read topic", topic)
 }
 
+// mayHandle is mayUse for a request that gets at the messages. A group's retries and
+// dead letters are copies from its topics, so an account that is in the group only by
+// its right to all groups must have the right to those topics too.
+func (b *Broker) mayHandle(who *acl.Caller, needed acl.Right, topic string) error {
+	err := b.mayUse(who, needed, topic)
+	if err != nil || who.IsAdmin() || needed != acl.Sub {
+		return err
+	}
+	group, copies := strings.CutPrefix(topic, remoting.RetryTopicPrefix)
+	if !copies {
+		group, copies = strings.CutPrefix(topic, remoting.DeadLetterPrefix)
+	}
+	if !copies || who.Groups[group] == acl.Sub {
+		return nil
+	}
+	b.replica.View(func(s *fsm.State) {
+		for used := range groupOrEmpty(s, group).Since {
+			if b.mayUse(who, acl.Sub, used) != nil {
+				err = who.Denied("read, without a right to the group by name or to all of its topics, the failed messages of", group)
+				return
+			}
+		}
+	})
+	return err
+}
+
 func mayBeIn(who *acl.Caller, group string) error {
 	if !who.IsAdmin() && who.Groups.Of(group) != acl.Sub {
 		return who.Denied("use group", group)
@@ -188,6 +214,9 @@ func (b *Broker) mayActAs(who *acl.Caller, group, clientID string) error {
 	if who.IsAdmin() {
 		return nil
 	}
+	if err := mayBeIn(who, group); err != nil {
+		return err
+	}
 	stamp := who.Stamp
 	b.replica.View(func(s *fsm.State) {
 		if member := groupOrEmpty(s, group).Members[clientID]; member != nil {
@@ -197,7 +226,7 @@ func (b *Broker) mayActAs(who *acl.Caller, group, clientID string) error {
 	if holder, err := b.gate.Caller(stamp); err == nil && holder.HasAccount() && stamp != who.Stamp {
 		return who.Denied("act as another account's client", clientID)
 	}
-	return mayBeIn(who, group)
+	return nil
 }
 
 // mayAnnounce checks one consumer of a heartbeat.
@@ -215,7 +244,7 @@ func (b *Broker) mayRead(who *acl.Caller, topic, group string) error {
 	if who.IsAdmin() {
 		return nil
 	}
-	if err := b.mayUse(who, acl.Sub, topic); err != nil || group == remoting.ToolsGroup && who.Groups[group] == "" {
+	if err := b.mayHandle(who, acl.Sub, topic); err != nil || group == remoting.ToolsGroup && who.Groups[group] == "" {
 		return err
 	}
 	return mayBeIn(who, group)
@@ -242,7 +271,7 @@ func needs(role acl.Role) rule {
 
 func topicRight(right acl.Right) rule {
 	return func(s *session, who *acl.Caller, request *remoting.Command) error {
-		return s.mayUse(who, right, request.Fields.Get("topic"))
+		return s.mayHandle(who, right, request.Fields.Get("topic"))
 	}
 }
 
@@ -271,7 +300,7 @@ func sendsBack(_ *session, who *acl.Caller, request *remoting.Command) error {
 }
 
 func redrives(s *session, who *acl.Caller, request *remoting.Command) error {
-	return s.mayUse(who, acl.Sub, remoting.DeadLetterPrefix+request.Fields.Get("group"))
+	return s.mayHandle(who, acl.Sub, remoting.DeadLetterPrefix+request.Fields.Get("group"))
 }
 
 func locks(s *session, who *acl.Caller, request *remoting.Command) error {

@@ -36,7 +36,7 @@ func newApp() *cli.App {
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 cluster unavailable, 4 not found, 5 cluster degraded.`,
 		Commands: slices.Concat([]*cli.Command{
 			serve.Command(nil), serve.Cluster(), serve.Init(),
-			statusCommand(), leaderCommand(), memberCommand(), topicCommand(), groupCommand(),
+			statusCommand(), leaderCommand(), memberCommand(), topicCommand(), groupCommand(), userCommand(),
 			sendCommand(), consumeCommand(), messageCommand(), dlqCommand(), pendingCommand(), benchCommand(),
 		}, dataCommands(), []*cli.Command{completionCommand(), versionCommand()}),
 		Action:                    chooseCommand,

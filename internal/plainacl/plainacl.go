@@ -16,6 +16,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/remoting"
@@ -47,6 +49,12 @@ func Read(src io.Reader) (File, error) {
 	if len(data) > MaxSize {
 		return File{}, fmt.Errorf("it has more than %d bytes", MaxSize)
 	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data); err != nil {
+		return File{}, err
+	}
+	if before, _, found := bytes.Cut(data, []byte("\uFFFD")); found {
+		return File{}, fmt.Errorf("line %d: it is not UTF-8: save the file as that", 1+bytes.Count(before, []byte("\n")))
+	}
 	r := &reader{budget: MaxSize / 8}
 	for documents := yaml.NewDecoder(bytes.NewReader(data)); len(r.faults) == 0; {
 		var document yaml.Node
@@ -75,7 +83,7 @@ func syntaxError(err error) error {
 	if strings.Contains(text, "unknown anchor") { // the library quotes it, and it may be a secret
 		return errors.New("a value starts with * and is no alias: put it in quotes")
 	}
-	return fmt.Errorf("it is not valid YAML in UTF-8 or UTF-16: %s", text)
+	return fmt.Errorf("it is not valid YAML: %s", text)
 }
 
 const maxFaults = 20
@@ -229,7 +237,9 @@ func (r *reader) credential(name string, n *yaml.Node) string {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
-	if text != "" && n.Style == 0 && numberLike.MatchString(text) && !decimal.MatchString(text) {
+	if n.Style&yaml.TaggedStyle != 0 && n.ShortTag() != "!!str" {
+		r.fault(n, "a value that starts with ! must be in quotes")
+	} else if text != "" && n.Style == 0 && numberLike.MatchString(text) && !decimal.MatchString(text) {
 		r.fault(n, "RocketMQ may read this %s as a number, and so as other text: put it in quotes, as the clients have it", name)
 	}
 	return text

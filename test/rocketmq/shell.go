@@ -3,6 +3,7 @@ package rocketmq
 import (
 	"bufio"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,7 +16,8 @@ import (
 
 // Shell starts one JVM, which costs more than many commands, and returns a function
 // that runs mqadmin in it against nameServers. That returns all that mqadmin printed.
-func (r Release) Shell(t testing.TB, nameServers []string) func(args ...string) string {
+// toolsYML is the lines of its conf/tools.yml, which holds its credentials.
+func (r Release) Shell(t testing.TB, nameServers []string, toolsYML ...string) func(args ...string) string {
 	t.Helper()
 	require.NotEmpty(t, nameServers, "without name servers, mqadmin looks for them on the internet")
 	classPath, err := r.ClientClassPath()
@@ -24,6 +26,9 @@ func (r Release) Shell(t testing.TB, nameServers []string) func(args ...string) 
 	require.NoError(t, err)
 	home, list := t.TempDir(), strings.Join(nameServers, ";")
 	require.NoError(t, makeHome(home, "tools"))
+	if toolsYML != nil {
+		require.NoError(t, os.WriteFile(filepath.Join(home, "conf", "tools.yml"), []byte(strings.Join(toolsYML, "\n")), 0o600))
+	}
 	cmd := Java(home, classPath, "-Drocketmq.namesrv.addr="+list, filepath.Join(module, "rocketmq", "Shell.java"))
 	stdin, err := cmd.StdinPipe()
 	require.NoError(t, err)
