@@ -63,6 +63,7 @@ type trial struct {
 	system  system
 	all     *results
 	cluster *cluster
+	stored  int64 // in the backlog
 	*outcome
 }
 
@@ -122,36 +123,50 @@ func (t *trial) warm(ctx context.Context, chosen []workload) error {
 			return err
 		}
 	}
-	length := t.Schedule.Warmup
+	of := func(k kind) int { return slices.IndexFunc(chosen, func(w workload) bool { return w.kind == k }) }
+	length, javaLength := t.Schedule.Warmup, t.Schedule.Warmup/4
 	if !t.system.jvm {
 		length /= 12
+	} else if of(javaPair) >= 0 {
+		length -= javaLength
 	}
-	end := time.Now().Add(length)
-	var cycle []workload
-	for _, w := range chosen {
+	if of(backlog) >= 0 {
+		if err := t.fill(ctx, 1); err != nil {
+			return err
+		}
+	}
+	if err := t.cycle(ctx, chosen, length); err != nil {
+		return err
+	}
+	if of(backlog) >= 0 {
+		if err := t.fill(ctx, 20); err != nil {
+			return err
+		}
+	}
+	if i := of(javaPair); i >= 0 {
+		// The client is a JVM too. It gets the same time with every server, once that is warm.
+		if _, err := t.cluster.measure(ctx, chosen[i].lasting(javaLength)); err != nil {
+			log.Printf("%s: warming the Java client: %v", t.system.name, err)
+		}
+	}
+	return nil
+}
+
+// cycle gives the servers each workload in turn for a while.
+func (t *trial) cycle(ctx context.Context, chosen []workload, length time.Duration) error {
+	chosen = slices.DeleteFunc(slices.Clone(chosen), func(w workload) bool { return w.kind == javaPair })
+	for i, end := 0, time.Now().Add(length); len(chosen) > 0 && time.Now().Before(end); i++ {
+		w := chosen[i%len(chosen)].lasting(min(time.Second, length/time.Duration(len(chosen))))
+		// A JIT compiler counts calls, and large bodies would only fill the disk.
+		w.Size = min(w.Size, 1024)
 		switch w.kind {
-		case javaPair:
-			// The client is a JVM too, and gets the same time whatever the server.
-			if _, err := t.cluster.measure(ctx, w.lasting(max(t.Schedule.Warmup/4, t.Schedule.Round))); err != nil {
-				log.Printf("%s: warming %s: %v", t.system.name, w.name, err)
-			}
-			continue
-		case backlog:
-			if err := t.fill(ctx); err != nil {
-				return err
-			}
+		case batch, ownBatches:
+			w.Size = 128
 		case paced:
 			w.Rate = 10_000
-		case batch, ownBatches:
-			w.Size = 128 // a JIT compiler counts calls, and large bodies would only fill the disk
-		default:
-			w.Size = min(w.Size, 1024)
 		}
-		cycle = append(cycle, w)
-	}
-	for i := 0; len(cycle) > 0 && time.Now().Before(end); i++ {
 		// A cold system may refuse or stall. Only one that is gone ends the trial.
-		_, _ = t.cluster.measure(ctx, cycle[i%len(cycle)].lasting(min(time.Second, length/time.Duration(len(cycle)))))
+		_, _ = t.cluster.measure(ctx, w)
 		if err := errors.Join(context.Cause(ctx), t.cluster.check()); err != nil {
 			return err
 		}
@@ -159,17 +174,16 @@ func (t *trial) warm(ctx context.Context, chosen []workload) error {
 	return nil
 }
 
-// fill stores the backlog.
-func (t *trial) fill(ctx context.Context) error {
+// fill adds to the backlog until it is large enough, in at most so many short bursts.
+func (t *trial) fill(ctx context.Context, bursts int) error {
 	w := workload{kind: ownBatches, Options: shape(backlogTopic, 1024, 1, 2048, 1)}
 	w.Duration = t.Schedule.Round / 4
-	var stored int64
-	for i := 0; i < 20 && stored < backlogSize; i++ {
+	for i := 0; i < bursts && t.stored < backlogSize; i++ {
 		result, err := t.cluster.measure(ctx, w)
-		if err != nil && !errors.Is(err, bench.ErrNoMessages) {
+		if err != nil {
 			return fmt.Errorf("store the backlog: %w", err)
 		}
-		stored += result.Messages
+		t.stored += result.Messages
 	}
 	return nil
 }
@@ -196,6 +210,10 @@ func (t *trial) round(ctx context.Context, chosen []workload) error {
 
 // record measures a workload once. It fails only if nothing more can be measured.
 func (t *trial) record(ctx context.Context, w workload) error {
+	// The probe queues behind whatever the last workload left in flight.
+	if err := t.cluster.retry(ctx, t.cluster.probe); err != nil {
+		return fmt.Errorf("it stopped acknowledging: %w", err)
+	}
 	settle()
 	result, err := t.measure(ctx, w.lasting(t.Schedule.Round))
 	if fatal := errors.Join(context.Cause(ctx), t.cluster.check()); fatal != nil {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -92,10 +93,9 @@ func (d *jetStreamDriver) createTopic(ctx context.Context, name string) error {
 		return err
 	}
 	defer js.Conn().Close()
-	// Until the servers have a leader, this fails at once, where creating would wait for its timeout.
-	if _, err := js.AccountInfo(ctx); err != nil {
-		return err
-	}
+	// A request made before the servers have a leader is never answered, and the wait would count as start-up.
+	ctx, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+	defer cancel()
 	_, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: name, Storage: jetstream.FileStorage, Replicas: replicas})
 	return err
 }

@@ -43,7 +43,7 @@ func run() error {
 	systemNames := flag.String("systems", strings.Join(names(systems), ","), "the systems to measure")
 	workloadNames := flag.String("workloads", strings.Join(names(workloads), ","), "the workloads to give them")
 	flag.IntVar(&c.Rounds, "rounds", 3, "how often each figure is measured")
-	flag.DurationVar(&c.Round, "round", 2*time.Second, "the length of one measurement")
+	flag.DurationVar(&c.Round, "round", 1500*time.Millisecond, "the length of one measurement")
 	flag.DurationVar(&c.Warmup, "warmup", time.Minute, "how long JVM servers are warmed; others get a twelfth of it")
 	flag.IntVar(&c.rate, "rate", 0, "messages a second in the delivery workload (default: half of the first DLedger's send-1KiB)")
 	flag.StringVar(&c.out, "out", ".cache/bench", "the `folder` for results.json, report.md and chart.svg")
