@@ -29,7 +29,7 @@ func kafkaSystem(name string, fsync bool) system {
 		durability: "page cache of all in-sync replicas (`acks=all`, `min.insync.replicas=2`)",
 		setup: "KRaft, each node a broker and a controller, with 2 GiB heaps and the G1 options of `kafka-run-class.sh`. Formatting is not timed. " +
 			"franz-go, without compression, batches whatever is in flight, so it cannot send one message a request. " +
-			"It lingers 5 ms in its own batching only, and reads up to 1 MiB of a partition at a time, not 32 messages.",
+			"A client keeps to one partition and does not linger, except in its own batching (5 ms). It reads up to 1 MiB of a partition at a time, not 32 messages.",
 		fetch: errorOf(kafkaClassPath),
 	}
 	topicConfig := map[string]*string{"min.insync.replicas": new("2")}

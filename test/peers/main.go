@@ -2,8 +2,8 @@
 // and Maven for RocketMQ and Kafka.
 //
 // The systems run one at a time, each with three replicas on loopback, and get the same work. Only what a
-// system acknowledged or delivered counts. Where the work cannot be the same, the difference favours the
-// peer, and the report states it.
+// system acknowledged or delivered counts. Where the work cannot be the same, the peer gets what suits
+// it, and the report says so.
 package main
 
 import (

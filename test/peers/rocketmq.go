@@ -12,8 +12,8 @@ import (
 	"github.com/keelmq/keelmq/test/rocketmq"
 )
 
-const rocketMQSetup = "One name server, a send thread for each core, no shedding of queued sends, and the G1 options of `runbroker.sh`, " +
-	"but with 2 GiB heaps that are not touched in advance, where that script touches 8 GiB. The SDK is keelmq's."
+const rocketMQSetup = "A send thread for each core, no shedding of queued sends, and the G1 options of `runbroker.sh`, " +
+	"but with 2 GiB heaps that are not touched in advance, where that script touches 8 GiB. One name server. The SDK is keelmq's."
 
 func dledgerSystem(name string, release rocketmq.Release, note string) system {
 	return system{

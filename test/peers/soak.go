@@ -78,7 +78,8 @@ func soak(ctx context.Context, data string, length time.Duration) (r soakResult,
 		return r, err
 	}
 
-	var acknowledged, consumed atomic.Int64
+	var acknowledged atomic.Int64
+	var consumed progress
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	work, running := errgroup.WithContext(running)
@@ -117,7 +118,17 @@ func leaderStatus(ctx context.Context, group *procs.Group) (client.NodeStatus, e
 	return leader.Status(ctx)
 }
 
-func consume(ctx context.Context, nameServers string, consumed *atomic.Int64) error {
+// progress is the offset after the last one delivered, in each queue. A count would hide lag behind redeliveries.
+type progress [queues]atomic.Int64
+
+func (p *progress) total() (sum int64) {
+	for i := range p {
+		sum += p[i].Load()
+	}
+	return sum
+}
+
+func consume(ctx context.Context, nameServers string, consumed *progress) error {
 	mq, err := client.Connect(ctx, nameServers)
 	if err != nil {
 		return err
@@ -127,13 +138,13 @@ func consume(ctx context.Context, nameServers string, consumed *atomic.Int64) er
 	if err != nil {
 		return err
 	}
-	return consumer.Run(ctx, func(context.Context, *client.Delivery) error {
-		consumed.Add(1)
+	return consumer.Run(ctx, func(_ context.Context, d *client.Delivery) error {
+		consumed[d.Queue.QueueID].Store(d.Offset + 1)
 		return nil
 	})
 }
 
-func watchWindows(ctx context.Context, c *cluster, acknowledged, consumed *atomic.Int64) (windows []window, err error) {
+func watchWindows(ctx context.Context, c *cluster, acknowledged *atomic.Int64, consumed *progress) (windows []window, err error) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for count, at := acknowledged.Load(), time.Now(); ; {
@@ -144,7 +155,7 @@ func watchWindows(ctx context.Context, c *cluster, acknowledged, consumed *atomi
 		}
 		before, since := count, at
 		count, at = acknowledged.Load(), time.Now()
-		w := window{Rate: float64(count-before) / at.Sub(since).Seconds(), Lag: max(0, count-consumed.Load())}
+		w := window{Rate: float64(count-before) / at.Sub(since).Seconds(), Lag: max(0, count-consumed.total())}
 		if w.memory, err = c.memory(); err != nil {
 			return windows, errors.Join(c.check(), err)
 		}
