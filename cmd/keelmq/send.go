@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ func sendCommand() *cli.Command {
 		Name:      "send",
 		Usage:     "Send a message, or each line of standard input",
 		ArgsUsage: "TOPIC [BODY]",
-		Description: `Creates the topic if the broker allows it. Empty lines are skipped. Messages are
+		Description: `Creates the topic if the broker allows it. Blank lines are skipped. Messages are
 spread over the topic's queues, so only those with one --order-key keep their order.
 
 Example:
@@ -127,13 +128,14 @@ func sendLines(c *cli.Context, producer *client.Producer, m client.Message) erro
 	return err
 }
 
-// eachLine calls f for each line that is not empty, without its line end or a byte order mark.
+// eachLine calls f for each line that is not blank, without its line end or a byte order mark.
 func eachLine(r io.Reader, f func(line int, text []byte) error) error {
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, client.MaxBodySize+len("\r\n"))
+	lines.Split(scanAnyLines)
 	line := 1
 	for ; lines.Scan(); line++ {
-		if len(lines.Bytes()) == 0 {
+		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
 			continue
 		}
 		if err := f(line, lines.Bytes()); err != nil {
@@ -144,4 +146,12 @@ func eachLine(r io.Reader, f func(line int, text []byte) error) error {
 		return fmt.Errorf("line %d: %w: it is longer than a body's limit of %d bytes", line, client.ErrInvalid, client.MaxBodySize)
 	}
 	return lines.Err()
+}
+
+// scanAnyLines also ends a line at a lone carriage return, as spreadsheets on a Mac do.
+func scanAnyLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	if end := bytes.IndexAny(data, "\r\n"); end >= 0 && end+1 < len(data) && data[end] == '\r' && data[end+1] != '\n' {
+		return end + 1, data[:end], nil
+	}
+	return bufio.ScanLines(data, atEOF)
 }

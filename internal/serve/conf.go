@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/magiconair/properties"
 	"golang.org/x/text/encoding/unicode"
@@ -24,6 +25,8 @@ type brokerConf struct {
 	// unread is the settings that nothing has asked for yet, by key in lower case.
 	unread map[string]setting
 	flags  map[string]string
+	// keys is the key that each flag comes from.
+	keys map[string]string
 	// notes is what the operator should know of the translation.
 	notes  []string
 	faults []error
@@ -52,9 +55,14 @@ func readBrokerConf(path string) (*brokerConf, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &brokerConf{unread: map[string]setting{}, flags: map[string]string{}, source: data}
+	b := &brokerConf{unread: map[string]setting{}, flags: map[string]string{}, keys: map[string]string{}, source: data}
 	for _, key := range file.Keys() {
-		b.unread[strings.ToLower(key)] = setting{key, strings.TrimSpace(file.GetString(key, ""))}
+		s := setting{key, strings.TrimSpace(file.GetString(key, ""))}
+		// RocketMQ would heed only one of the two spellings.
+		if other, twice := b.unread[strings.ToLower(key)]; twice && other.value != s.value {
+			b.fault("%s%q and %q are one key with two values", b.lineOf(key), other.key, key)
+		}
+		b.unread[strings.ToLower(key)] = s
 	}
 	if slices.ContainsFunc(file.Keys(), func(key string) bool { return !strings.HasPrefix(strings.ToUpper(key), envPrefix) }) {
 		b.translateSettings()
@@ -69,7 +77,7 @@ func readBrokerConf(path string) (*brokerConf, error) {
 	if unused != nil {
 		b.note("keelmq has no use for these keys: %q", unused)
 	}
-	if len(b.flags) == 0 {
+	if len(b.flags) == 0 && b.faults == nil && b.demand == "" {
 		b.fault("it has none of the keys of a broker.conf, such as brokerName, nor of keelmq, such as KEELMQ_ID")
 	}
 	return b, errors.Join(b.faults...)
@@ -92,10 +100,24 @@ func (b *brokerConf) lineOf(key string) string {
 	return fmt.Sprintf("line %d: ", 1+bytes.Count(b.source[:found[len(found)-1][0]], []byte("\n")))
 }
 
+// text refuses what would otherwise end up in a name or a path, as it does in RocketMQ.
 func (b *brokerConf) text(key string) string {
-	defer delete(b.unread, strings.ToLower(key))
-	return b.unread[strings.ToLower(key)].value
+	value := b.unread[strings.ToLower(key)].value
+	delete(b.unread, strings.ToLower(key))
+	switch {
+	case inlineComment.MatchString(value):
+		b.fault("%s%s: %q has a comment in it: put that on a line of its own", b.lineOf(key), key, value)
+	case strings.HasPrefix(value, `"`) || strings.HasPrefix(value, "'"):
+		b.fault("%s%s: remove the quotes, which would be part of the value", b.lineOf(key), key)
+	case strings.ContainsRune(value, utf8.RuneError):
+		b.fault("%s%s: its value is not UTF-8 text", b.lineOf(key), key)
+	default:
+		return value
+	}
+	return ""
 }
+
+var inlineComment = regexp.MustCompile(`(^|\s)#`)
 
 // number returns a whole number with a unit after it, or "" if the key is absent.
 func (b *brokerConf) number(key, unit string) string {
@@ -119,24 +141,32 @@ func (b *brokerConf) truth(key string) string {
 	return value
 }
 
-func (b *brokerConf) set(flag, value string) {
+func (b *brokerConf) set(flag, key, value string) {
 	if value != "" {
-		b.flags[flag] = value
+		b.flags[flag], b.keys[flag] = value, key
 	}
 }
 
 func (b *brokerConf) translateSettings() {
-	b.set("cluster-name", b.text("brokerClusterName"))
-	b.set("broker-name", b.text("brokerName"))
-	b.set("data", b.text("storePathRootDir"))
-	b.set("retention", b.number("fileReservedTime", "h"))
-	b.set("delay-levels", b.text("messageDelayLevel"))
-	b.set("max-message-size", b.number("maxMessageSize", ""))
-	b.set("auto-create-topics", b.truth("autoCreateTopicEnable"))
-	b.set("auto-create-groups", b.truth("autoCreateSubscriptionGroup"))
-	b.set("transaction-timeout", b.number("transactionTimeOut", "ms"))
-	b.set("transaction-check-interval", b.number("transactionCheckInterval", "ms"))
-	b.set("transaction-check-max", b.number("transactionCheckMax", ""))
+	number := func(unit string) func(string) string { return func(key string) string { return b.number(key, unit) } }
+	for _, s := range []struct {
+		flag, key string
+		read      func(key string) string
+	}{
+		{"cluster-name", "brokerClusterName", b.text},
+		{"broker-name", "brokerName", b.text},
+		{"data", "storePathRootDir", b.text},
+		{"retention", "fileReservedTime", number("h")},
+		{"delay-levels", "messageDelayLevel", b.text},
+		{"max-message-size", "maxMessageSize", number("")},
+		{"auto-create-topics", "autoCreateTopicEnable", b.truth},
+		{"auto-create-groups", "autoCreateSubscriptionGroup", b.truth},
+		{"transaction-timeout", "transactionTimeOut", number("ms")},
+		{"transaction-check-interval", "transactionCheckInterval", number("ms")},
+		{"transaction-check-max", "transactionCheckMax", number("")},
+	} {
+		b.set(s.flag, s.key, s.read(s.key))
+	}
 	if hours := b.text("deleteWhen"); hours != "" {
 		b.note("deleteWhen=%q: messages go as soon as they are older than the retention time, at any hour", hours)
 	}
@@ -156,8 +186,8 @@ func (b *brokerConf) translateAddresses() {
 				ownHost = host
 			}
 		}
-		b.set("id", self)
-		b.set("peers", strings.Join(peers, ","))
+		b.set("id", "dLegerSelfId", self)
+		b.set("peers", "dLegerPeers", strings.Join(peers, ","))
 	} else if id := b.number("brokerId", ""); strings.EqualFold(b.text("brokerRole"), "SLAVE") || id != "" && id != "0" {
 		b.fault("it describes a slave, which would become a second master: give each member dLegerPeers and dLegerSelfId")
 	} else {
@@ -170,17 +200,17 @@ func (b *brokerConf) translateAddresses() {
 		bind = cmp.Or(bind, "0.0.0.0") // as in RocketMQ: behind NAT it is not this machine's address
 	}
 	if cmp.Or(ip, ownHost, listenPort, bind) != "" {
-		b.set("broker-addr", net.JoinHostPort(cmp.Or(bind, host), port))
+		b.set("broker-addr", "brokerIP1", net.JoinHostPort(cmp.Or(bind, host), port))
 	}
 	if bind != "" {
-		b.set("advertise", net.JoinHostPort(host, port))
+		b.set("advertise", "brokerIP1", net.JoinHostPort(host, port))
 		b.derivedAdvertise = b.unread[strings.ToLower(envName("advertise"))].value == ""
 	}
 	// Those name servers, or other members, may be on this machine's usual ports.
-	if b.set("namesrv", b.text("namesrvAddr")); b.flags["namesrv"] != "" {
+	if b.set("namesrv", "namesrvAddr", b.text("namesrvAddr")); b.flags["namesrv"] != "" {
 		base, _ := strconv.Atoi(port)
-		b.set("namesrv-addr", fmt.Sprint("127.0.0.1:", base+3))
-		b.set("http-addr", fmt.Sprint("127.0.0.1:", base+4))
+		b.set("namesrv-addr", "listenPort", fmt.Sprint("127.0.0.1:", base+3))
+		b.set("http-addr", "listenPort", fmt.Sprint("127.0.0.1:", base+4))
 	}
 }
 

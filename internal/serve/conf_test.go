@@ -69,10 +69,16 @@ func TestBrokerConf(t *testing.T) {
 
 func TestBadBrokerConf(t *testing.T) {
 	for extra, want := range map[string]string{
-		"fileReservedTime=48 # hours":                   `line 20: fileReservedTime: "48 # hours" is not a whole number`,
+		"fileReservedTime=48 # hours":                   `line 20: fileReservedTime: "48 # hours" has a comment`,
+		"fileReservedTime=two days":                     `line 20: fileReservedTime: "two days" is not a whole number`,
+		`KEELMQ_DATA="/srv/mq"`:                         "line 20: KEELMQ_DATA: remove the quotes",
+		"# caf\xe9\nstorePathRootDir=/caf\xe9":          "line 21: storePathRootDir: its value is not UTF-8",
+		"brokerName=Zoë":                                `line 20: brokerName, as --broker-name: "Zoë" is not`,
+		"messageDelayLevel=1s soon":                     `line 20: messageDelayLevel, as --delay-levels: "soon" is not`,
 		"autoCreateTopicEnable=no":                      "is not true or false",
 		"aclEnable=true":                                "asks for access control",
 		"KEELMQ_TLS_MOD=enforcing":                      `line 20: "KEELMQ_TLS_MOD" is no setting`,
+		"aclEnable=true\naclenable=false":               "one key with two values",
 		"dLegerPeers=n0":                                "is not name-host:port",
 		"dLegerSelfId=n7":                               "no entry for this node",
 		"maxMessageSize=8388608":                        "from 1 byte to 4MiB",

@@ -1,9 +1,11 @@
 package serve
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,7 +33,7 @@ func (b *brokerConf) translateOwn(dir string) {
 		if value != "" && (name == "data" || strings.HasSuffix(name, "-file")) && !filepath.IsAbs(value) {
 			value = filepath.Join(dir, value)
 		}
-		b.set(name, value)
+		b.set(name, envName(name), value)
 	}
 	for _, lower := range slices.Sorted(maps.Keys(b.unread)) {
 		if key := b.unread[lower].key; strings.HasPrefix(strings.ToUpper(key), envPrefix) {
@@ -45,11 +47,13 @@ type configuration struct {
 	notes []string
 	// demand is the file and key, if any, that ask for access control.
 	demand string
+	// origins is the file, line and key of each flag that a file has set.
+	origins map[string]string
 }
 
 // apply sets the flags that the files imply and that are not set already. Of two files, the later counts.
 func (conf *configuration) apply(c *cli.Context) error {
-	*conf = configuration{}
+	*conf = configuration{origins: map[string]string{}}
 	for _, path := range slices.Backward(c.StringSlice("config")) {
 		if err := conf.applyFile(c, path); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
@@ -69,14 +73,41 @@ func (conf *configuration) applyFile(c *cli.Context, path string) error {
 	for flag, value := range file.flags {
 		if !c.IsSet(flag) {
 			if err := c.Set(flag, value); err != nil {
-				return fmt.Errorf("%s%q, for --%s: %w", file.lineOf(envName(flag)), value, flag, err)
+				return fmt.Errorf("%s%q, for --%s: %w", file.lineOf(file.keys[flag]), value, flag, err)
 			}
+			conf.origins[flag] = path + ": " + file.lineOf(file.keys[flag]) + file.keys[flag]
 		}
 	}
 	if conf.notes = append(conf.notes, file.notes...); file.demand != "" {
 		conf.demand = path + ": " + file.demand
 	}
 	return nil
+}
+
+var faultyFlag = regexp.MustCompile(`(?m)^--[a-z-]+`)
+
+// locate starts each fault that names a flag from a file with its place there.
+func (conf *configuration) locate(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(faultyFlag.ReplaceAllStringFunc(err.Error(), func(flag string) string {
+		if origin, ok := conf.origins[flag[2:]]; ok {
+			return origin + ", as " + flag
+		}
+		return flag
+	}))
+}
+
+// locating makes the flags that parse their own text do the same.
+func (conf *configuration) locating(flags []cli.Flag) []cli.Flag {
+	for _, flag := range flags {
+		if f, ok := flag.(*cli.StringFlag); ok && f.Action != nil {
+			parse := f.Action
+			f.Action = func(c *cli.Context, value string) error { return conf.locate(parse(c, value)) }
+		}
+	}
+	return flags
 }
 
 // check refuses to run with less protection than a file asks for, also on loopback.

@@ -34,7 +34,7 @@ A RocketMQ DLedger node's file can follow that one. Flags override both:
    keelmq serve -c keelmq-config/n0/keelmq.conf -c broker.conf --data /var/lib/keelmq
 
 SIGTERM or Ctrl-C hands the leadership over and lets clients move; a second one stops at once.`,
-		Flags:  flags(&opts),
+		Flags:  conf.locating(flags(&opts)),
 		Before: conf.apply,
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
@@ -48,7 +48,7 @@ SIGTERM or Ctrl-C hands the leadership over and lets clients move; a second one 
 			if adjust != nil {
 				adjust(&opts)
 			}
-			if err := cmp.Or(conf.check(&opts), opts.Check(), checkNotRocketMQ(opts.DataDir)); err != nil {
+			if err := cmp.Or(conf.check(&opts), conf.locate(opts.Check()), checkNotRocketMQ(opts.DataDir)); err != nil {
 				return err
 			}
 			if c.Bool("check") {
