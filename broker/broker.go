@@ -19,6 +19,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -62,6 +63,7 @@ type Broker struct {
 	history history
 	site    Site
 	traffic *traffic
+	room    *room
 	charts  charts
 	// stamp is the properties that every message gets.
 	stamp remoting.Properties
@@ -69,7 +71,7 @@ type Broker struct {
 
 // New returns the broker of a group's member. The caller must call Run.
 func New(group *raftlog.Group, gate *acl.Gate, opts Options, site Site) *Broker {
-	b := &Broker{opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, traffic: newTraffic()}
+	b := &Broker{opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, traffic: newTraffic(), room: newRoom(memory.Limit())}
 	b.stamp = b.stamp.With(remoting.PropertyCluster, opts.ClusterName).With(remoting.PropertyRegion, region)
 	b.leaders.New = b.newLeader
 	return b
@@ -101,9 +103,10 @@ func (b *Broker) now() int64 { return b.opts.Clock().UnixMilli() }
 // leader is the broker's state for one leadership.
 type leader struct {
 	*Broker
-	lead *raftlog.Leadership
-	live liveness
-	disk diskBudget
+	lead   *raftlog.Leadership
+	live   liveness
+	disk   diskBudget
+	quotas *quotas
 	// redriving lets one request at a time move dead letters.
 	redriving sync.Mutex
 	// changingAccounts lets each change be checked against the one before.
@@ -113,7 +116,7 @@ type leader struct {
 }
 
 func (b *Broker) newLeader(lead *raftlog.Leadership) *leader {
-	l := &leader{Broker: b, lead: lead, timerAdded: make(chan struct{}, 1)}
+	l := &leader{Broker: b, lead: lead, quotas: newQuotas(), timerAdded: make(chan struct{}, 1)}
 	l.adoptMembers()
 	l.measureDisk()
 	return l

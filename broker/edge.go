@@ -2,7 +2,6 @@ package broker
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,9 +21,11 @@ type edge struct {
 
 	mu    sync.Mutex
 	known map[memberKey]announcement
+	size  int // of all that is known
 }
 
 type announcement struct {
+	size     int
 	at       time.Time
 	stamp    string
 	language remoting.Language
@@ -68,7 +69,7 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		for _, key := range unregisteredKeys(request) {
-			delete(e.known, key)
+			e.forget(key)
 		}
 	default:
 		if _, known := handlers[request.Code]; !known {
@@ -81,18 +82,27 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 func (e *edge) note(request *remoting.Command, key memberKey, consumer remoting.ConsumerData) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if _, known := e.known[key]; known || len(e.known) < maxGroupsPerClient {
-		e.known[key.clone()] = announcement{at: time.Now(), stamp: request.Remark, language: request.Language, version: request.Version, consumer: consumer}
+	size := len(key.group) + len(key.clientID) + consumerBytes(&consumer)
+	before, known := e.known[key]
+	if (known || len(e.known) < maxGroupsPerClient) && e.size-before.size+size <= 2*maxHeartbeatSize {
+		e.size += size - before.size
+		e.known[key.clone()] = announcement{size: size, at: time.Now(), stamp: request.Remark, language: request.Language, version: request.Version, consumer: consumer}
 	}
+}
+
+func (e *edge) forget(key memberKey) {
+	e.size -= e.known[key].size
+	delete(e.known, key)
 }
 
 func (e *edge) Replay() (replay []*remoting.Command) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	maps.DeleteFunc(e.known, func(key memberKey, a announcement) bool {
-		return time.Since(a.at) > e.opts.ClientExpiry || key.role == filterServer && time.Since(a.at) > filterServerExpiry
-	})
 	for key, a := range e.known {
+		if age := time.Since(a.at); age > e.opts.ClientExpiry || key.role == filterServer && age > filterServerExpiry {
+			e.forget(key)
+			continue
+		}
 		command := remoting.NewCommand(remoting.Heartbeat, remoting.Text(remoting.ReplayField, "true"))
 		command.Language, command.Version = a.language, a.version
 		switch key.role {

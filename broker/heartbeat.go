@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 	"unicode"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/keelmq/keelmq/broker/filter"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -16,6 +18,8 @@ const (
 	maxClientID        = 255
 	maxGroupsPerClient = 4096
 	maxHeartbeatSize   = 4 << 20
+	// maxForeignName bounds the name of a subscribed topic, which may be one of another broker.
+	maxForeignName = 255
 )
 
 // isText reports whether s survives JSON unchanged, and is fit for a log line.
@@ -55,18 +59,25 @@ func (s *session) heartbeat(request *remoting.Command) (*remoting.Command, error
 		return nil, err
 	}
 	client := s.connection(request, beat.ClientID)
-	for _, p := range beat.Producers {
-		s.touchProducer(p.Group, client)
-	}
 	// One bad group must not cost the client its others.
 	var refused error
+	for _, p := range beat.Producers {
+		refused = cmp.Or(s.touchProducer(p.Group, client), refused)
+	}
 	var joins []fsm.Join
 	for _, c := range beat.Consumers {
-		if err := cmp.Or(s.mayAnnounce(request, beat.ClientID, &c), s.checkGroup(c.Group)); err != nil {
+		member := fsm.Member{Client: client, Consumer: c, Stamp: strings.Clone(request.Remark)}
+		err := cmp.Or(s.mayAnnounce(request, beat.ClientID, &c), s.checkGroup(c.Group))
+		if err == nil {
+			err = s.roomForMember(&member)
+		}
+		if errors.Is(err, raftlog.ErrNotProposed) {
+			return nil, err
+		} else if err != nil {
 			refused = err
 			continue
 		}
-		joins = append(joins, fsm.Join{Member: fsm.Member{Client: client, Consumer: c, Stamp: strings.Clone(request.Remark)}})
+		joins = append(joins, fsm.Join{Member: member})
 		s.mu.Lock()
 		s.clientIDs[c.Group] = beat.ClientID
 		s.mu.Unlock()

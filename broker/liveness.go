@@ -13,6 +13,9 @@ import (
 
 const (
 	filterServerExpiry = 30 * time.Second
+	maxFilterServers   = 256
+	// maxLive is how many clients, each counted once for each of its groups, leave room for a new producer.
+	maxLive = 500_000
 	// A notice makes each member read the list of all. So a group rests between
 	// notices, for longer the larger it is, and one notice covers all changes meanwhile.
 	noticeRestPerMember = time.Millisecond
@@ -65,18 +68,25 @@ func (l *leader) adoptMembers() {
 
 // touchProducer notes a producer. One that has sent no heartbeat yet, and so has
 // no ID, goes by its address.
-func (s *session) touchProducer(group string, client remoting.Connection) {
+func (s *session) touchProducer(group string, client remoting.Connection) error {
+	if len(group) > maxProducerGroup {
+		return remoting.Errorf(remoting.InvalidParameter, "a producer group has at most %d bytes", maxProducerGroup)
+	}
 	key := memberKey{producer, group, client.Addr}.clone()
 	if client.ClientID != "" {
 		key.clientID = strings.Clone(s.who.Load().Own(client.ClientID))
 	}
 	s.live.mu.Lock()
 	defer s.live.mu.Unlock()
+	if s.live.clients.Len() >= maxLive && !s.live.clients.Has(key) {
+		return remoting.Errorf(remoting.NoPermission, "the broker group is at its limit of %d live producers and consumers", maxLive)
+	}
 	s.live.clients.Touch(key, s)
 	if s.live.producers[key.group] == nil {
 		s.live.producers[key.group] = map[string]remoting.Connection{}
 	}
 	s.live.producers[key.group][key.clientID] = client
+	return nil
 }
 
 // changeMembers submits changes, of which the first concern the groups given,
@@ -202,6 +212,10 @@ func (s *session) registerFilterServer(request *remoting.Command) (*remoting.Com
 	}
 	var changes []fsm.Change
 	s.live.mu.Lock()
+	if s.live.filterServers.Len() >= maxFilterServers && !s.live.filterServers.Has(key) {
+		s.live.mu.Unlock()
+		return nil, remoting.Errorf(remoting.NoPermission, "the broker group is at its limit of %d filter servers", maxFilterServers)
+	}
 	if s.live.filterServers.Touch(key, s) {
 		changes = append(changes, fsm.SetFilterServer{Addr: key.clientID, Live: true})
 	}

@@ -71,9 +71,25 @@ func (s *session) parseLocks(request *remoting.Command) (body remoting.LockReque
 	return body, nil
 }
 
+// lockable leaves out the queues that the group has no lock on yet, if there is no
+// room for them. An error would cost the client the locks that it is renewing.
+func (s *session) lockable(body remoting.LockRequest) []remoting.Queue {
+	var known []remoting.Queue
+	s.replica.View(func(state *fsm.State) {
+		locks := cmp.Or(state.Groups[body.Group], &fsm.Group{}).Locks
+		known = slices.DeleteFunc(slices.Clone(body.Queues), func(q remoting.Queue) bool { return locks[q.Topic][q.QueueID].ClientID == "" })
+	})
+	if err := s.take(&s.quotas.places, len(body.Queues)-len(known)); isRefusal(err) {
+		s.room.complaints.Do(func() { s.logger.Warn("refused new locks", "group", body.Group, "because", err) })
+		return known
+	}
+	return body.Queues
+}
+
 func (s *session) lock(request *remoting.Command) (*remoting.Command, error) {
 	body, err := s.parseLocks(request)
 	if err == nil {
+		body.Queues = s.lockable(body)
 		err = s.lead.Change(fsm.Lock{Group: body.Group, ClientID: body.ClientID, Queues: body.Queues, Expired: s.expiredIndex()})
 	}
 	if err != nil {

@@ -20,6 +20,9 @@ func (s *session) commitOffset(request *remoting.Command, responder remoting.Res
 	if offset < 0 {
 		return remoting.Errorf(remoting.InvalidParameter, "offset %d is negative", offset)
 	}
+	if _, err := s.roomForOffset(group, topic, queue, offset); err != nil {
+		return err
+	}
 	s.lead.Go(fsm.Commands{}.CommitOffset(group, topic, queue, offset), func(results []fsm.Result, err error) {
 		if err == nil {
 			err = refusal(results[0], topic, queue)
@@ -31,14 +34,23 @@ func (s *session) commitOffset(request *remoting.Command, responder remoting.Res
 
 // commitInPassing stores the offset that a pull carries. Nobody waits for it.
 func (s *session) commitInPassing(group, topic string, queue int32, offset int64) {
-	needed := false
-	s.replica.View(func(state *fsm.State) {
-		stored, ok := storedOffset(state, group, topic, queue)
-		needed = state.Queue(topic, queue) != nil && (!ok || stored != offset)
-	})
-	if needed {
+	if differs, err := s.roomForOffset(group, topic, queue, offset); differs && err == nil {
 		s.lead.Go(fsm.Commands{}.CommitOffset(group, topic, queue, offset), func([]fsm.Result, error) {})
 	}
+}
+
+// roomForOffset also reports whether the offset would change anything.
+func (s *session) roomForOffset(group, topic string, queue int32, offset int64) (differs bool, err error) {
+	isNew := false
+	s.replica.View(func(state *fsm.State) {
+		if stored, ok := storedOffset(state, group, topic, queue); state.Queue(topic, queue) != nil {
+			isNew, differs = !ok, !ok || stored != offset
+		}
+	})
+	if isNew {
+		err = s.take(&s.quotas.places, 2) // it may be the group's first use of the topic, too
+	}
+	return differs, err
 }
 
 func storedOffset(s *fsm.State, group, topic string, queue int32) (offset int64, ok bool) {

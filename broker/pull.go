@@ -18,8 +18,10 @@ const (
 	defaultPullBytes = 1 << 20
 	maxPullBytes     = 4 << 20
 	maxHold          = time.Minute
-	// maxFilters bounds the compiled subscriptions that one connection keeps.
-	maxFilters = 4096
+	// maxFilterBytes bounds the compiled subscriptions that one connection keeps,
+	// each counted as its text and filterCost.
+	maxFilterBytes = 1 << 20
+	filterCost     = 256
 )
 
 var pages = sync.Pool{New: func() any { return new([]byte) }}
@@ -36,6 +38,8 @@ type pullRequest struct {
 	useOwn bool
 	reset  pendingReset
 	flow   *flow
+	// reading says that it has one of the session's maxReading places.
+	reading bool
 }
 
 func (p *pullRequest) place() groupQueue { return groupQueue{p.group, p.query.Topic, p.query.Queue} }
@@ -70,11 +74,20 @@ func (s *session) pull(request *remoting.Command, responder remoting.Responder) 
 	if sysFlag&remoting.PullCommitOffset != 0 && commit >= 0 {
 		s.commitInPassing(p.group, p.query.Topic, p.query.Queue, commit)
 	}
-	s.spawn(responder, func() {
+	cost, err := s.admit(request)
+	if err != nil {
+		return err
+	}
+	if s.room.crowded() {
+		s.startReading(p)
+	}
+	go func() {
+		defer s.dismiss(cost)
+		defer s.stopReading(p)
 		if err := s.servePull(p, responder); err != nil {
 			raftlog.Respond(responder, nil, err)
 		}
-	})
+	}()
 	return nil
 }
 
@@ -101,7 +114,9 @@ func (s *session) servePull(p *pullRequest, responder remoting.Responder) error 
 		case isRefusal(err):
 			return err
 		case err != nil:
-			s.logger.Error("cannot read a queue", "topic", p.query.Topic, "queue", p.query.Queue, "offset", p.query.Offset, "error", err)
+			s.room.complaints.Do(func() {
+				s.logger.Error("cannot read a queue", "topic", p.query.Topic, "queue", p.query.Queue, "offset", p.query.Offset, "error", err)
+			})
 			return err
 		case page.Count > 0:
 			return nil
@@ -142,30 +157,69 @@ func (s *session) servePull(p *pullRequest, responder remoting.Responder) error 
 	}
 }
 
+// errOutOfTurn says that a page is too large to be sent while the node is congested.
+var errOutOfTurn = errors.New("the page must wait for its turn")
+
 // deliver reads a page, and replies with it if it has any message.
-func (s *session) deliver(p *pullRequest, responder remoting.Responder) (fsm.Page, error) {
-	s.reading <- struct{}{}
-	defer func() { <-s.reading }()
-	s.caller.WaitWritable()
+func (s *session) deliver(p *pullRequest, responder remoting.Responder) (page fsm.Page, err error) {
+	s.startReading(p)
+	defer s.stopReading(p)
+	if s.caller.WaitWritable(); s.gone() {
+		return fsm.Page{Next: p.query.Offset, Min: p.query.Offset, Max: p.query.Offset}, nil
+	}
+	s.room.readers.enter()
+	page, err = s.sendPage(p, responder, s.caller.Congested())
+	s.room.readers.leave()
+	if errors.Is(err, errOutOfTurn) && !s.inTurn(func() { page, err = s.sendPage(p, responder, false) }) {
+		return fsm.Page{Next: p.query.Offset, Min: page.Min, Max: page.Max}, nil
+	}
+	return page, err
+}
+
+func (s *session) startReading(p *pullRequest) {
+	if !p.reading {
+		s.reading <- struct{}{}
+		p.reading = true
+	}
+}
+
+func (s *session) stopReading(p *pullRequest) {
+	if p.reading {
+		<-s.reading
+		p.reading = false
+	}
+}
+
+func (s *session) sendPage(p *pullRequest, responder remoting.Responder, small bool) (fsm.Page, error) {
+	query := p.query
+	if small {
+		query.MaxBytes = min(query.MaxBytes, smallPage)
+	}
 	buffer := pages.Get().(*[]byte)
 	defer pages.Put(buffer)
-	page, err := s.replica.Read((*buffer)[:0], p.query)
+	page, err := s.replica.Read((*buffer)[:0], query)
 	if *buffer = page.Records; err == nil {
 		err = s.mayDeliver(p)
+	}
+	if err == nil && small && len(page.Records) > smallPage {
+		err = errOutOfTurn
 	}
 	if err == nil && page.Count > 0 {
 		p.flow.add(page.Count, len(page.Records))
 		s.traffic.out.add(page.Count, len(page.Records))
 		responder.Reply(pullReply(remoting.Success, &page).WithBody(page.Records))
 	}
+	page.Records = nil // a held pull must not keep the buffer
 	return page, err
 }
 
 func (s *session) moveOffset(p *pullRequest, page *fsm.Page) remoting.Code {
 	if page.Next >= 0 && page.Next < page.Min && p.group != remoting.ToolsGroup {
 		p.flow.missed.Add(page.Min - page.Next)
-		s.logger.Warn("a consumer fell behind retention and skips messages",
-			"group", p.group, "topic", p.query.Topic, "queue", p.query.Queue, "missed", page.Min-page.Next)
+		s.room.complaints.Do(func() {
+			s.logger.Warn("a consumer fell behind retention and skips messages",
+				"group", p.group, "topic", p.query.Topic, "queue", p.query.Queue, "missed", page.Min-page.Next)
+		})
 	}
 	page.Next = min(max(page.Next, page.Min), page.Max)
 	return remoting.PullOffsetMoved
@@ -246,8 +300,10 @@ func (s *session) compile(key string, sub remoting.Subscription) (compiled, erro
 	for _, tag := range f.Tags {
 		c.tags = append(c.tags, fsm.TagHash(tag))
 	}
-	if len(s.filters) >= maxFilters {
+	size := filterCost + len(c.expression)
+	if s.filterBytes += size; s.filterBytes > maxFilterBytes {
 		clear(s.filters)
+		s.filterBytes = size
 	}
 	s.filters[key] = c
 	return c, nil

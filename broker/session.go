@@ -10,14 +10,6 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-const (
-	// maxPending bounds one connection's requests that wait on their own
-	// goroutine, held pulls above all. More get code 2.
-	maxPending = 16384
-	// maxReading bounds one connection's pages in memory, should it stop reading.
-	maxReading = 4
-)
-
 // session serves one connection during one leadership.
 type session struct {
 	*leader
@@ -29,11 +21,13 @@ type session struct {
 	cancel  context.CancelFunc
 	pending atomic.Int32
 	reading chan struct{}
+	inLine  sync.Mutex
 
 	mu sync.Mutex
 	// clientIDs is, by group, the member that heartbeats on this connection.
-	clientIDs map[string]string
-	filters   map[string]compiled // by group and topic
+	clientIDs   map[string]string
+	filters     map[string]compiled // by group and topic
+	filterBytes int
 	// told is the index of the last reset that the client was given for each queue.
 	told map[groupQueue]uint64
 }
@@ -57,41 +51,55 @@ func (s *session) Handle(request *remoting.Command, responder remoting.Responder
 		responder.Reply(remoting.NotSupported(request.Code))
 	case s.refuses(h, request, responder):
 	case h.async != nil:
+		if makesLargeCommand(request) {
+			s.room.writers.enter()
+			defer s.room.writers.leave()
+		}
 		if err := h.async(s, request, responder); err != nil {
 			raftlog.Respond(responder, nil, err)
 		}
 	case h.inOrder:
 		s.respond(h, request, responder)
 	default:
-		s.spawn(responder, func() { s.respond(h, request, responder) })
+		s.spawn(h, request, responder)
+	}
+}
+
+// spawn serves a request on its own goroutine, if there is room for one.
+func (s *session) spawn(h handler, request *remoting.Command, responder remoting.Responder) {
+	cost, err := s.admit(request)
+	switch {
+	case err == nil:
+		go func() {
+			defer s.dismiss(cost)
+			s.respond(h, request, responder)
+		}()
+	case h.silent: // the client would misread a refusal
+		s.respond(h, request, responder)
+	default:
+		raftlog.Respond(responder, nil, err)
 	}
 }
 
 func (s *session) respond(h handler, request *remoting.Command, responder remoting.Responder) {
-	var reply *remoting.Command
-	var err error
 	if h.barrier {
-		err = s.lead.Barrier()
+		if err := s.lead.Barrier(); err != nil {
+			raftlog.Respond(responder, nil, err)
+			return
+		}
 	}
-	if err == nil {
-		reply, err = h.serve(s, request)
+	serve := func() {
+		reply, err := h.serve(s, request)
+		if h.repeatable {
+			err = raftlog.Repeatable(err)
+		}
+		raftlog.Respond(responder, reply, err)
 	}
-	if h.repeatable {
-		err = raftlog.Repeatable(err)
-	}
-	raftlog.Respond(responder, reply, err)
-}
-
-func (s *session) spawn(responder remoting.Responder, serve func()) {
-	if s.pending.Add(1) > maxPending {
-		s.pending.Add(-1)
-		raftlog.Respond(responder, nil, remoting.Errorf(remoting.SystemBusy, "this connection already has %d requests waiting", maxPending))
-		return
-	}
-	go func() {
-		defer s.pending.Add(-1)
+	if hasLargeReply(request.Code) {
+		s.respondAtLength(responder, serve)
+	} else {
 		serve()
-	}()
+	}
 }
 
 func noTopic(name string) error {

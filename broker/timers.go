@@ -14,6 +14,8 @@ import (
 
 const (
 	maxPendingRecords = 10_000_000
+	// timerBytes and halfBytes estimate the memory of each.
+	timerBytes, halfBytes = 16, 100
 	// movedPerEntry bounds what timers, check-backs or retention put into one entry,
 	// so that sends get their turn in between.
 	movedPerEntry = 256 << 10
@@ -25,8 +27,9 @@ const (
 
 func (b *Broker) checkPendingRoom() (err error) {
 	b.replica.View(func(s *fsm.State) {
-		if s.Pending.Timers.Len()+s.Pending.Halves.Len() >= maxPendingRecords {
-			err = remoting.Errorf(remoting.ServiceNotAvailable, "%d delayed and transactional messages are already pending", maxPendingRecords)
+		timers, halves := s.Pending.Timers.Len(), s.Pending.Halves.Len()
+		if timers+halves >= maxPendingRecords || int64(timers*timerBytes+halves*halfBytes) >= b.room.maxDeferred {
+			err = remoting.Errorf(remoting.ServiceNotAvailable, "%d delayed and %d transactional messages are already pending, which is this node's limit", timers, halves)
 		}
 	})
 	return err

@@ -11,9 +11,7 @@ import (
 )
 
 const (
-	maxTopics         = 100_000
 	maxQueuesPerTopic = 16384
-	maxQueues         = 200_000
 
 	traceTopic     = remoting.TraceTopic
 	undecidedTopic = acl.UndecidedTopic
@@ -80,23 +78,20 @@ func (b *Broker) checkUserTopic(name string) error {
 }
 
 // checkRoom refuses a topic's settings if the group would then have too many topics or queues.
-func (b *Broker) checkRoom(config remoting.TopicConfig) error {
+func (b *Broker) checkRoom(config remoting.TopicConfig) (err error) {
 	wanted := int(max(config.ReadQueues, config.WriteQueues))
 	if min(config.ReadQueues, config.WriteQueues) < 0 || wanted == 0 || wanted > maxQueuesPerTopic {
 		return remoting.Errorf(remoting.InvalidParameter, "a topic has 1 to %d queues", maxQueuesPerTopic)
 	}
-	var topics, queues int
 	b.replica.View(func(s *fsm.State) {
-		topics, queues = len(s.Topics)+1, s.Queues+wanted
-		if topic := s.Topics[config.Name]; topic != nil {
-			topics, queues = topics-1, queues-len(topic.Queues)
+		if !s.HasRoomFor(config) {
+			err = errNoRoomForTopic
 		}
 	})
-	if topics > maxTopics || queues > maxQueues {
-		return remoting.Errorf(remoting.NoPermission, "the broker group is at its limit of %d topics or %d queues", maxTopics, maxQueues)
-	}
-	return nil
+	return err
 }
+
+var errNoRoomForTopic = remoting.Errorf(remoting.NoPermission, "the broker group is at its limit of %d topics or %d queues", fsm.MaxTopics, fsm.MaxQueues)
 
 // topicToCreate returns the settings of a topic that a send is to create.
 func (s *session) topicToCreate(request *remoting.Command, names *sendNames, name string) (remoting.TopicConfig, error) {
@@ -130,7 +125,11 @@ func (s *session) updateTopic(request *remoting.Command) (*remoting.Command, err
 	if config.Perm < 0 || config.Perm > 15 {
 		return nil, remoting.Errorf(remoting.InvalidParameter, "perm %d is not a sum of 1 (inherit), 2 (write), 4 (read) and 8", config.Perm)
 	}
-	return nil, s.lead.Change(fsm.PutTopic{Config: config})
+	results, err := s.lead.Do(fsm.Encode(fsm.PutTopic{Config: config}))
+	if err == nil && results[0].Outcome == fsm.NoQueue {
+		err = errNoRoomForTopic
+	}
+	return nil, err
 }
 
 func (s *session) deleteTopic(request *remoting.Command) (*remoting.Command, error) {

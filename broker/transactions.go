@@ -20,7 +20,9 @@ func (s *session) prepareHalf(senderGroup string, record *remoting.Record) error
 		return illegal("a transactional message needs its producer group, of at most %d bytes, in property PGROUP", maxProducerGroup)
 	}
 	if group == senderGroup {
-		s.touchProducer(group, remoting.Connection{Addr: s.caller.Addr().String()})
+		if err := s.touchProducer(group, remoting.Connection{Addr: s.caller.Addr().String()}); err != nil {
+			return err
+		}
 	}
 	record.SysFlag |= remoting.SysPrepared
 	return nil

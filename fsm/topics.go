@@ -2,7 +2,23 @@ package fsm
 
 import "github.com/keelmq/keelmq/remoting"
 
-// PutTopic creates a topic or changes its settings.
+// Limits that Commit enforces, so that requests in flight cannot pass them together.
+const (
+	MaxTopics = 100_000
+	MaxQueues = 200_000
+)
+
+// HasRoomFor reports whether a topic's settings keep the state within those limits.
+func (s *State) HasRoomFor(config remoting.TopicConfig) bool {
+	topics, queues := len(s.Topics)+1, s.Queues+int(max(config.ReadQueues, config.WriteQueues))
+	if topic := s.Topics[config.Name]; topic != nil {
+		topics, queues = topics-1, queues-len(topic.Queues)
+	}
+	return topics <= MaxTopics && queues <= MaxQueues
+}
+
+// PutTopic creates a topic or changes its settings. Its outcome is NoQueue if
+// there is no room for that.
 type PutTopic struct {
 	Config remoting.TopicConfig `json:"config"`
 	// IfAbsent leaves an existing topic as it is.
@@ -13,11 +29,14 @@ func (PutTopic) kind() kind { return kindPutTopic }
 
 func (c PutTopic) apply(a *applier) Outcome {
 	topic := a.Topics[c.Config.Name]
-	if topic == nil {
+	switch {
+	case topic != nil && (c.IfAbsent || topic.Config == c.Config):
+		return Unchanged
+	case !a.HasRoomFor(c.Config):
+		return NoQueue
+	case topic == nil:
 		topic = &Topic{}
 		a.Topics[c.Config.Name] = topic
-	} else if c.IfAbsent || topic.Config == c.Config {
-		return Unchanged
 	}
 	topic.Config = c.Config
 	for len(topic.Queues) < int(max(c.Config.ReadQueues, c.Config.WriteQueues)) {

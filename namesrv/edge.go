@@ -74,7 +74,7 @@ func (e *edge) note(request *remoting.Command) {
 	e.stamp = request.Remark
 	switch key := keyOf(request); request.Code {
 	case remoting.RegisterBroker, remoting.QueryDataVersion, remoting.BrokerHeartbeat:
-		if len(e.brokers) < maxBrokersPerConn {
+		if len(e.brokers) < maxBrokersPerConn && checkNames(key.name) == nil && remoting.CheckAddr(key.addr) == nil {
 			e.brokers[key] = time.Now()
 		}
 	case remoting.UnregisterBroker:

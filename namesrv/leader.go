@@ -190,6 +190,10 @@ func (s *session) register(request *remoting.Command) (*remoting.Command, error)
 	if key.name == s.opts.BrokerName {
 		return nil, s.checkOwn(key.addr)
 	}
+	s.replica.View(func(state *fsm.State) { err = roomForRegistration(&state.Routes, &change) })
+	if err != nil {
+		return nil, err
+	}
 	s.mu.Lock()
 	if !s.live.Has(key) && s.live.Len() >= maxBrokers {
 		s.mu.Unlock()
@@ -294,8 +298,10 @@ func (s *session) setKV(request *remoting.Command) (*remoting.Command, error) {
 	if request.Code == remoting.PutKVConfig {
 		change.Value = header.Text("value")
 	}
-	if header.Err != nil {
-		return nil, header.Err
+	var err error
+	s.replica.View(func(state *fsm.State) { err = cmp.Or(header.Err, roomForSetting(&state.Routes, change)) })
+	if err != nil {
+		return nil, err
 	}
 	return nil, s.lead.Change(change)
 }

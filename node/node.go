@@ -15,9 +15,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/netutil"
+
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker"
 	"github.com/keelmq/keelmq/broker/relay"
+	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/namesrv"
 	"github.com/keelmq/keelmq/node/httpd"
 	"github.com/keelmq/keelmq/node/httpd/console"
@@ -34,6 +37,7 @@ type Node struct {
 	broker    *broker.Broker
 
 	brokerPort, namesrvPort, httpPort net.Listener
+	capacity                          *relay.Capacity
 	brokers, names                    *relay.Server
 	web                               *http.Server
 
@@ -120,8 +124,9 @@ func (n *Node) run() {
 		ScanInterval: opts.ScanInterval, BrokerExpiry: opts.BrokerExpiry, Serving: n.Ready, Status: n.Status, Gate: n.gate, Logger: opts.Logger,
 		Dial: n.dialNamesrv(),
 	})
-	n.brokers = &relay.Server{Name: "broker", Service: n.broker, Group: n.group, Host: n.messageHost(), Logger: opts.Logger}
-	n.names = &relay.Server{Name: "namesrv", Service: names, Group: n.group, Logger: opts.Logger}
+	n.capacity = relay.NewCapacity(memory.Limit(), openFiles(), opts.ClientExpiry, opts.Logger)
+	n.brokers = &relay.Server{Name: "broker", Service: n.broker, Group: n.group, Capacity: n.capacity, Host: n.messageHost(), Logger: opts.Logger}
+	n.names = &relay.Server{Name: "namesrv", Service: names, Group: n.group, Capacity: n.capacity, Logger: opts.Logger}
 	n.group.HandleRelays(func(conn net.Conn, r raftlog.Relay, l *raftlog.Leadership) {
 		for _, server := range []*relay.Server{n.brokers, n.names} {
 			if server.Name == r.Service {
@@ -138,9 +143,12 @@ func (n *Node) run() {
 	n.workers.Go(n.broker.Run)
 	n.workers.Go(names.Run)
 	n.workers.Go(n.dismissWhenUnready)
+	n.workers.Go(n.brokers.Follow)
+	n.workers.Go(n.names.Follow)
+	n.workers.Go(func() { n.capacity.Run(n.Done()) })
 	n.workers.Go(func() { n.brokers.Serve(n.transport.clients(n.brokerPort)) })
 	n.workers.Go(func() { n.names.Serve(n.transport.clients(n.namesrvPort)) })
-	n.workers.Go(func() { _ = n.transport.serveWeb(n.web, n.httpPort) }) // it returns when the node closes it
+	n.workers.Go(func() { _ = n.transport.serveWeb(n.web, netutil.LimitListener(n.httpPort, maxHTTPConns)) }) // it returns when the node closes it
 	for _, addr := range opts.Namesrv {
 		n.workers.Go(func() { names.Register(listed, addr) })
 	}

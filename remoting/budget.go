@@ -75,7 +75,7 @@ type account struct {
 	budget *Budget
 	conn   *Conn
 	pool   *pool
-	share  int // of the pool, under its lock
+	share  int // of the pool; it changes under its lock, while the reader waits
 
 	// The reader tells the sweep how much it has received, and the size of its chunk.
 	// While it waits for the socket it has have bytes of need; otherwise need is zero.
@@ -88,13 +88,16 @@ type account struct {
 func (a *account) isPeer() bool { return a.pool == &a.budget.peers }
 
 // resize returns the size of the next chunk for a frame of need bytes: wanted if
-// memory is plentiful, and otherwise least, for which it may have to wait.
+// memory is plentiful, and otherwise least. A large frame then waits for a turn that
+// lets it finish, or the pool would fill with halves. Only least is allocated.
 func (a *account) resize(least, wanted, need int) (int, error) {
-	size := wanted
-	if free := max(wanted, int(a.chunk.Load())) <= freeChunk; !free && !a.pool.spare(a, max(wanted-freeChunk, 0)) {
-		if size = least; !a.pool.take(a, max(least-freeChunk, 0), need) {
-			return 0, net.ErrClosed
-		}
+	size, turn := least, max(need-freeChunk, 0)
+	switch {
+	case a.share == 0 && wanted <= freeChunk, a.pool.spare(a, max(wanted-freeChunk, 0)):
+		size = wanted
+	case turn > 0 && a.share >= turn:
+	case !a.pool.take(a, turn):
+		return 0, net.ErrClosed
 	}
 	a.chunk.Store(int64(size))
 	return size, nil
@@ -124,7 +127,7 @@ func (a *account) nudge() {
 }
 
 func (a *account) close() {
-	a.pool.take(a, 0, 0)
+	a.pool.take(a, 0)
 	a.budget.mu.Lock()
 	defer a.budget.mu.Unlock()
 	delete(a.budget.accounts, a)

@@ -37,9 +37,8 @@ func (p *pool) spare(a *account, size int) bool {
 	return true
 }
 
-// take changes a's share to size, for a frame of the given length. It reports
-// false if the connection ended while it waited.
-func (p *pool) take(a *account, size, frame int) bool {
+// take changes a's share to size. It reports false if the connection ended while it waited.
+func (p *pool) take(a *account, size int) bool {
 	p.mu.Lock()
 	if size <= a.share {
 		p.set(a, size)
@@ -47,16 +46,12 @@ func (p *pool) take(a *account, size, frame int) bool {
 		return true
 	}
 	p.tickets++
-	c := &claim{account: a, more: size - a.share, frame: frame, ticket: p.tickets, granted: make(chan struct{})}
-	if p.overdrawn == a {
-		p.grant(c)
-	} else {
-		at, _ := slices.BinarySearchFunc(p.waiting, c, func(a, b *claim) int {
-			return cmp.Or(cmp.Compare(a.frame, b.frame), cmp.Compare(a.ticket, b.ticket))
-		})
-		p.waiting = slices.Insert(p.waiting, at, c)
-		p.serve()
-	}
+	c := &claim{account: a, more: size - a.share, frame: size, ticket: p.tickets, granted: make(chan struct{})}
+	at, _ := slices.BinarySearchFunc(p.waiting, c, func(a, b *claim) int {
+		return cmp.Or(cmp.Compare(a.frame, b.frame), cmp.Compare(a.ticket, b.ticket))
+	})
+	p.waiting = slices.Insert(p.waiting, at, c)
+	p.serve()
 	p.mu.Unlock()
 	select {
 	case <-c.granted:
@@ -89,14 +84,10 @@ func (p *pool) serve() {
 		}
 		at := slices.Index(p.waiting, next)
 		p.waiting = slices.Delete(p.waiting, at, at+1)
-		p.grant(next)
+		p.used += next.more
+		next.account.share += next.more
+		close(next.granted)
 	}
-}
-
-func (p *pool) grant(c *claim) {
-	p.used += c.more
-	c.account.share += c.more
-	close(c.granted)
 }
 
 // short reports whether any frame waits for memory.

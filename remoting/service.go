@@ -23,6 +23,10 @@ type Caller interface {
 	Notify(request *Command) error
 	Call(ctx context.Context, request *Command) (*Command, error)
 	WaitWritable()
+	// Congested reports whether too many of the node's replies are still unwritten.
+	Congested() bool
+	// Done is closed when nothing more can be sent.
+	Done() <-chan struct{}
 	// Close disconnects the client.
 	Close()
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"time"
 )
@@ -138,7 +139,7 @@ func (a *account) inspect(elapsed time.Duration, short shortage) offender {
 	case midFrame && s.frameAge >= limits.Frame:
 		a.evict(CauseSlowFrame, "a frame was still unfinished after %v", limits.Frame)
 	case midFrame && s.frameStall >= stall && need > freeChunk && inTheWay:
-		return offender{a, s.frameStall, chunk, CauseSlowFrame}
+		return offender{a, s.frameStall, need, CauseSlowFrame}
 	case s.writeStall >= stall && (short.unsent || short.peers || inTheWay): // a relayed reply waits in the peers' pool
 		return offender{a, s.writeStall, chunk + int64(buffered), CauseUnread}
 	}
@@ -154,8 +155,12 @@ func extend(sofar, elapsed time.Duration, holds bool) time.Duration {
 }
 
 func (a *account) evict(cause Cause, format string, args ...any) {
-	if socket, ok := a.conn.socket.(interface{ SetLinger(int) error }); ok && cause == CauseUnread {
-		_ = socket.SetLinger(0) // or the kernel keeps what is unread, for minutes
+	socket := a.conn.socket
+	if secured, ok := socket.(interface{ NetConn() net.Conn }); ok {
+		socket = secured.NetConn()
+	}
+	if tcp, ok := socket.(*net.TCPConn); ok && cause == CauseUnread {
+		_ = tcp.SetLinger(0) // or the kernel keeps what is unread, for minutes
 	}
 	go a.conn.fail(&Eviction{cause, fmt.Sprintf(format, args...)}) // closing TLS writes, and may block
 }

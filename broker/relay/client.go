@@ -1,21 +1,14 @@
 package relay
 
 import (
-	"cmp"
-	"errors"
 	"net"
 	"net/netip"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
-
-// maxHeldBytes is how much of one connection's requests may wait for a leader
-// before the connection is no longer read.
-const maxHeldBytes = 4 << 20
 
 // parting is why a connection is ending.
 type parting uint8
@@ -35,6 +28,8 @@ type client struct {
 	addr, host netip.AddrPort
 	wake       chan struct{}
 	arrived    uint64 // counted by the reader
+	forwarded  atomic.Int64
+	finished   sync.WaitGroup // done once steer has closed the connection
 
 	mu        sync.Mutex
 	room      sync.Cond
@@ -43,7 +38,12 @@ type client struct {
 	out       int  // requests that the current link owes an outcome
 	held      []*request
 	heldBytes int
+	resuming  bool // steer is sending what was held, and the reader must not outrun it
 	parting   parting
+	// steering is nil until there is something to steer, and steered says that a
+	// goroutine runs it.
+	steering *steering
+	steered  bool
 }
 
 // request is a Responder that reports back to its client.
@@ -57,11 +57,12 @@ type request struct {
 }
 
 func newClient(s *Server, socket net.Conn) *client {
-	c := &client{Conn: remoting.NewConn(socket), server: s, host: s.Host, wake: make(chan struct{}, 1)}
+	c := &client{Conn: s.Capacity.budget.Client(socket), server: s, host: s.Host, wake: make(chan struct{}, 1)}
 	c.room.L, c.addr = &c.mu, addrPort(socket.RemoteAddr())
 	if !c.host.Addr().IsValid() {
 		c.host = netip.AddrPortFrom(addrPort(socket.LocalAddr()).Addr(), c.host.Port())
 	}
+	c.finished.Add(1)
 	c.edge = s.Service.Edge(c.Close)
 	return c
 }
@@ -82,13 +83,9 @@ func (c *client) Close() {
 
 func (c *client) serve() {
 	defer c.server.forget(c)
-	var steering sync.WaitGroup
-	steering.Go(c.steer)
-	if err := c.Serve(c.arrive); errors.Is(err, remoting.ErrMalformed) {
-		c.server.Logger.Warn("closed a connection that does not speak the protocol", "client", c.addr, "error", err)
-	}
+	c.server.Capacity.ended(c.addr, c.Serve(c.arrive))
 	c.leave(hungUp)
-	steering.Wait()
+	c.finished.Wait()
 }
 
 func (c *client) leave(why parting) {
@@ -101,15 +98,36 @@ func (c *client) leave(why parting) {
 	}
 }
 
+// signal has steer look at the connection again. The caller holds c.mu.
 func (c *client) signal() {
+	if c.steering == nil {
+		c.steering = &steering{client: c}
+	}
+	if !c.steered {
+		c.steered = true
+		go c.steering.steer()
+		return
+	}
 	select {
 	case c.wake <- struct{}{}:
 	default:
 	}
 }
 
+// review is signal for an event that matters only if the client has used a leader.
+func (c *client) review() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.steering != nil {
+		c.signal()
+	}
+}
+
 func (c *client) arrive(command *remoting.Command) {
 	c.WaitWritable()
+	if isPull(command) && c.Pinned() > maxPinned {
+		unpin(command)
+	}
 	if command.Code >= remoting.EndSession {
 		c.Reply(command, remoting.NotSupported(command.Code))
 		return
@@ -121,9 +139,6 @@ func (c *client) arrive(command *remoting.Command) {
 	c.arrived++
 	r := &request{Command: command, client: c, order: c.arrived}
 	c.mu.Lock()
-	for c.heldBytes > maxHeldBytes && c.parting == staying {
-		c.room.Wait()
-	}
 	link, parting := c.flowing, c.parting
 	if link != nil {
 		c.out++
@@ -137,38 +152,8 @@ func (c *client) arrive(command *remoting.Command) {
 	} else if parting != staying {
 		r.giveUp()
 	}
-}
-
-func (c *client) hold(r *request) {
-	if r.since.IsZero() {
-		r.since = time.Now()
-	}
-	c.held, c.heldBytes = append(c.held, r), c.heldBytes+r.Size()
-	c.signal()
-}
-
-// takeHeld removes the held requests that match, and returns them in the order
-// of their arrival. The caller holds c.mu.
-func (c *client) takeHeld(match func(*request) bool) (taken []*request) {
-	c.held = slices.DeleteFunc(c.held, func(r *request) bool {
-		if !match(r) {
-			return false
-		}
-		taken, c.heldBytes = append(taken, r), c.heldBytes-r.Size()
-		return true
-	})
-	c.room.Broadcast()
-	slices.SortStableFunc(taken, func(a, b *request) int { return cmp.Compare(a.order, b.order) })
-	return taken
-}
-
-// expire gives up on the requests that have waited for too long.
-func (c *client) expire() {
-	c.mu.Lock()
-	expired := c.takeHeld(func(r *request) bool { return time.Since(r.since) >= raftlog.Patience })
-	c.mu.Unlock()
-	for _, r := range expired {
-		r.giveUp()
+	if link == nil || c.server.Capacity.overRelayed() {
+		c.awaitRoom()
 	}
 }
 
@@ -185,6 +170,7 @@ func (c *client) settle(failed bool, again *request) {
 	if c.flowing == nil {
 		c.signal()
 	}
+	c.room.Broadcast()
 }
 
 func (r *request) Reply(reply *remoting.Command) {

@@ -37,7 +37,7 @@ func (c *client) open(v *raftlog.View) link {
 	if v.Leadership != nil {
 		return &localLink{leadership: v.Leadership, session: c.server.Service.Session(v.Leadership, c)}
 	}
-	if v.Leader == group.Name() {
+	if v.Leader == group.Name() || !c.server.Capacity.roomForChannel() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
@@ -53,9 +53,10 @@ func (c *client) open(v *raftlog.View) link {
 	if err != nil {
 		return nil
 	}
-	l := &remoteLink{upstream: remoting.NewConn(socket), leaderTerm: v.Term}
+	l := &remoteLink{upstream: c.server.Capacity.budget.Peer(socket), leaderTerm: v.Term}
 	go func() {
 		_ = l.upstream.Serve(func(command *remoting.Command) { c.fromLeader(l.upstream, command) }) // its requests learn the cause
+		c.review()
 	}()
 	return l
 }
@@ -81,7 +82,13 @@ type remoteLink struct {
 func (l *remoteLink) send(r *request) {
 	command := *r.Command
 	command.Binary = true // cheaper for the leader
+	size := 0
+	if !isPull(&command) { // the leader bounds those, and may hold them for a minute
+		size = command.Size()
+	}
+	r.client.forward(size)
 	_, err := l.upstream.Go(&command, func(reply *remoting.Command, err error) {
+		r.client.forward(-size)
 		switch {
 		case err != nil:
 			r.lost()
@@ -93,6 +100,7 @@ func (l *remoteLink) send(r *request) {
 		}
 	})
 	if err != nil {
+		r.client.forward(-size)
 		r.Bounce()
 	}
 }

@@ -11,6 +11,9 @@
 //   - No request waits for a leader for longer than raftlog.Patience.
 //   - A leader hears that a client has closed only if the client did. The loss of
 //     a relaying node, or its shutdown, says nothing about its clients.
+//   - Connections, and the memory that they hold, are bounded for the node as a
+//     whole: see Capacity. A connection waits only for its own requests and
+//     replies, or for its turn to read a large frame.
 package relay
 
 import (
@@ -34,12 +37,13 @@ type Service interface {
 	Session(*raftlog.Leadership, remoting.Caller) remoting.Session
 }
 
-// Server serves one port.
+// Server serves one port. The caller must run Serve and Follow.
 type Server struct {
 	// Name tells the leader which of its servers takes this one's upstream channels.
-	Name    string
-	Service Service
-	Group   *raftlog.Group
+	Name     string
+	Service  Service
+	Group    *raftlog.Group
+	Capacity *Capacity
 	// Host is the address in message IDs. If its IP is unknown, each connection's own is used.
 	Host   netip.AddrPort
 	Logger hclog.Logger
@@ -64,6 +68,12 @@ func (s *Server) Serve(listener net.Listener) {
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
+		if !s.Capacity.roomForClient() {
+			if explain := s.Capacity.turnAway(socket, addrPort(socket.RemoteAddr()), s.Service); explain != nil {
+				go explain()
+			}
+			continue
+		}
 		c := newClient(s, socket)
 		s.mu.Lock()
 		if s.clients == nil {
@@ -74,6 +84,24 @@ func (s *Server) Serve(listener net.Listener) {
 		}
 		s.mu.Unlock()
 		go c.serve()
+	}
+}
+
+// Follow moves the connections from leader to leader, until the group stops.
+func (s *Server) Follow() {
+	for {
+		v := s.Group.View()
+		s.mu.Lock()
+		for c := range s.clients {
+			c.review()
+		}
+		s.mu.Unlock()
+		select {
+		case <-v.Changed():
+		case <-s.Group.Done():
+			s.Dismiss()
+			return
+		}
 	}
 }
 

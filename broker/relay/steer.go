@@ -15,41 +15,45 @@ const (
 	flushTimeout  = time.Second
 )
 
-// steering is the state of the goroutine that moves one client from leader to leader.
+// steering is what moves one client from leader to leader.
 type steering struct {
 	*client
 	link link
 	// stopped is when the link ceased to be that of the current leader.
 	stopped time.Time
+	// opened is when a link to the leader of openedTerm was last tried.
+	opened     time.Time
+	openedTerm uint64
 	// deadline, once the client is parting, is when to stop waiting for a leader.
 	deadline time.Time
 }
 
-func (c *client) steer() {
-	s := steering{client: c}
+// steer runs only while something waits, so a quiet connection has no goroutine for it.
+func (s *steering) steer() {
 	for running := true; running; {
-		v := c.server.Group.View()
-		busy, done := s.step(v)
+		busy, done := s.step(s.server.Group.View())
 		if done {
 			break
 		}
-		var retry <-chan time.Time
-		var failed <-chan struct{}
-		if busy {
-			retry = time.After(retryInterval)
-		} else if s.link != nil {
-			failed = s.link.failed()
+		if !busy && s.rest() {
+			return
 		}
 		select {
-		case <-c.wake:
-		case <-v.Changed():
-		case <-retry:
-		case <-failed:
-		case <-c.server.Group.Done():
+		case <-s.wake:
+		case <-time.After(retryInterval):
+		case <-s.server.Group.Done():
 			running = false
 		}
 	}
 	s.finish()
+}
+
+// rest ends the goroutine's turn, unless it has been signalled since it last looked.
+func (s *steering) rest() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.steered = len(s.wake) > 0
+	return !s.steered
 }
 
 // step does what the view calls for. It reports whether anything is left waiting,
@@ -138,6 +142,10 @@ func (s *steering) retire(v *raftlog.View) {
 }
 
 func (s *steering) connect(v *raftlog.View) {
+	if v.Term == s.openedTerm && time.Since(s.opened) < retryInterval {
+		return
+	}
+	s.opened, s.openedTerm = time.Now(), v.Term
 	if s.link = s.open(v); s.link == nil {
 		return
 	}
@@ -154,23 +162,28 @@ func (s *steering) connect(v *raftlog.View) {
 func (s *steering) resume() {
 	for {
 		s.mu.Lock()
-		if s.broken || len(s.held) == 0 {
+		if s.resuming = !s.broken && len(s.held) > 0; !s.resuming {
+			s.room.Broadcast()
 			if !s.broken && s.parting == staying {
 				s.flowing = s.link
 			}
 			s.mu.Unlock()
 			return
 		}
+		size := s.heldBytes
+		s.forward(size) // a send may block
 		held := s.takeHeld(func(*request) bool { return true })
 		s.out += len(held)
 		s.mu.Unlock()
 		for _, r := range held {
 			s.link.send(r)
 		}
+		s.forward(-size)
 	}
 }
 
 func (s *steering) finish() {
+	defer s.finished.Done()
 	s.leave(dismissed)
 	if s.link != nil {
 		s.link.close()

@@ -12,15 +12,21 @@ import (
 // The channel outlives the leadership, so that every request gets its outcome:
 // the relaying node closes it.
 func (s *Server) ServeUpstream(socket net.Conn, relay raftlog.Relay, leadership *raftlog.Leadership) {
+	if !s.Capacity.roomForChannel() {
+		if explain := s.Capacity.turnAway(socket, relay.Client, s.Service); explain != nil {
+			explain()
+		}
+		return
+	}
 	s.count(func() { s.upstreams++ })
 	defer s.count(func() { s.upstreams-- })
-	caller := &relayed{Conn: remoting.NewConn(socket), relay: relay}
+	caller := &relayed{Conn: s.Capacity.budget.Peer(socket), relay: relay}
 	session := s.Service.Session(leadership, caller)
 	defer session.Detach()
-	_ = caller.Serve(func(command *remoting.Command) { // it ends when the relaying node is done
+	s.Capacity.ended(relay.Client, caller.Serve(func(command *remoting.Command) {
 		caller.WaitWritable()
 		session.Handle(command, &relayedRequest{caller.Conn, command})
-	})
+	}))
 }
 
 // relayed is a client behind another node.

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/urfave/cli/v2"
 
+	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/node"
 )
 
@@ -57,6 +58,9 @@ SIGTERM or Ctrl-C hands the leadership over and lets clients move; a second one 
 			}
 			for _, note := range conf.notes {
 				opts.Logger.Warn("from the configuration file", "note", note)
+			}
+			if err := memory.LearnLimit(); err != nil {
+				opts.Logger.Warn("cannot learn the memory limit: set GOMEMLIMIT if there is one", "error", err)
 			}
 			return run(opts)
 		},

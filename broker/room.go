@@ -1,0 +1,166 @@
+package broker
+
+import (
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/keelmq/keelmq/raftlog"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const (
+	// maxPending bounds one connection's requests that wait on their own
+	// goroutine, held pulls above all.
+	maxPending = 16384
+	// pendingCost is the memory of such a request, besides its own bytes.
+	pendingCost = 8 << 10
+	// fewPending is how many of them a connection may have once half of the node's
+	// room for them is taken.
+	fewPending = 32
+	// maxReading bounds one connection's pages in memory, should it stop reading.
+	maxReading = 4
+	// smallPage is the most that is sent out of turn while the node is congested.
+	smallPage = 32 << 10
+	// largeBody is above what a request may bring without passing the writers' gate.
+	largeBody = 64 << 10
+)
+
+// room bounds the memory that all sessions use to serve requests. While there is
+// plenty, it costs a request no lock.
+type room struct {
+	pending    atomic.Int64 // bytes
+	maxPending int64
+	// readers is passed to make a reply of megabytes, and writers to make such a command.
+	readers, writers gate
+	// turn is held by the large reply that is next while the node is congested.
+	turn chan struct{}
+	// maxDeferred bounds the memory of pending timers and half messages.
+	maxDeferred int64
+	// complaints thins out the log lines that every request can cause.
+	complaints rate.Sometimes
+}
+
+func newRoom(memory int64) *room {
+	return &room{
+		maxPending: memory / 4, maxDeferred: memory / 8,
+		readers: gate{places: make(chan struct{}, max(4, memory/(64<<20)))},
+		writers: gate{places: make(chan struct{}, max(4, memory/(256<<20)))},
+		turn:    make(chan struct{}, 1), complaints: rate.Sometimes{First: 100, Interval: time.Second},
+	}
+}
+
+// gate is a semaphore that takes no lock unless it is full.
+type gate struct {
+	inside atomic.Int32
+	places chan struct{} // those handed on to a waiter
+}
+
+func (g *gate) enter() {
+	if int(g.inside.Add(1)) > cap(g.places) {
+		<-g.places
+	}
+}
+
+func (g *gate) leave() {
+	if int(g.inside.Add(-1)) >= cap(g.places) {
+		g.places <- struct{}{}
+	}
+}
+
+// crowded reports whether so many requests wait that no connection should be read
+// faster than it is served.
+func (r *room) crowded() bool { return r.pending.Load() > r.maxPending/8 }
+
+// admit makes room for a request on its own goroutine, which must call dismiss.
+func (s *session) admit(request *remoting.Command) (cost int64, err error) {
+	cost = int64(pendingCost + request.Size())
+	own, all, limit := s.pending.Add(1), s.room.pending.Add(cost), s.room.maxPending
+	switch {
+	case own > maxPending:
+		err = remoting.Errorf(remoting.SystemBusy, "this connection already has %d requests waiting", maxPending)
+	case own > fewPending && all > limit/2, (own > 1 || cost > 2*pendingCost) && all > limit:
+		err = remoting.Errorf(remoting.SystemBusy, "the node has no memory for more waiting requests, of which this connection has %d", own-1)
+	}
+	if err != nil {
+		s.dismiss(cost)
+	}
+	return cost, err
+}
+
+func (s *session) dismiss(cost int64) {
+	s.pending.Add(-1)
+	s.room.pending.Add(-cost)
+}
+
+// inTurn runs reply once the node is no longer congested, one at a time. It
+// reports false if the session ended first.
+func (s *session) inTurn(reply func()) bool {
+	// A connection that does not read gets no second place in the line.
+	s.inLine.Lock()
+	defer s.inLine.Unlock()
+	s.caller.WaitWritable()
+	select {
+	case s.room.turn <- struct{}{}:
+		defer func() { <-s.room.turn }()
+	case <-s.caller.Done():
+		return false
+	case <-s.ctx.Done():
+		return false
+	}
+	for s.caller.Congested() {
+		select {
+		case <-time.After(2 * time.Millisecond):
+		case <-s.ctx.Done():
+			return false
+		}
+	}
+	if s.gone() {
+		return false
+	}
+	reply()
+	return true
+}
+
+func (s *session) gone() bool {
+	select {
+	case <-s.caller.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+// hasLargeReply reports whether a request of a few bytes, other than a pull, can
+// ask for megabytes.
+func hasLargeReply(code remoting.Code) bool {
+	switch code {
+	case remoting.QueryMessage, remoting.ViewMessageByID, remoting.GetAllTopicConfig, remoting.GetAllGroupConfig,
+		remoting.GetTopicStats, remoting.GetConsumeStats, remoting.GetConsumerConns, remoting.GetAllProducers,
+		remoting.GetOverview, remoting.ListGroups, remoting.DescribeGroup, remoting.ListPending:
+		return true
+	}
+	return false
+}
+
+// respondAtLength gives such a request its outcome no faster than replies are read.
+func (s *session) respondAtLength(responder remoting.Responder, respond func()) {
+	s.reading <- struct{}{}
+	defer func() { <-s.reading }()
+	s.caller.WaitWritable()
+	s.room.readers.enter()
+	congested := s.caller.Congested()
+	if !congested {
+		respond()
+	}
+	s.room.readers.leave()
+	if congested && !s.inTurn(respond) {
+		raftlog.Respond(responder, nil, raftlog.ErrNotProposed)
+	}
+}
+
+// makesLargeCommand reports whether a request may take megabytes while it waits for Raft.
+func makesLargeCommand(request *remoting.Command) bool {
+	return len(request.Body) > largeBody || request.Code == remoting.SendMessageBack || request.Code == remoting.EndTransaction
+}
