@@ -52,6 +52,7 @@ func BenchmarkTransport(b *testing.B) {
 
 			sent, err := bench.Send(b.Context(), mq, work)
 			require.NoError(b, err)
+			work.Warmup = 0 // it would use the backlog up
 			read, err := bench.Read(b.Context(), mq, work)
 			require.NoError(b, err)
 			require.Zero(b, sent.Errors+read.Errors, sent.FirstError+read.FirstError)
