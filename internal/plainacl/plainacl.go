@@ -83,6 +83,9 @@ func syntaxError(err error) error {
 	if strings.Contains(text, "unknown anchor") { // the library quotes it, and it may be a secret
 		return errors.New("a value starts with * and is no alias: put it in quotes")
 	}
+	if !strings.HasPrefix(text, "line ") && !strings.Contains(text, "control characters") {
+		text = "line 1: " + text // the library leaves that one out
+	}
 	return fmt.Errorf("it is not valid YAML: %s", text)
 }
 

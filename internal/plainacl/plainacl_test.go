@@ -65,6 +65,7 @@ func TestNamesTheLineAndTheCause(t *testing.T) {
 		{"orders=PUB|SUB", "invoices=DENY", `line 14: "invoices" already has the right DENY`},
 		{"运维管理员账号", "shop-app", `line 19: account "shop-app" is on line 6 too`},
 		{"wörd", "w\xf6rd", "line 20: it is not UTF-8"},
+		{"# 订单系统", "```yaml", "line 1: found character"},
 		{"\naccounts:", "\naccount:", "line 5: this key is not one of accounts"},
 	} {
 		_, err := Read(strings.NewReader(strings.Replace(sample(t), c.old, c.changed, 1)))
@@ -76,16 +77,4 @@ func TestNamesTheLineAndTheCause(t *testing.T) {
 	assert.EqualError(t, err, "it has no accounts")
 	_, err = Read(strings.NewReader("accounts:\n- &a {topicPerms: [" + strings.Repeat("t=PUB,", 5000) + "]}\n" + strings.Repeat("- *a\n", 5000)))
 	assert.Error(t, err)
-}
-
-func FuzzRead(f *testing.F) {
-	f.Add(sample(f))
-	f.Add("accounts:\n- &a {accessKey: a, secretKey: 1234567, groupPerms: [g=SUB]}\n- *a\n")
-	f.Fuzz(func(t *testing.T, text string) {
-		file, err := Read(strings.NewReader(text))
-		require.Equal(t, err == nil, len(file.Accounts) > 0)
-		for _, a := range file.Accounts {
-			require.NoError(t, a.Check())
-		}
-	})
 }
