@@ -35,7 +35,10 @@ func (s *session) commitOffset(request *remoting.Command, responder remoting.Res
 // commitInPassing stores the offset that a pull carries. Nobody waits for it.
 func (s *session) commitInPassing(group, topic string, queue int32, offset int64) {
 	if differs, err := s.roomForOffset(group, topic, queue, offset); differs && err == nil {
-		s.lead.Go(fsm.Commands{}.CommitOffset(group, topic, queue, offset), func([]fsm.Result, error) {})
+		// In a lane, so that it does not part the messages around it.
+		s.lead.Submit(laneOf(topic, -1), commandRoom+len(group)+len(topic), func(c fsm.Commands) fsm.Commands {
+			return c.CommitOffset(group, topic, queue, offset)
+		}, raftlog.WaiterFunc(func([]fsm.Result, error) {}))
 	}
 }
 

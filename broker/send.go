@@ -71,7 +71,7 @@ func (s *session) send(request *remoting.Command, responder remoting.Responder) 
 	if err := s.disk.take(size); err != nil {
 		return err
 	}
-	s.lead.Submit(len(prefix)+size+w.count*commandRoom, func(c fsm.Commands) fsm.Commands {
+	s.lead.Submit(laneOf(w.topic, w.queue), len(prefix)+size+w.count*commandRoom, func(c fsm.Commands) fsm.Commands {
 		c = append(c, prefix...)
 		switch {
 		case batch != nil:
@@ -85,6 +85,11 @@ func (s *session) send(request *remoting.Command, responder remoting.Responder) 
 		return enqueueAt(c, &record, w.plan.due)
 	}, w)
 	return nil
+}
+
+// laneOf may give two queues one lane, which costs only speed.
+func laneOf(topic string, queue int32) raftlog.Lane {
+	return raftlog.Lane(fsm.TagHash(topic) + uint32(queue))
 }
 
 // enqueueAt adds a record that is due at a time, or at once if that is zero.

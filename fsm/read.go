@@ -51,7 +51,7 @@ type Page struct {
 // Read appends a page of a queue's messages to dst, and returns it as Page.Records.
 func (r *Replica) Read(dst []byte, q Query) (Page, error) {
 	reader := r.log.Reader()
-	defer reader.Close()
+	defer reader.Recycle()
 	limit := max(q.MaxCount, 1)
 	if q.Match != nil {
 		limit = max(limit, 1024)

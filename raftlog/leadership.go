@@ -24,8 +24,6 @@ const (
 	overlapSize = 256 << 10
 	// maxWaiting entries may be waiting before Submit blocks.
 	maxWaiting = 8
-	// slabSize is how much memory consecutive entries are cut from.
-	slabSize = 2 << 20
 	// abandonAfter is how long entries in flight are waited for once a leadership has ended.
 	abandonAfter = time.Second
 )
@@ -50,7 +48,7 @@ type WaiterFunc func(results []fsm.Result, err error)
 func (f WaiterFunc) Done(results []fsm.Result, err error) { f(results, err) }
 
 // Leadership is one unbroken spell of this node taking proposals. Commands enter
-// the log in the order of their submission.
+// the log in the order of their submission, except as their Lanes allow.
 type Leadership struct {
 	group  *Group
 	term   uint64
@@ -64,23 +62,10 @@ type Leadership struct {
 	waiting  []*batch  // only the last still takes commands
 	inFlight []*batch  // proposed, and not yet answered
 	inRaft   int       // those of them whose outcome is open
-	slab     []byte
 	ended    bool
 	// used estimates the open segment's size. It is unknown until the leadership is active.
 	used int64
 	roll bool
-}
-
-// batch is one entry and those who wait for it.
-type batch struct {
-	data     fsm.Commands
-	waiters  []waiting
-	finished atomic.Bool
-}
-
-type waiting struct {
-	Waiter
-	count int
 }
 
 func (g *Group) startLeadership(term uint64) *Leadership {
@@ -115,7 +100,7 @@ func (l *Leadership) Context() context.Context { return l.ctx }
 // Submit has build add about size bytes of commands to the next entry, where
 // they stay together. It blocks while too much is waiting, which pushes back on
 // whoever reads the requests. build runs under a lock and must be quick.
-func (l *Leadership) Submit(size int, build func(fsm.Commands) fsm.Commands, waiter Waiter) {
+func (l *Leadership) Submit(lane Lane, size int, build func(fsm.Commands) fsm.Commands, waiter Waiter) {
 	l.mu.Lock()
 	for len(l.waiting) > maxWaiting && !l.ended {
 		l.room.Wait()
@@ -125,34 +110,19 @@ func (l *Leadership) Submit(size int, build func(fsm.Commands) fsm.Commands, wai
 		waiter.Done(nil, ErrNotProposed)
 		return
 	}
-	b := l.batchFor(size)
-	before := len(b.data)
-	b.data = build(b.data)
-	b.waiters = append(b.waiters, waiting{waiter, b.data[before:].Count()})
-	l.slab = b.data[len(b.data):]
+	if n := len(l.waiting); n == 0 || l.waiting[n-1].size()+size > entrySize {
+		l.waiting = append(l.waiting, newBatch())
+	}
+	l.waiting[len(l.waiting)-1].add(lane, build, waiter)
 	if l.due() {
 		l.work.Signal()
 	}
 	l.mu.Unlock()
 }
 
-func (l *Leadership) batchFor(size int) *batch {
-	var b *batch
-	if n := len(l.waiting); n > 0 && len(l.waiting[n-1].data)+size <= entrySize {
-		b = l.waiting[n-1]
-	} else {
-		b = &batch{data: append(l.slab, make([]byte, fsm.EntryHeaderSize)...)}
-		l.waiting = append(l.waiting, b)
-	}
-	if cap(b.data)-len(b.data) < size {
-		b.data = append(make([]byte, 0, max(slabSize, len(b.data)+size)), b.data...)
-	}
-	return b
-}
-
 // Go submits encoded commands.
 func (l *Leadership) Go(commands fsm.Commands, done WaiterFunc) {
-	l.Submit(len(commands), func(c fsm.Commands) fsm.Commands { return append(c, commands...) }, done)
+	l.Submit(InOrder, len(commands), func(c fsm.Commands) fsm.Commands { return append(c, commands...) }, done)
 }
 
 // Start submits encoded commands, and returns how to wait for their results. It
@@ -198,7 +168,7 @@ func (l *Leadership) due() bool {
 	if len(l.waiting) == 0 || l.inRaft == maxInRaft {
 		return false
 	}
-	return l.inRaft == 0 || len(l.waiting) > 1 || len(l.waiting[0].data) >= overlapSize
+	return l.inRaft == 0 || len(l.waiting) > 1 || l.waiting[0].size() >= overlapSize
 }
 
 // proposeLoop never waits on a timer: entries grow only while Raft is busy.
@@ -215,7 +185,8 @@ func (l *Leadership) proposeLoop(r *raft.Raft) {
 		b := l.waiting[0]
 		l.waiting, l.inFlight = slices.Delete(l.waiting, 0, 1), append(l.inFlight, b)
 		l.inRaft++
-		size := int64(len(b.data)) + 32
+		b.arrange()
+		size := int64(b.size()) + 32
 		roll := l.roll || l.used > 0 && l.used+size > l.group.opts.SegmentSize
 		if roll {
 			l.used, l.roll = 0, false
@@ -224,8 +195,9 @@ func (l *Leadership) proposeLoop(r *raft.Raft) {
 		l.room.Broadcast()
 		l.mu.Unlock()
 
-		fsm.FinishEntry(b.data, l.group.opts.Clock().UnixMilli(), roll)
-		go l.settle(b, time.Now(), r.Apply(slices.Clip(b.data), 0))
+		data := b.encode()
+		fsm.FinishEntry(data, l.group.opts.Clock().UnixMilli(), roll)
+		go l.settle(b, time.Now(), r.Apply(data, 0))
 	}
 }
 
@@ -259,16 +231,8 @@ func (l *Leadership) committed() {
 }
 
 func (l *Leadership) finish(b *batch, results []fsm.Result, err error) {
-	if b.finished.Swap(true) {
+	if !b.answer(results, err) {
 		return
-	}
-	for _, w := range b.waiters {
-		if err != nil {
-			w.Done(nil, err)
-			continue
-		}
-		w.Done(results[:w.count], nil)
-		results = results[w.count:]
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

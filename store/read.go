@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"sort"
+	"sync"
 )
 
 // maxEntriesPerRead bounds one call of Entries.
@@ -105,8 +106,10 @@ type Reader struct {
 	store  *Store
 	file   File
 	first  uint64 // of the open file's segment
-	buffer []byte
+	buffer *[]byte
 }
+
+var readBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Reader returns a Reader, which the caller must close.
 func (s *Store) Reader() Reader { return Reader{store: s} }
@@ -118,7 +121,7 @@ func (r *Reader) Cached(position int64, size int) []byte {
 	return r.store.tail.at(position, size)
 }
 
-// Read returns size bytes at a position, valid until the next call. It returns
+// Read returns size bytes at a position, valid until the next call or Recycle. It returns
 // ErrNotFound unless they lie in one retained segment.
 func (r *Reader) Read(position int64, size int) ([]byte, error) {
 	if cached := r.Cached(position, size); cached != nil {
@@ -136,13 +139,16 @@ func (r *Reader) Read(position int64, size int) ([]byte, error) {
 		r.file, err = s.fs.OpenFile(s.path(KindSegment, seg.First), os.O_RDONLY)
 	}
 	if err == nil {
-		r.buffer = slices.Grow(r.buffer[:0], size)[:size]
-		_, err = r.file.ReadAt(r.buffer, position-seg.Position)
+		if r.buffer == nil {
+			r.buffer = readBuffers.Get().(*[]byte)
+		}
+		*r.buffer = slices.Grow((*r.buffer)[:0], size)[:size]
+		_, err = r.file.ReadAt(*r.buffer, position-seg.Position)
 	}
 	if err != nil {
 		return nil, s.unlessDropped(seg, asDamage(s.path(KindSegment, seg.First), err))
 	}
-	return r.buffer, nil
+	return *r.buffer, nil
 }
 
 // Damaged returns the error for bytes at a position that failed the caller's check.
@@ -152,6 +158,14 @@ func (r *Reader) Damaged(position int64) error {
 		return ErrNotFound
 	}
 	return r.store.suspect(damaged(r.store.path(KindSegment, seg.First), "the record at byte %d fails its checksum", position-seg.Position))
+}
+
+// Recycle is Close for a caller that keeps nothing of what it read.
+func (r *Reader) Recycle() {
+	if r.Close(); r.buffer != nil {
+		readBuffers.Put(r.buffer)
+		r.buffer = nil
+	}
 }
 
 // Close releases the open file.

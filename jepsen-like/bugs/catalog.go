@@ -15,9 +15,9 @@ func Catalog() []Bug {
 		Shows:  []check.Kind{check.Lost},
 	}, {
 		Name: "ack-before-quorum",
-		Edits: []Edit{{"raftlog", "r.Apply(slices.Clip(b.data), 0)", `func() raft.ApplyFuture {
+		Edits: []Edit{{"raftlog", "r.Apply(data, 0)", `func() raft.ApplyFuture {
 				index := l.group.log.Last().Index + 1
-				future := r.Apply(slices.Clip(b.data), 0)
+				future := r.Apply(data, 0)
 				for tries := 0; tries < 100 && l.group.log.Last().Index < index; tries++ {
 					time.Sleep(100 * time.Microsecond)
 				}
