@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -105,13 +106,19 @@ func (s *stock) Kill() {
 	s.nameServer.Kill()
 }
 
+// topicChange lets one change through at a time. RocketMQ makes them in turn, and the admin waits only 5 s.
+var topicChange sync.Mutex
+
 // createTopic creates a topic with n queues on each broker, and returns the queues once every name server
 // knows them all.
 func createTopic(t testing.TB, nameServers []string, topic string, n int, brokerAddrs ...string) []driver.Queue {
 	t.Helper()
 	admin := use(t, driver.Go).Admin(t, nameServers)
 	for _, addr := range brokerAddrs {
-		admin.CreateTopic(t, addr, topic, n)
+		topicChange.Lock()
+		err := admin.TryCreateTopic(addr, topic, n)
+		topicChange.Unlock()
+		require.NoError(t, err)
 	}
 	return awaitQueues(t, driver.Go, nameServers, topic, n*len(brokerAddrs))
 }

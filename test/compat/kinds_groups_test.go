@@ -2,6 +2,7 @@ package compat
 
 import (
 	"errors"
+	"maps"
 	"strings"
 
 	"github.com/stretchr/testify/require"
@@ -62,7 +63,13 @@ func traceFollowsAMessage(s scene) {
 	s.createTopic(1)
 	a := s.app(driver.AppConfig{TraceTopic: traceTopic})
 	s.send(a.Producer, s.message("", "traced"))
-	id := s.awaitBodies(a.Consumer, "traced")[0].Properties["UNIQ_KEY"]
+	properties := s.awaitBodies(a.Consumer, "traced")[0].Properties
+	id, want := properties["UNIQ_KEY"], map[string]bool{"Pub": true, "SubBefore": true, "SubAfter": true}
+	if stockServer() == "rocketmq4" && s.lib.Flavor == driver.Java5 {
+		// This library reports no consumption of a message that lacks a region.
+		require.NotContains(s, properties, "MSG_REGION")
+		want = map[string]bool{"Pub": true}
+	}
 
 	finder := s.finder()
 	eventually(s, patience, func() error {
@@ -74,7 +81,7 @@ func traceFollowsAMessage(s scene) {
 				steps[step] = true
 			}
 		}
-		return errors.Join(err, unless(steps["Pub"] && steps["SubBefore"] && steps["SubAfter"], "the trace has only %v", steps))
+		return errors.Join(err, unless(maps.Equal(steps, want), "the trace has only %v", steps))
 	})
 }
 
