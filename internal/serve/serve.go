@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/hashicorp/go-hclog"
@@ -81,9 +80,7 @@ func printSettings(c *cli.Context, notes []string) {
 func run(opts node.Options) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
+	tuneRuntime()
 	n, err := node.Start(opts)
 	if err != nil {
 		return err
@@ -118,7 +115,3 @@ func run(opts node.Options) error {
 		}
 	}
 }
-
-// gcPercent trades some memory for fewer collections: the live heap is small,
-// and every message passes through it.
-const gcPercent = 200
