@@ -49,7 +49,7 @@ func TestMain(m *testing.M) {
 
 // logDir returns a new folder for the logs of a test's process.
 func logDir(t testing.TB, name string) string {
-	dir, err := os.MkdirTemp(runDir, uniqueName(t)+"-"+name+"-")
+	dir, err := os.MkdirTemp(runDir, uniqueName(t)+"-"+name+"-") //nolint:usetesting // logs outlive a failed test
 	require.NoError(t, err)
 	return dir
 }
