@@ -34,6 +34,9 @@ func (s *session) ask(group, clientID string, question *remoting.Command) (*remo
 	if err != nil {
 		return nil, remoting.Errorf(remoting.ConsumeTimeout, "client %.140q did not answer: %v", clientID, err)
 	}
+	if answer.Code >= remoting.EndSession { // a relaying node would take it for the leader's word
+		answer.Code = remoting.SystemError
+	}
 	return remoting.OK().WithBody(answer.Body), answer.Err()
 }
 

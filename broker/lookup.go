@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -21,7 +20,11 @@ func (s *session) queryByKey(request *remoting.Command) (*remoting.Command, erro
 	records := s.replica.Records()
 	defer records.Close()
 	var body []byte
+	var refused error
 	err := records.ByKey(topic, key, begin, end, func(record *remoting.Record) bool {
+		if refused = s.mayHave(request.Remark, record); refused != nil {
+			return false
+		}
 		record.StoreHost = s.caller.Host()
 		body, left = record.Append(body), left-1
 		return left > 0 && len(body) < maxPullBytes
@@ -31,7 +34,7 @@ func (s *session) queryByKey(request *remoting.Command) (*remoting.Command, erro
 	if body == nil {
 		reply.Code, reply.Remark = remoting.QueryNotFound, "no message has this key"
 	}
-	return reply, err
+	return reply, cmp.Or(refused, err)
 }
 
 func (s *session) viewByPosition(request *remoting.Command) (*remoting.Command, error) {
@@ -43,7 +46,7 @@ func (s *session) viewByPosition(request *remoting.Command) (*remoting.Command, 
 	if err := cmp.Or(header.Err, notFound(err, position)); err != nil {
 		return nil, err
 	}
-	if err := s.holds(request.Remark, acl.Sub, record.Topic); err != nil {
+	if err := s.mayHave(request.Remark, &record); err != nil {
 		return nil, err
 	}
 	record.StoreHost = s.caller.Host()

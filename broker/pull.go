@@ -199,7 +199,7 @@ func (s *session) sendPage(p *pullRequest, responder remoting.Responder, small b
 	defer pages.Put(buffer)
 	page, err := s.replica.Read((*buffer)[:0], query)
 	if *buffer = page.Records; err == nil {
-		err = s.mayDeliver(p)
+		err = s.mayDeliver(p, page.Records)
 	}
 	if err == nil && small && len(page.Records) > smallPage {
 		err = errOutOfTurn

@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"strings"
 
-	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -21,6 +20,14 @@ var scheduling = []string{
 }
 
 func isRetryTopic(name string) bool { return strings.HasPrefix(name, remoting.RetryTopicPrefix) }
+
+// groupOfCopies returns the group whose retries or dead letters a topic holds, if it does.
+func groupOfCopies(topic string) (group string, copies bool) {
+	if group, copies = strings.CutPrefix(topic, remoting.RetryTopicPrefix); copies {
+		return group, true
+	}
+	return strings.CutPrefix(topic, remoting.DeadLetterPrefix)
+}
 
 // retryTopicToCreate returns the change that gives a group its retry topic, if it lacks one.
 func (b *Broker) retryTopicToCreate(group string) (create fsm.PutTopic, needed bool) {
@@ -63,12 +70,13 @@ func (s *session) sendBack(request *remoting.Command, responder remoting.Respond
 	if err != nil {
 		return notFound(err, position)
 	}
-	if err := s.holds(request.Remark, acl.Sub, record.Topic); err != nil {
+	if err := s.mayHave(request.Remark, &record); err != nil {
 		return err
 	}
 	properties := record.Properties.Without(scheduling...)
-	if properties.Get(remoting.PropertyRetryTopic) == "" {
-		properties = properties.With(remoting.PropertyRetryTopic, record.Topic)
+	// Clients show a retry under this topic, so a producer's word for it does not count.
+	if _, isCopy := groupOfCopies(record.Topic); !isCopy || properties.Get(remoting.PropertyRetryTopic) == "" {
+		properties = properties.Without(remoting.PropertyRetryTopic).With(remoting.PropertyRetryTopic, record.Topic)
 	}
 	if properties.Get(remoting.PropertyOriginID) == "" {
 		properties = properties.With(remoting.PropertyOriginID, string(remoting.AppendMessageID(nil, s.caller.Host(), position)))

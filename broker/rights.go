@@ -137,6 +137,18 @@ func (b *Broker) holds(stamp string, right acl.Right, topic string) error {
 	return b.gate.Refuse(err)
 }
 
+// mayHave says whether the caller with a stamp may get at a message.
+func (b *Broker) mayHave(stamp string, record *remoting.Record) error {
+	if err := b.holds(stamp, acl.Sub, record.Topic); err != nil {
+		return err
+	}
+	who, err := b.gate.Caller(stamp)
+	if err == nil {
+		err = b.mayHaveCopy(who, record)
+	}
+	return b.gate.Refuse(err)
+}
+
 // mayUse says whether who has a right, Pub or Sub, to a topic.
 func (b *Broker) mayUse(who *acl.Caller, needed acl.Right, topic string) error {
 	if who.IsAdmin() {
@@ -172,25 +184,41 @@ func (b *Broker) mayUse(who *acl.Caller, needed acl.Right, topic string) error {
 // its right to all groups must have the right to those topics too.
 func (b *Broker) mayHandle(who *acl.Caller, needed acl.Right, topic string) error {
 	err := b.mayUse(who, needed, topic)
-	if err != nil || who.IsAdmin() || needed != acl.Sub {
+	group, unnamed := unnamedGroupOf(who, topic)
+	if err != nil || needed != acl.Sub || !unnamed {
 		return err
-	}
-	group, copies := strings.CutPrefix(topic, remoting.RetryTopicPrefix)
-	if !copies {
-		group, copies = strings.CutPrefix(topic, remoting.DeadLetterPrefix)
-	}
-	if !copies || who.Groups[group] == acl.Sub {
-		return nil
 	}
 	b.replica.View(func(s *fsm.State) {
 		for used := range groupOrEmpty(s, group).Since {
 			if b.mayUse(who, acl.Sub, used) != nil {
-				err = who.Denied("read, without a right to the group by name or to all of its topics, the failed messages of", group)
+				err = who.Denied(readCopies, group)
 				return
 			}
 		}
 	})
 	return err
+}
+
+const readCopies = "read, without a right to the group by name or to all of its topics, the failed messages of"
+
+// mayHaveCopy completes mayHandle: a copy outlives the group's memory of its topic,
+// when either of the two is deleted.
+func (b *Broker) mayHaveCopy(who *acl.Caller, record *remoting.Record) error {
+	if group, unnamed := unnamedGroupOf(who, record.Topic); unnamed {
+		if origin := record.Properties.Get(remoting.PropertyRetryTopic); origin != "" && b.mayUse(who, acl.Sub, origin) != nil {
+			return who.Denied(readCopies, group)
+		}
+	}
+	return nil
+}
+
+// unnamedGroupOf reports whether a topic holds the copies of a group to which who has no right by name.
+func unnamedGroupOf(who *acl.Caller, topic string) (group string, unnamed bool) {
+	if who.IsAdmin() {
+		return "", false
+	}
+	group, copies := groupOfCopies(topic)
+	return group, copies && who.Groups[group] != acl.Sub
 }
 
 func mayBeIn(who *acl.Caller, group string) error {
@@ -251,10 +279,17 @@ func (b *Broker) mayRead(who *acl.Caller, topic, group string) error {
 }
 
 // mayDeliver checks a pull again, after its messages were read: it may have waited for long.
-func (s *session) mayDeliver(p *pullRequest) error {
+func (s *session) mayDeliver(p *pullRequest, records []byte) error {
 	who, err := s.gate.Caller(p.stamp)
-	if err == nil {
-		err = s.mayRead(who, p.query.Topic, p.group)
+	if err != nil {
+		return s.gate.Refuse(err)
+	}
+	err = s.mayRead(who, p.query.Topic, p.group)
+	for _, unnamed := unnamedGroupOf(who, p.query.Topic); unnamed && len(records) > 0 && err == nil; {
+		var record remoting.Record
+		if records, err = record.Decode(records); err == nil {
+			err = s.mayHaveCopy(who, &record)
+		}
 	}
 	return s.gate.Refuse(err)
 }

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -133,6 +134,62 @@ func TestRightsHoldOnSidePaths(t *testing.T) {
 		require.Equal(t, PullNotFound, broad.ask(pull("%RETRY%broad", 0)).Code)
 		root.change("broad", func(a *acl.Account) { delete(a.Topics, "t") })
 		require.Equal(t, []string{"private"}, bodies(t, broad.must(pull("%DLQ%failing", 0))))
+	})
+
+	t.Run("copies that outlive their topic and group", func(t *testing.T) {
+		root.must(putAccounts(account("late", acl.User, acl.Rights{"*": acl.Sub, "gone": acl.Deny}, acl.Rights{"*": acl.Sub, "mine": acl.Sub})))
+		original := positionOf(t, root.must(with(send("gone", "private"), Text("i", string(Properties("").With(PropertyKeys, "k"))))))
+		root.must(heartbeat("r", "former", "gone"))
+		root.must(with(sendBack("former", original), Number("delayLevel", -1)))
+		root.must(NewCommand(UnregisterClient, Text("clientID", "r"), Text("consumerGroup", "former")))
+		root.must(NewCommand(DeleteTopicInBroker, Text("topic", "gone")))
+		var letter Record
+		_, err := letter.Decode(root.must(pull("%DLQ%former", 0)).Body)
+		require.NoError(t, err)
+
+		late := dialAs(t, addr, "late")
+		ways := map[string]*Command{
+			"pull": pull("%DLQ%former", 0), "view": NewCommand(ViewMessageByID, Number("offset", letter.Position)), "send back": sendBack("mine", letter.Position),
+			"query": NewCommand(QueryMessage, Text("topic", "%DLQ%former"), Text("key", "k"), Number("maxNum", 1),
+				Number("beginTimestamp", 0), Number("endTimestamp", letter.StoreTime)),
+		}
+		for way, request := range ways {
+			reply := late.ask(request)
+			assert.Equal(t, NoPermission, reply.Code, way)
+			assert.Empty(t, reply.Body, way)
+		}
+		root.change("late", func(a *acl.Account) { delete(a.Topics, "gone") })
+		for _, request := range ways {
+			late.must(request)
+		}
+	})
+
+	t.Run("a retry cannot pose as another topic's", func(t *testing.T) {
+		forged := with(send("open", "x"), Text("i", string(Properties("").With(PropertyRetryTopic, "t"))))
+		copied := Record{Position: positionOf(t, dialAs(t, addr, "eve").must(forged))}
+		for offset := range int64(2) { // the second is a copy of the first
+			root.must(with(sendBack("trusting", copied.Position), Number("delayLevel", -1)))
+			_, err := copied.Decode(root.must(pull("%DLQ%trusting", offset)).Body)
+			require.NoError(t, err)
+			require.Equal(t, "open", copied.Properties.Get(PropertyRetryTopic))
+		}
+	})
+
+	t.Run("a consumer's answer cannot steer the relay", func(t *testing.T) {
+		const bounced = EndSession + 1
+		var asked atomic.Int32
+		conn, err := Dial(t.Context(), addr, func(c *Conn, request *Command) {
+			if request.Code == GetConsumerRunningInfo {
+				asked.Add(1)
+				c.Reply(request, NewCommand(bounced))
+			}
+		})
+		require.NoError(t, err)
+		defer conn.Close()
+		signed{&peer{Conn: conn, t: t}, acl.NewSigner(keysOf("eve"))}.must(heartbeat("odd", "own", "open"))
+		reply := dialAs(t, addr, "root").ask(NewCommand(GetConsumerRunningInfo, Text("consumerGroup", "own"), Text("clientId", "odd")))
+		require.Equal(t, SystemError, reply.Code)
+		require.EqualValues(t, 1, asked.Load())
 	})
 
 	t.Run("creation and offsets", func(t *testing.T) {
