@@ -54,8 +54,8 @@ func (s *session) parseRecord(request *remoting.Command, names *sendNames) (remo
 		BornHost:       s.caller.Addr(),
 		Body:           request.Body,
 	}
-	if header.Err == nil && len(record.Body) > remoting.MaxBodySize {
-		return record, illegal("the body has %d bytes, and the limit is %d", len(record.Body), remoting.MaxBodySize)
+	if header.Err == nil && int64(len(record.Body)) > s.opts.MaxMessageSize {
+		return record, illegal("the body has %d bytes, and the limit is %d", len(record.Body), s.opts.MaxMessageSize)
 	}
 	if request.Code != remoting.SendReplyMessage && request.Code != remoting.SendReplyMessageV2 {
 		record.Properties = s.noteRequester(record.Properties)

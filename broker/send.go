@@ -35,9 +35,6 @@ func (s *session) send(request *remoting.Command, responder remoting.Responder) 
 	if err != nil {
 		return err
 	}
-	if int64(len(record.Body)) > s.opts.MaxMessageSize {
-		return illegal("the body has %d bytes, and the limit is %d", len(record.Body), s.opts.MaxMessageSize)
-	}
 	if isRetryTopic(record.Topic) {
 		if err := s.divertIfExhausted(request, names, &record); err != nil {
 			return err

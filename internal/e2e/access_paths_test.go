@@ -460,3 +460,12 @@ func TestSecretsAreKeptAndNeverShown(t *testing.T) {
 		dialAs(t, n.BrokerAddr, name).must(send("t", "x"))
 	}
 }
+
+func TestReplyIsHeldToTheLargestSize(t *testing.T) {
+	c := dial(t, start(t, 1, "--max-message-size", "10").Nodes[0].BrokerAddr)
+	for _, code := range []Code{SendMessageV2, SendReplyMessageV2} {
+		request := send("t", "eleven long")
+		request.Code = code
+		require.Contains(t, c.ask(request).Remark, "the limit is 10", code)
+	}
+}
