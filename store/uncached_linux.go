@@ -57,7 +57,10 @@ func (f *directFile) WriteAt(b []byte, offset int64) (int, error) {
 	if _, err := f.osFile.WriteAt(f.buffer[:size], start); err != nil {
 		return 0, err
 	}
-	copy(f.buffer, f.buffer[filled&^(blockSize-1):filled])
-	f.end = start + int64(filled)
+	// Zeros written ahead may be filled through another handle, so are not remembered.
+	if len(b) > 0 && b[len(b)-1] != 0 {
+		copy(f.buffer, f.buffer[filled&^(blockSize-1):filled])
+		f.end = start + int64(filled)
+	}
 	return len(b), nil
 }

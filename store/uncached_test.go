@@ -14,6 +14,7 @@ import (
 
 // A member changes its role at any byte, so both handles extend one file in turn.
 func TestUncachedWritesMixWithCachedOnes(t *testing.T) {
+	const ahead = 5000 // also a size of write, so that one handle fills the other's zeros exactly
 	path := filepath.Join(t.TempDir(), "file")
 	rapid.Check(t, func(t *rapid.T) {
 		var handles []store.File
@@ -25,8 +26,8 @@ func TestUncachedWritesMixWithCachedOnes(t *testing.T) {
 		}
 		var want []byte
 		for step := range rapid.IntRange(1, 8).Draw(t, "steps") {
-			size := rapid.OneOf(rapid.IntRange(1, 20000), rapid.Just(4096-len(want)%4096)).Draw(t, "size")
-			data, zeros := bytes.Repeat([]byte{byte(step + 1)}, size), make([]byte, rapid.SampledFrom([]int{0, 0, 5000}).Draw(t, "zeros"))
+			size := rapid.OneOf(rapid.IntRange(1, 20000), rapid.Just(4096-len(want)%4096), rapid.Just(ahead)).Draw(t, "size")
+			data, zeros := bytes.Repeat([]byte{byte(step + 1)}, size), make([]byte, rapid.SampledFrom([]int{0, ahead}).Draw(t, "zeros"))
 			n, err := handles[rapid.IntRange(0, 1).Draw(t, "handle")].WriteAt(append(data, zeros...), int64(len(want)))
 			require.NoError(t, err)
 			require.Equal(t, size+len(zeros), n)
