@@ -31,14 +31,13 @@ func (s *session) redrive(request *remoting.Command) (*remoting.Command, error) 
 	if queue < 0 || int(queue) >= len(places) {
 		return nil, noTopic(source)
 	}
-	var commands fsm.Commands
 	target, exists := s.topic(remoting.RetryTopicPrefix + group)
 	if !exists {
 		target = plainTopic(remoting.RetryTopicPrefix+group, 1)
-		if err := s.checkRoom(target); err != nil {
+		// On its own: if it were refused beside the copies, the offset would pass them by.
+		if err := s.putTopic(fsm.PutTopic{Config: target, IfAbsent: true}); err != nil {
 			return nil, err
 		}
-		commands = commands.Change(fsm.PutTopic{Config: target, IfAbsent: true})
 	}
 	queues := min(target.ReadQueues, target.WriteQueues)
 	if target.Perm&remoting.PermWrite == 0 || queues == 0 {
@@ -47,6 +46,7 @@ func (s *session) redrive(request *remoting.Command) (*remoting.Command, error) 
 
 	records := s.replica.Records()
 	defer records.Close()
+	var commands fsm.Commands
 	place, count := places[queue], 0
 	next := place.End - place.Lag
 	for ; next < min(before, place.End) && len(commands) < movedPerEntry; next++ {

@@ -125,11 +125,15 @@ func (s *session) updateTopic(request *remoting.Command) (*remoting.Command, err
 	if config.Perm < 0 || config.Perm > 15 {
 		return nil, remoting.Errorf(remoting.InvalidParameter, "perm %d is not a sum of 1 (inherit), 2 (write), 4 (read) and 8", config.Perm)
 	}
-	results, err := s.lead.Do(fsm.Encode(fsm.PutTopic{Config: config}))
+	return nil, s.putTopic(fsm.PutTopic{Config: config})
+}
+
+func (l *leader) putTopic(put fsm.PutTopic) error {
+	results, err := l.lead.Do(fsm.Encode(put))
 	if err == nil && results[0].Outcome == fsm.NoQueue {
 		err = errNoRoomForTopic
 	}
-	return nil, err
+	return err
 }
 
 func (s *session) deleteTopic(request *remoting.Command) (*remoting.Command, error) {
