@@ -13,8 +13,10 @@ import (
 // Relay describes the client connection that a relay channel carries.
 type Relay struct {
 	// Service says which of the node's ports the client connected to.
-	Service string         `json:"service"`
-	Client  netip.AddrPort `json:"client"`
+	Service string `json:"service"`
+	// Node is the name of the member that relays.
+	Node   string         `json:"node"`
+	Client netip.AddrPort `json:"client"`
 	// Host is the address under which the client can reach the relaying node.
 	Host netip.AddrPort `json:"host"`
 }

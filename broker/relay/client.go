@@ -39,6 +39,7 @@ type client struct {
 	held      []*request
 	heldBytes int
 	resuming  bool // steer is sending what was held, and the reader must not outrun it
+	gone      bool // steer has finished
 	parting   parting
 	// steering is nil until there is something to steer, and steered says that a
 	// goroutine runs it.
@@ -164,7 +165,7 @@ func (c *client) settle(failed bool, again *request) {
 	if c.out--; failed {
 		c.broken, c.flowing = true, nil
 	}
-	if again != nil {
+	if again != nil && !c.gone { // or it would count in the Capacity for ever
 		c.hold(again)
 	}
 	if c.flowing == nil {

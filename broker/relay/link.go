@@ -49,13 +49,13 @@ func (c *client) open(v *raftlog.View) link {
 		case <-ctx.Done():
 		}
 	}()
-	socket, err := group.DialRelay(ctx, v, raftlog.Relay{Service: c.server.Name, Client: c.addr, Host: c.host})
+	socket, err := group.DialRelay(ctx, v, raftlog.Relay{Service: c.server.Name, Node: group.Name(), Client: c.addr, Host: c.host})
 	if err != nil {
 		return nil
 	}
 	l := &remoteLink{upstream: c.server.Capacity.budget.Peer(socket), leaderTerm: v.Term}
 	go func() {
-		_ = l.upstream.Serve(func(command *remoting.Command) { c.fromLeader(l.upstream, command) }) // its requests learn the cause
+		c.server.Capacity.ended(c.addr, l.upstream.Serve(func(command *remoting.Command) { c.fromLeader(l.upstream, command) }))
 		c.review()
 	}()
 	return l

@@ -48,6 +48,9 @@ type Server struct {
 	Host   netip.AddrPort
 	Logger hclog.Logger
 
+	// channels is the newest *relayed of each raftlog.Relay.
+	channels sync.Map
+
 	mu      sync.Mutex
 	clients map[*client]struct{}
 	// upstreams counts the connections that other nodes relay to this one.

@@ -189,6 +189,7 @@ func (s *steering) finish() {
 		s.link.close()
 	}
 	s.mu.Lock()
+	s.gone = true
 	held := s.takeHeld(func(*request) bool { return true })
 	s.mu.Unlock()
 	for _, r := range held {

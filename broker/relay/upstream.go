@@ -3,6 +3,7 @@ package relay
 import (
 	"net"
 	"net/netip"
+	"sync"
 
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -20,19 +21,35 @@ func (s *Server) ServeUpstream(socket net.Conn, relay raftlog.Relay, leadership 
 	}
 	s.count(func() { s.upstreams++ })
 	defer s.count(func() { s.upstreams-- })
-	caller := &relayed{Conn: s.Capacity.budget.Peer(socket), relay: relay}
+	caller := &relayed{Conn: s.Capacity.budget.Peer(socket), relay: relay, served: make(chan struct{})}
+	defer close(caller.served)
+	defer s.channels.CompareAndDelete(relay, caller)
+	// At the first request, since a dial that was abandoned may be admitted late.
+	supersede := sync.OnceFunc(func() { s.supersede(caller) })
 	session := s.Service.Session(leadership, caller)
 	defer session.Detach()
 	s.Capacity.ended(relay.Client, caller.Serve(func(command *remoting.Command) {
+		supersede()
 		caller.WaitWritable()
 		session.Handle(command, &relayedRequest{caller.Conn, command})
 	}))
 }
 
+// supersede ends the same connection's earlier channel, and waits for it. The relaying
+// node has given up on that one, but the kernel may still hold its requests, and
+// they must not follow newer ones.
+func (s *Server) supersede(caller *relayed) {
+	if earlier, found := s.channels.Swap(caller.relay, caller); found {
+		earlier.(*relayed).Conn.Close()
+		<-earlier.(*relayed).served
+	}
+}
+
 // relayed is a client behind another node.
 type relayed struct {
 	*remoting.Conn
-	relay raftlog.Relay
+	relay  raftlog.Relay
+	served chan struct{}
 }
 
 func (r *relayed) Addr() netip.AddrPort { return r.relay.Client }

@@ -1,0 +1,82 @@
+package relay
+
+import (
+	"net"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelmq/keelmq/raftlog"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// recorder is a Service whose sessions pass each request's remark on, and wait for the test to take it.
+type recorder struct {
+	entered chan struct{}
+	handled chan string
+}
+
+type recording struct{ recorder }
+
+func (recording) Edge(func()) remoting.Edge { return nil }
+
+func (r recording) Session(*raftlog.Leadership, remoting.Caller) remoting.Session { return r.recorder }
+
+func (recorder) Detach() {}
+
+func (r recorder) Handle(request *remoting.Command, _ remoting.Responder) {
+	r.entered <- struct{}{}
+	r.handled <- request.Remark
+}
+
+func newServer(service Service) *Server {
+	return &Server{Service: service, Capacity: NewCapacity(1<<30, 1024, time.Minute, hclog.NewNullLogger())}
+}
+
+func socketPair(t *testing.T) (near, far net.Conn) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	near, err = net.Dial("tcp", listener.Addr().String())
+	require.NoError(t, err)
+	t.Cleanup(func() { near.Close() })
+	far, err = listener.Accept()
+	require.NoError(t, err)
+	return near, far
+}
+
+func TestANewChannelWaitsForTheConnectionsOldOne(t *testing.T) {
+	r := recorder{entered: make(chan struct{}, 3), handled: make(chan string)}
+	s := newServer(recording{r})
+	send := func(remarks ...string) net.Conn {
+		near, far := socketPair(t)
+		var frames []byte
+		for _, remark := range remarks {
+			frames = remoting.AppendFrame(frames, &remoting.Command{Remark: remark})
+		}
+		_, err := near.Write(frames)
+		require.NoError(t, err)
+		go s.ServeUpstream(far, raftlog.Relay{Node: "n1"}, nil)
+		return near
+	}
+	old := send("old 1", "old 2")
+	<-r.entered
+	send("new")
+	require.NoError(t, old.SetReadDeadline(time.Now().Add(time.Minute)))
+	_, err := old.Read(make([]byte, 1))
+	require.ErrorContains(t, err, "EOF", "the old channel is closed")
+	require.Equal(t, []string{"old 1", "old 2", "new"}, []string{<-r.handled, <-r.handled, <-r.handled})
+}
+
+func TestALateBounceIsNotHeldForAClientThatIsGone(t *testing.T) {
+	s := newServer(recording{})
+	_, socket := socketPair(t)
+	c := newClient(s, socket)
+	go func() { _ = c.Serve(nil) }()
+	c.steering, c.steered = &steering{client: c}, true
+	c.steering.finish()
+	c.settle(true, &request{Command: remoting.NewCommand(remoting.SendMessage), client: c})
+	require.Zero(t, s.Capacity.relayed.Load())
+}
