@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/datacmd"
 	"github.com/keelmq/keelmq/raftlog"
@@ -66,17 +67,23 @@ func writeFixture(t *testing.T) {
 		Group: "audit", ConsumeType: remoting.ConsumePassively, MessageModel: remoting.Clustering, ConsumeFrom: remoting.ConsumeFromFirst,
 		Subscriptions: []remoting.Subscription{{Topic: topic, Expression: "*", Type: remoting.ExpressionTag}},
 	}
+	shop := acl.Account{
+		Credentials: acl.Credentials{AccessKey: "shop", SecretKey: "not-a-secret"}, Role: acl.User,
+		Topics: acl.Rights{topic: acl.PubSub}, Groups: acl.Rights{"audit": acl.Sub},
+	}
 	commit(false, fsm.Encode(
 		put("old"), fsm.DeleteTopic{Name: "old"}, fsm.PutGroup{Config: remoting.DefaultGroupConfig("old")}, fsm.DeleteGroup{Name: "old", Offsets: true},
 		fsm.Join{Member: fsm.Member{Client: remoting.Connection{ClientID: "c", Addr: "127.0.0.1:1"}, Consumer: consumer}},
 		fsm.Lock{Group: "audit", ClientID: "c", Queues: queues}, fsm.ResetOffsets{Group: "audit", Topic: topic, Offsets: map[int32]int64{0: 1}},
 		fsm.Checked{Positions: []int64{parked[1].Position}}, fsm.SetNodes{Nodes: map[string]string{"n0": "127.0.0.1:1"}},
 		fsm.SetFilterServer{Addr: "127.0.0.1:1", Live: true}, fsm.SetWritable{Name: "broker-b"}, fsm.SetKV{Namespace: "n", Key: "k", Value: "v"},
+		fsm.ChangeAccounts{Put: []acl.Account{shop}},
 		fsm.RegisterBroker{Cluster: "DefaultCluster", Name: "broker-b", Addr: "127.0.0.1:1", Topics: map[string]remoting.TopicConfig{"b": put("b").Config}},
 	))
 	commit(true, fsm.Encode(
 		fsm.FinishReset{Group: "audit", Topic: topic, Index: r.Applied()}, fsm.Unlock{Group: "audit", ClientID: "c", Queues: queues},
 		fsm.Leave{Group: "audit", ClientID: "c"}, fsm.DeleteRoute{Topic: "b"}, fsm.UnregisterBroker{Name: "broker-b", Addr: "127.0.0.1:1"},
+		fsm.ChangeAccounts{Delete: []string{shop.AccessKey}},
 		fsm.SetFilterServer{Addr: "127.0.0.1:1"}, fsm.Retain{Through: 1, Minimums: map[uint32]int64{1: 1}},
 	).Append(record("3")))
 	require.NoError(t, r.Close())
