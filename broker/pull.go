@@ -157,9 +157,6 @@ func (s *session) servePull(p *pullRequest, responder remoting.Responder) error 
 	}
 }
 
-// errOutOfTurn says that a page is too large to be sent while the node is congested.
-var errOutOfTurn = errors.New("the page must wait for its turn")
-
 // deliver reads a page, and replies with it if it has any message.
 func (s *session) deliver(p *pullRequest, responder remoting.Responder) (page fsm.Page, err error) {
 	s.startReading(p)
@@ -168,9 +165,9 @@ func (s *session) deliver(p *pullRequest, responder remoting.Responder) (page fs
 		return fsm.Page{Next: p.query.Offset, Min: p.query.Offset, Max: p.query.Offset}, nil
 	}
 	s.room.readers.enter()
-	page, err = s.sendPage(p, responder, s.caller.Congested())
+	page, err = s.sendPage(p, responder, s.congested())
 	s.room.readers.leave()
-	if errors.Is(err, errOutOfTurn) && !s.inTurn(func() { page, err = s.sendPage(p, responder, false) }) {
+	if errors.Is(err, fsm.ErrTooLarge) && !s.inTurn(func() { page, err = s.sendPage(p, responder, false) }) {
 		return fsm.Page{Next: p.query.Offset, Min: page.Min, Max: page.Max}, nil
 	}
 	return page, err
@@ -193,16 +190,13 @@ func (s *session) stopReading(p *pullRequest) {
 func (s *session) sendPage(p *pullRequest, responder remoting.Responder, small bool) (fsm.Page, error) {
 	query := p.query
 	if small {
-		query.MaxBytes = min(query.MaxBytes, smallPage)
+		query.MaxBytes, query.Strict = min(query.MaxBytes, smallPage), true
 	}
 	buffer := pages.Get().(*[]byte)
 	defer pages.Put(buffer)
 	page, err := s.replica.Read((*buffer)[:0], query)
 	if *buffer = page.Records; err == nil {
 		err = s.mayDeliver(p, page.Records)
-	}
-	if err == nil && small && len(page.Records) > smallPage {
-		err = errOutOfTurn
 	}
 	if err == nil && page.Count > 0 {
 		p.flow.add(page.Count, len(page.Records))

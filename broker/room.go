@@ -34,8 +34,9 @@ type room struct {
 	maxPending int64
 	// readers is passed to make a reply of megabytes, and writers to make such a command.
 	readers, writers gate
-	// turn is held by the large reply that is next while the node is congested.
-	turn chan struct{}
+	// line is where large replies wait while the node is congested.
+	line     line
+	sessions atomic.Int64
 	// maxDeferred bounds the memory of pending timers and half messages.
 	maxDeferred int64
 	// complaints thins out the log lines that every request can cause.
@@ -45,9 +46,9 @@ type room struct {
 func newRoom(memory int64) *room {
 	return &room{
 		maxPending: memory / 4, maxDeferred: memory / 8,
-		readers: gate{places: make(chan struct{}, max(4, memory/(64<<20)))},
-		writers: gate{places: make(chan struct{}, max(4, memory/(256<<20)))},
-		turn:    make(chan struct{}, 1), complaints: rate.Sometimes{First: 100, Interval: time.Second},
+		readers:    gate{places: make(chan struct{}, max(4, memory/(64<<20)))},
+		writers:    gate{places: make(chan struct{}, max(4, memory/(256<<20)))},
+		complaints: rate.Sometimes{First: 100, Interval: time.Second},
 	}
 }
 
@@ -94,6 +95,9 @@ func (s *session) dismiss(cost int64) {
 	s.room.pending.Add(-cost)
 }
 
+// congested reports whether a large reply must wait for its turn.
+func (s *session) congested() bool { return s.room.line.busy.Load() || s.caller.Congested() }
+
 // inTurn runs reply once the node is no longer congested, one at a time. It
 // reports false if the session ended first.
 func (s *session) inTurn(reply func()) bool {
@@ -101,9 +105,10 @@ func (s *session) inTurn(reply func()) bool {
 	s.inLine.Lock()
 	defer s.inLine.Unlock()
 	s.caller.WaitWritable()
+	turn := s.room.line.join(s.born)
+	defer s.room.line.leave(turn)
 	select {
-	case s.room.turn <- struct{}{}:
-		defer func() { <-s.room.turn }()
+	case <-turn:
 	case <-s.caller.Done():
 		return false
 	case <-s.ctx.Done():
@@ -150,7 +155,7 @@ func (s *session) respondAtLength(responder remoting.Responder, respond func()) 
 	defer func() { <-s.reading }()
 	s.caller.WaitWritable()
 	s.room.readers.enter()
-	congested := s.caller.Congested()
+	congested := s.congested()
 	if !congested {
 		respond()
 	}

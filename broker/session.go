@@ -14,6 +14,7 @@ import (
 type session struct {
 	*leader
 	caller remoting.Caller
+	born   int64 // counted in sessions
 	// who made the connection's latest request.
 	who atomic.Pointer[acl.Caller]
 	// ctx ends with the connection or the leadership, and releases held pulls.
@@ -35,7 +36,7 @@ type session struct {
 // Session implements relay.Service.
 func (b *Broker) Session(lead *raftlog.Leadership, caller remoting.Caller) remoting.Session {
 	s := &session{
-		leader: b.leaders.Get(lead), caller: caller, reading: make(chan struct{}, maxReading),
+		leader: b.leaders.Get(lead), caller: caller, born: b.room.sessions.Add(1), reading: make(chan struct{}, maxReading),
 		clientIDs: map[string]string{}, filters: map[string]compiled{}, told: map[groupQueue]uint64{},
 	}
 	s.ctx, s.cancel = context.WithCancel(lead.Context())

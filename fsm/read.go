@@ -21,13 +21,17 @@ const (
 // ErrNoQueue means that the topic or the queue does not exist.
 var ErrNoQueue = errors.New("no such queue")
 
+// ErrTooLarge means that the first record of a Strict query does not fit.
+var ErrTooLarge = errors.New("the next message is larger than the page")
+
 // Query asks for a queue's messages from an offset on.
 type Query struct {
 	Topic  string
 	Queue  int32
 	Offset int64
-	// MaxCount and MaxBytes bound the page, but its first record always fits.
+	// MaxCount and MaxBytes bound the page, but its first record always fits unless Strict is set.
 	MaxCount, MaxBytes int
+	Strict             bool
 	// Tags, if not nil, holds the TagHash of every tag that can match.
 	Tags []uint32
 	// Match, if not nil, chooses the records.
@@ -138,6 +142,9 @@ func (p *Page) fill(reader *store.Reader, q *Query, slots []store.Slot) (read in
 		if p.Count > 0 && len(p.Records)+int(slot.Size) > q.MaxBytes {
 			q.MaxCount = p.Count
 			break
+		}
+		if q.Strict && int(slot.Size) > q.MaxBytes {
+			return read, ErrTooLarge
 		}
 		if slot.Position+int64(slot.Size) > spanAt+int64(len(span)) {
 			if span = reader.Cached(slot.Position, int(slot.Size)); span == nil {

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// There are four uses of memory that follow the traffic, the Budget's three and
-	// the requests on their way to the leader, and each gets one of this many parts.
+	// Each of the Budget's three uses of memory gets one of this many parts. Requests on
+	// their way to the leader get half of one, since they are held twice.
 	memoryParts = 16
 	maxPart     = 256 << 20
 	// connectionMemory is about twice what a quiet connection needs.
@@ -66,7 +66,7 @@ func NewCapacity(memory int64, files int, clientExpiry time.Duration, logger hcl
 	part := min(memory/memoryParts, maxPart)
 	c := &Capacity{
 		budget: remoting.NewBudget(remoting.Limits{Bytes: int(part), Idle: max(minIdle, clientExpiry), Frame: frameTimeout, Stall: stallTimeout}),
-		logger: logger, maxRelayed: part, refusing: make(chan struct{}, maxRefusing),
+		logger: logger, maxRelayed: part / 2, refusing: make(chan struct{}, maxRefusing),
 		maxConns: int(memory / connectionMemory), bound: "memory",
 		warnings: rate.Sometimes{First: 20, Interval: time.Second},
 		closed: prometheus.NewCounterVec(prometheus.CounterOpts{

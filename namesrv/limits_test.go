@@ -1,0 +1,36 @@
+package namesrv
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+func TestOnlyWhatAddsToFullTablesIsRefused(t *testing.T) {
+	routes := &fsm.Routes{Brokers: map[string]*fsm.BrokerGroup{}, KV: map[string]map[string]string{"n": {}}}
+	group := &fsm.BrokerGroup{Topics: map[string]remoting.TopicConfig{}}
+	for i := range maxSettings {
+		routes.KV["n"][strconv.Itoa(i)], group.Topics[strconv.Itoa(i)] = "v", remoting.TopicConfig{}
+	}
+	for i := range maxRoutes / maxSettings {
+		routes.Brokers[strconv.Itoa(i)] = group
+	}
+	register := func(topic string, filterServers int) error {
+		return roomForRegistration(routes, &fsm.RegisterBroker{
+			Name: "0", Topics: map[string]remoting.TopicConfig{topic: {}}, Broker: fsm.Broker{FilterServers: make([]string, filterServers)},
+		})
+	}
+	require.NoError(t, register("0", maxFilterServers))
+	require.ErrorContains(t, register("new", 0), "1000000 topics")
+	require.ErrorContains(t, register("0", maxFilterServers+1), "256 filter servers")
+	require.ErrorContains(t, register(strings.Repeat("x", maxName+1), 0), "the limit is 255")
+
+	require.NoError(t, roomForSetting(routes, fsm.SetKV{Namespace: "n", Key: "0", Value: "other"}))
+	require.NoError(t, roomForSetting(routes, fsm.SetKV{Namespace: "n", Key: "new"}))
+	require.ErrorContains(t, roomForSetting(routes, fsm.SetKV{Namespace: "n", Key: "new", Value: "v"}), "10000 settings")
+}
