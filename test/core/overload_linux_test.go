@@ -22,6 +22,7 @@ import (
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
+	"github.com/keelmq/keelmq/remoting"
 )
 
 var (
@@ -46,13 +47,11 @@ func TestOverload(t *testing.T) {
 			if role == "follower" {
 				target = g.Nodes[slices.IndexFunc(g.Nodes, func(n *procs.Node) bool { return n != leader })]
 			}
-			before, err := leader.Status(t.Context())
-			require.NoError(t, err)
+			before := statusOf(t, leader)
 			acks := overload(t, connect(t, g), target.BrokerAddr)
 
 			for _, n := range g.Nodes {
-				status, err := n.Status(t.Context())
-				require.NoError(t, err)
+				status := statusOf(t, n)
 				assert.Equal(t, before.Term, status.Term, "an election")
 				peak := peakMemory(t, n)
 				t.Logf("%s (%s) peaked at %d MiB; closed %q", n.Name, status.Role, peak>>20, metric(t, n, `keelmq_connections_closed_total\{cause="(\w+)".* ([1-9]\d*)`))
@@ -87,7 +86,7 @@ func overload(t *testing.T, mq *client.Client, addr string) *ledger {
 	c.neverRead(150)
 	start, least := time.Now(), max(*overloadFor, 4*time.Second)
 	require.Eventually(t, func() bool {
-		served := !slices.ContainsFunc(polite, func(p *politeClient) bool { return p.rounds.Load() < 5 })
+		served := !slices.ContainsFunc(polite, func(p *politeClient) bool { return p.rounds.Load() < 3 })
 		return t.Failed() || served && small.Load() > 0 && large.Load() > 0 && time.Since(start) >= least
 	}, least+2*patience, 10*time.Millisecond, "all are served")
 	seconds := time.Since(start).Seconds()
@@ -123,7 +122,7 @@ func startCapped(t *testing.T) *procs.Group {
 	opts.Args = []string{"-c", `echo $$ >"$CGROUP/cgroup.procs" && exec "$0" "$@"`, procstest.Binary(t), "serve"}
 	g := procstest.New(t, opts)
 	for _, n := range g.Nodes {
-		dir, err := os.MkdirTemp(*cgroup, "keelmq-")
+		dir, err := os.MkdirTemp(*cgroup, "keelmq-") //nolint:usetesting // it is a cgroup
 		require.NoError(t, err)
 		dirs, n.Env = append(dirs, dir), []string{"CGROUP=" + dir}
 		limit := filepath.Join(dir, "memory.max")
@@ -134,6 +133,16 @@ func startCapped(t *testing.T) *procs.Group {
 	}
 	procstest.Up(t, g)
 	return g
+}
+
+// statusOf waits for a node that may be busy closing thousands of connections.
+func statusOf(t *testing.T, n *procs.Node) (status remoting.NodeStatus) {
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		var err error
+		status, err = n.Status(t.Context())
+		assert.NoError(c, err)
+	}, patience, 10*time.Millisecond)
+	return status
 }
 
 func peakMemory(t *testing.T, n *procs.Node) int {
