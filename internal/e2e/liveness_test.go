@@ -33,15 +33,20 @@ func TestFailoverEvictsNobodyAndCausesNoRebalance(t *testing.T) {
 	g := start(t, 3)
 	leader, followers := roles(t, g)
 	watcher, direct, gone, closer := dial(t, followers[0].BrokerAddr), dial(t, leader.BrokerAddr), dial(t, followers[1].BrokerAddr), dial(t, followers[1].BrokerAddr)
-	watcher.must(heartbeat("watcher", "g", "t"))
-	direct.must(heartbeat("direct", "g", "t"))
-	closer.must(heartbeat("closer", "g", "t"))
-	gone.must(heartbeat("gone", "g", "t"))
-	gone.must(NewCommand(UnregisterClient, Text("clientID", "gone"), Text("consumerGroup", "g")))
-	eventually(t, "the notices are in", func() bool { return watcher.notices.Load() == 5 })
+	// One at a time, since the notices of changes close together are merged.
+	change := func(p *peer, request *Command) {
+		before := watcher.notices.Load()
+		p.must(request)
+		eventually(t, "the notice is in", func() bool { return watcher.notices.Load() == before+1 })
+	}
+	change(watcher, heartbeat("watcher", "g", "t"))
+	change(direct, heartbeat("direct", "g", "t"))
+	change(closer, heartbeat("closer", "g", "t"))
+	change(gone, heartbeat("gone", "g", "t"))
+	change(gone, NewCommand(UnregisterClient, Text("clientID", "gone"), Text("consumerGroup", "g")))
 
 	leader.Kill()
-	gone.must(commit("other", TemplateTopic, 0))
+	gone.members("g") // so its connection, too, has reached the new leader
 	require.Equal(t, "closer direct watcher", watcher.members("g"))
 	require.EqualValues(t, 5, watcher.notices.Load())
 
