@@ -1,4 +1,5 @@
 GO ?= go
+export CGO_ENABLED := 0
 FUZZTIME ?= 5m
 # The linter is built once into the cache folder, so that only Go is needed.
 LINTER := $(CURDIR)/.cache/golangci-lint-v2.13.2
@@ -6,7 +7,7 @@ LINTER := $(CURDIR)/.cache/golangci-lint-v2.13.2
 .PHONY: build run test lint compat fuzz chaos bench bench-soak bench-failover dist clean
 
 build:
-	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/...
+	$(GO) build -o bin/ ./cmd/...
 
 run: build
 	@exec bin/keelmq cluster

@@ -3,7 +3,6 @@ package compat
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -72,7 +71,7 @@ func TestAccounts(t *testing.T) {
 	t.Parallel()
 	c, sdk := startGuarded(t)
 	var wg sync.WaitGroup
-	for _, f := range append(slices.Clone(driver.Defaults), driver.Java5Binary) {
+	for _, f := range []driver.Flavor{driver.GoSigned, driver.Java4, driver.Java5, driver.Java5Binary} {
 		wg.Go(func() {
 			t.Run("rights suffice/"+f.Name, func(t *testing.T) { narrowRightsSuffice(newGuarded(t, c, sdk, f)) })
 			t.Run("ordered/"+f.Name, func(t *testing.T) { narrowRightsSufficeForLocks(newGuarded(t, c, sdk, f)) })
@@ -102,7 +101,7 @@ func narrowRightsSuffice(s guarded) {
 	first := s.awaitBodies(a.Consumer, "plain", "async", "one way", "batch-0", "batch-1", "retried", "retried", "committed", "checked")[0]
 	require.Equal(s, "re: ping", s.sender(driver.AppConfig{}).Request(s, s.queue(), s.message("", "ping")))
 
-	if s.lib.Flavor != driver.Go {
+	if s.lib.Flavor != driver.GoSigned {
 		for _, find := range []func() ([]driver.Delivery, error){
 			func() ([]driver.Delivery, error) { return a.ByKey(s.topic, "key") },
 			func() ([]driver.Delivery, error) { return a.ByUniqueKey(s.topic, first.Properties["UNIQ_KEY"]) },

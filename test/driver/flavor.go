@@ -29,6 +29,8 @@ var (
 	Java5Binary = Flavor{Name: "java5-binary", Release: rocketmq.V5, Binary: true}
 	// GoTLS is a program of its own, since the library's TLS option holds for a whole process.
 	GoTLS = Flavor{Name: "go-tls"}
+	// GoSigned is another, since all of a process's traces go to one cluster under one account.
+	GoSigned = Flavor{Name: "go-signed"}
 
 	// Defaults are the libraries as they come.
 	Defaults = []Flavor{Go, Java4, Java5}
@@ -37,7 +39,7 @@ var (
 	OverTLS = []Flavor{GoTLS, Java4, Java5}
 )
 
-func (f Flavor) isGo() bool { return f == Go || f == GoTLS }
+func (f Flavor) isGo() bool { return f.Release == rocketmq.Release{} }
 
 //go:embed java/*.java
 var javaSources embed.FS
