@@ -173,11 +173,25 @@ func (s *Store) QueueEnds(seg Segment) (map[uint32]int64, error) {
 func (s *Store) Find(seg Segment, hash uint32) (positions []int64, err error) {
 	x := s.index(seg)
 	key := func(i int) uint64 { return be.Uint64(x.read(x.counts.keysAt()+i*keySize, keySize)) }
-	i := sort.Search(x.counts.keys, func(i int) bool { return uint32(key(i)>>32) >= hash })
+	// Hashes are spread evenly, so this reads a page or two where bisecting reads ten.
+	guess := int(uint64(hash) * uint64(x.counts.keys) >> 32)
+	i := searchFrom(guess, x.counts.keys, func(i int) bool { return uint32(key(i)>>32) >= hash })
 	for ; i < x.counts.keys && x.err == nil && uint32(key(i)>>32) == hash; i++ {
 		positions = append(positions, seg.Position+int64(uint32(key(i))))
 	}
 	return positions, x.err
+}
+
+// searchFrom is sort.Search for an answer that is probably near a guess of 0 to n.
+func searchFrom(guess, n int, reached func(int) bool) int {
+	low, high := guess, guess
+	for step := 1; low > 0 && reached(low-1); step *= 2 {
+		low = max(guess-step, 0)
+	}
+	for step := 1; high < n && !reached(high); step *= 2 {
+		high = min(guess+step, n)
+	}
+	return low + sort.Search(high-low, func(i int) bool { return reached(low + i) })
 }
 
 // Run returns all of a queue's slots in a sealed segment.
