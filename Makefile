@@ -15,8 +15,10 @@ run: build
 test:
 	$(GO) test ./...
 
+# The tests in core saturate the machine, so they run alone.
 compat:
-	cd test && $(GO) test -count=1 -timeout 15m ./...
+	cd test && $(GO) test -count=1 -timeout 15m $$($(GO) list ./... | grep -v '/core$$')
+	cd test && $(GO) test -count=1 ./core
 
 # Runs each fuzz target in turn. "make test" runs only their seeds.
 fuzz:

@@ -58,6 +58,8 @@ type keelmq struct{ *procs.Group }
 
 func newKeelmq(t testing.TB, size int, flags ...string) keelmq {
 	t.Helper()
+	// A dozen JVMs starting on two cores can starve a node for longer than the default allows.
+	flags = append([]string{"--leader-idle", "3s"}, flags...)
 	g := procstest.New(t, procs.Options{Size: size, Dir: logDir(t, "keelmq"), Flags: flags})
 	for _, n := range g.Nodes {
 		t.Cleanup(func() {

@@ -49,7 +49,7 @@ func TestMQAdmin(t *testing.T) {
 	for _, f := range []driver.Flavor{driver.Java4, driver.Java5} {
 		t.Run(f.Name, func(t *testing.T) {
 			t.Parallel()
-			c := newKeelmq(t, 3, "--leader-idle", "2s")
+			c := newKeelmq(t, 3)
 			c.Start(t)
 			sdk, err := client.Connect(t.Context(), strings.Join(c.NameServers(), ";"), client.WithTimeout(patience))
 			require.NoError(t, err)

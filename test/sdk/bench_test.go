@@ -106,16 +106,16 @@ func BenchmarkSend(b *testing.B) {
 	officialSync := func(goroutines, batch int) func(*testing.B, rig) {
 		return func(b *testing.B, r rig) {
 			p, ctx := r.officialProducer(b), b.Context()
-			timed(b, func() {
-				share(b, goroutines, batch, b.N, func(count int) error {
-					messages := make([]*primitive.Message, count)
-					for i := range messages {
-						messages[i] = primitive.NewMessage(r.topic, r.body)
-					}
-					_, err := p.SendSync(ctx, messages...)
-					return err
-				})
-			})
+			send := func(count int) error {
+				messages := make([]*primitive.Message, count)
+				for i := range messages {
+					messages[i] = primitive.NewMessage(r.topic, r.body)
+				}
+				_, err := p.SendSync(ctx, messages...)
+				return err
+			}
+			require.NoError(b, send(1)) // alone: concurrent first sends race for the route, and can fail
+			timed(b, func() { share(b, goroutines, batch, b.N-1, send) })
 		}
 	}
 	cases := []struct {

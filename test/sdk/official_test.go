@@ -27,7 +27,7 @@ func startDriver(t *testing.T, flavor driver.Flavor) *driver.Driver {
 
 func TestOfficialClients(t *testing.T) {
 	t.Parallel()
-	nameServers := procstest.Start(t, procs.Options{}).NameServers()
+	nameServers := procstest.Start(t, procs.Options{Flags: []string{"--leader-idle", "3s"}}).NameServers()
 	for _, flavor := range driver.Defaults {
 		t.Run(flavor.Name, func(t *testing.T) {
 			d := startDriver(t, flavor)
