@@ -170,6 +170,7 @@ func TestStockBrokerRegistersWithAnAdminsKeys(t *testing.T) {
 	t.Parallel()
 	c, sdk := startGuarded(t)
 	keys := fmt.Sprintf(`innerClientAuthenticationCredentials={"accessKey":%q,"secretKey":%q}`, rootKeys.AccessKey, string(rootKeys.SecretKey))
+	awaitSpareCPU()
 	rocketmq.V5.NewBroker(t, logDir(t, "stock"), "stock", keys,
 		"authenticationMetadataProvider=org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider",
 	).Start(t, c.NameServers())

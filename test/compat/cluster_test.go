@@ -75,6 +75,7 @@ func (k keelmq) BrokerAddr() string { return k.Nodes[len(k.Nodes)-1].BrokerAddr 
 
 func (k keelmq) Start(t testing.TB, registerWith ...string) {
 	t.Helper()
+	awaitSpareCPU()
 	for _, n := range k.Nodes {
 		n.Flags = nil
 		if len(registerWith) > 0 {

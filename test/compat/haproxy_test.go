@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -60,16 +61,15 @@ func startBalanced(t testing.TB) balanced {
 // steer lets new connections go only to the given nodes.
 func (b balanced) steer(t testing.TB, to ...*procs.Node) {
 	t.Helper()
-	states := map[*procs.Node]string{}
-	for _, n := range b.Nodes {
-		states[n] = "drain"
-	}
-	for _, n := range to {
-		states[n] = "ready"
-	}
+	// In this order, some node is always there to take them.
 	var commands []string
-	for n, state := range states {
-		commands = append(commands, fmt.Sprintf("set server keelmq/%s state %s", n.Name, state))
+	for _, n := range to {
+		commands = append(commands, fmt.Sprintf("set server keelmq/%s state ready", n.Name))
+	}
+	for _, n := range b.Nodes {
+		if !slices.Contains(to, n) {
+			commands = append(commands, fmt.Sprintf("set server keelmq/%s state drain", n.Name))
+		}
 	}
 
 	var conn net.Conn

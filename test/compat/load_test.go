@@ -71,6 +71,7 @@ func startApps(t testing.TB, w workload, brokerAddrs ...string) (apps []*app) {
 // The group has the topic's name.
 func startApp(t testing.TB, f driver.Flavor, queues []driver.Queue, w workload) *app {
 	t.Helper()
+	awaitSpareCPU()
 	topic := queues[0].Topic
 	a := &app{lib: use(t, f), topic: topic, queues: queues}
 	config := driver.Config{NameServers: w.nameServers, Group: topic, Topic: topic}

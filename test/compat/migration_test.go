@@ -24,6 +24,7 @@ func TestMigration(t *testing.T) {
 		t.Run(release.Server+"/RocketMQ name server", func(t *testing.T) {
 			t.Parallel()
 			nameServer := release.NewNameServer(t, logDir(t, "namesrv"))
+			awaitSpareCPU()
 			nameServer.Start(t)
 			m := startOnRocketMQ(t, release, newCluster(t, newName, 3), []string{nameServer.Addr})
 			m.target.Start(t, nameServer.Addr)
@@ -55,6 +56,7 @@ func startOnRocketMQ(t *testing.T, release rocketmq.Release, target cluster, nam
 	// The two settings spare 5.x threads that poll all the time, and that nothing here needs.
 	old := release.NewBroker(t, logDir(t, "old"), oldName, "timerWheelEnable=false", "reviveQueueNum=1")
 	m := &migration{T: t, target: target, old: old}
+	awaitSpareCPU()
 	m.old.Start(t, nameServers)
 	m.guide = openGuide(t, release, map[string]string{
 		"NAMESRV": strings.Join(nameServers, ";"), "OLD_BROKER": m.old.Addr, "KEELMQ_BROKER": target.BrokerAddr(),

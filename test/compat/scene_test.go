@@ -24,6 +24,7 @@ type scene struct {
 }
 
 func newScene(t *testing.T, c cluster, f driver.Flavor) scene {
+	awaitSpareCPU()
 	name := uniqueName(t)
 	return scene{T: t, cluster: c, nameServers: c.NameServers(), lib: use(t, f), topic: name, group: name}
 }

@@ -30,6 +30,7 @@ func TestTLS(t *testing.T) {
 			for i, flavor := range driver.OverTLS {
 				t.Run(flavor.Name, func(t *testing.T) {
 					t.Parallel()
+					awaitSpareCPU()
 					s := scene{T: t, lib: use(t, flavor), topic: uniqueName(t), group: uniqueName(t)}
 					secured := config(s.topic, true)
 					// In a group, at least two of the three requests go through a relay.
