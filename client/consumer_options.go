@@ -71,7 +71,8 @@ func WithRetryLevel(level int) ConsumerOption {
 }
 
 // WithPrefetch bounds the bytes that are fetched and not yet finished. Each queue
-// may pass its share by one pull. The default is 16 MiB.
+// may pass its share by one pull, which asks for that share but for at least
+// 16 KiB. The default is 16 MiB.
 func WithPrefetch(bytes int) ConsumerOption { return func(c *consumerConfig) { c.prefetch = bytes } }
 
 // WithCommitInterval sets how often progress is stored. The default is 1 s.

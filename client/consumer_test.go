@@ -317,6 +317,24 @@ func TestPrefetchIsBounded(t *testing.T) {
 	f.await(f.run(c, nil), 49)
 }
 
+func TestPrefetchDoesNotGrowWithTheQueues(t *testing.T) {
+	const queues, prefetch = 32, 1 << 20
+	f := setUp(t, queues)
+	f.send(slices.Repeat([]string{strings.Repeat("x", 2<<10)}, 8*prefetch/(2<<10))...)
+	var fetched atomic.Int64
+	f.tap.set(func(x *exchange) {
+		x.forwardThen(func(reply *remoting.Command) {
+			if x.Code == remoting.PullMessage {
+				fetched.Add(int64(len(reply.Body)))
+			}
+			x.reply(reply)
+		})
+	})
+	f.consumer(client.WithPrefetch(prefetch))
+	f.eventually(func() bool { return fetched.Load() > prefetch/2 }, "the consumer fetches ahead")
+	require.Never(t, func() bool { return fetched.Load() > 2*prefetch }, 200*time.Millisecond, tick)
+}
+
 func TestRefusedPullIsReportedAndRetried(t *testing.T) {
 	f := setUp(t, 1)
 	f.send("x")

@@ -13,7 +13,8 @@ import (
 
 const (
 	pullMessages = 1024
-	pullBytes    = 1 << 20
+	// A pull asks for its queue's share of the prefetch, within these.
+	minPullBytes, maxPullBytes = 16 << 10, 1 << 20
 	// pullHold is how long a broker may keep a pull that has nothing to return.
 	pullHold = 15 * time.Second
 	// pullTimeout allows for RocketMQ, which looks at held pulls every 5 s.
@@ -27,12 +28,12 @@ func (q *claim) fetch() {
 	for failures := 0; q.wanted.Err() == nil; {
 		ctx, cancel := context.WithCancel(q.wanted)
 		c.mu.Lock()
-		room, offset, epoch := q.hasRoom(), q.fetchAt, q.epoch
+		room, offset, size, epoch := q.hasRoom(), q.fetchAt, min(max(q.share(), minPullBytes), maxPullBytes), q.epoch
 		q.interrupt = cancel
 		c.mu.Unlock()
 		var err error
 		if room {
-			err = q.pull(ctx, offset, epoch)
+			err = q.pull(ctx, offset, size, epoch)
 		} else {
 			select {
 			case <-q.room:
@@ -67,7 +68,7 @@ func (q *claim) fetch() {
 	}
 }
 
-func (q *claim) pull(ctx context.Context, offset int64, epoch int) error {
+func (q *claim) pull(ctx context.Context, offset int64, size, epoch int) error {
 	c, s := q.consumer, q.subscription
 	l := c.session.link(q.queue.BrokerName)
 	if conn, _, _ := l.state(); conn == nil {
@@ -83,7 +84,7 @@ func (q *claim) pull(ctx context.Context, offset int64, epoch int) error {
 	}
 	reply, _, err := l.try(ctx, remoting.NewCommand(remoting.PullMessage, queueFields(q.queue,
 		c.groupField(), remoting.Number("queueOffset", offset),
-		remoting.Number("maxMsgNums", pullMessages), remoting.Number("maxMsgBytes", pullBytes),
+		remoting.Number("maxMsgNums", pullMessages), remoting.Number("maxMsgBytes", size),
 		remoting.Number("sysFlag", sysFlag), remoting.Text("commitOffset", "0"),
 		remoting.Number("suspendTimeoutMillis", pullHold.Milliseconds()), remoting.Text("subscription", s.Expression),
 		remoting.Text("expressionType", s.Type), remoting.Number("subVersion", s.Version))...), pullTimeout)

@@ -34,10 +34,10 @@ func (w *window) progress() int64 {
 
 func (q *claim) exhausted() bool { return q.placed && len(q.entries) == 0 && q.fetchAt >= q.endAt }
 
-func (q *claim) hasRoom() bool {
-	c := q.consumer
-	return q.fetchAt < q.endAt && q.bytes <= c.prefetch/max(len(c.claims), 1)
-}
+// share is the queue's part of the prefetch.
+func (q *claim) share() int { return q.consumer.prefetch / max(len(q.consumer.claims), 1) }
+
+func (q *claim) hasRoom() bool { return q.fetchAt < q.endAt && q.bytes <= q.share() }
 
 func (q *claim) hasOffer() bool {
 	switch {
