@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"errors"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -82,6 +83,7 @@ func (s *session) pull(request *remoting.Command, responder remoting.Responder) 
 		s.startReading(p)
 	}
 	go func() {
+		growStack()
 		defer s.dismiss(cost)
 		defer s.stopReading(p)
 		if err := s.servePull(p, responder); err != nil {
@@ -89,6 +91,15 @@ func (s *session) pull(request *remoting.Command, responder remoting.Responder) 
 		}
 	}()
 	return nil
+}
+
+// growStack gets the stack that a pull needs while there are no frames to move. Growing
+// on the way down took a twelfth of the time of a pull.
+//
+//go:noinline
+func growStack() {
+	var room [5 << 10]byte
+	runtime.KeepAlive(&room)
 }
 
 // servePull responds, unless it returns an error.
