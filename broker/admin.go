@@ -105,7 +105,6 @@ func (s *session) listPending(request *remoting.Command) (*remoting.Command, err
 		})
 	})
 	records := s.replica.Records()
-	defer records.Close()
 	for _, p := range slices.Concat(timers, halves) {
 		record, err := records.Pending(p.Handle)
 		if errors.Is(err, store.ErrNotFound) { // it has just been released

@@ -52,9 +52,7 @@ func (s *session) consumeDirectly(request *remoting.Command) (*remoting.Command,
 	if err := cmp.Or(header.Err, err); err != nil {
 		return nil, err
 	}
-	records := s.replica.Records()
-	defer records.Close()
-	record, err := records.ByPosition(position)
+	record, err := s.replica.Records().ByPosition(position)
 	if err != nil {
 		return nil, notFound(err, position)
 	}

@@ -82,7 +82,6 @@ func (b *Broker) places(group string, topics ...string) []remoting.GroupQueue {
 // addWaitingSince reads the oldest waiting message of each queue.
 func (b *Broker) addWaitingSince(places []remoting.GroupQueue) (err error) {
 	records := b.replica.Records()
-	defer records.Close()
 	for i := 0; i < len(places) && err == nil; i++ {
 		if p := &places[i]; p.Lag > 0 {
 			p.WaitingSince, err = storeTime(records, p.Topic, p.QueueID, p.End-p.Lag)
@@ -192,7 +191,6 @@ func (s *session) consumeTimeSpan(request *remoting.Command) (*remoting.Command,
 	places, spans := s.places(request.Fields.Get("group"), topic), []span{}
 	err := s.addWaitingSince(places)
 	records := s.replica.Records()
-	defer records.Close()
 	for _, p := range places {
 		at := func(offset int64) int64 {
 			ms, readErr := storeTime(records, topic, p.QueueID, offset)

@@ -45,7 +45,6 @@ func (s *session) redrive(request *remoting.Command) (*remoting.Command, error) 
 	}
 
 	records := s.replica.Records()
-	defer records.Close()
 	var commands fsm.Commands
 	place, count := places[queue], 0
 	next := place.End - place.Lag

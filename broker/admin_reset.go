@@ -73,7 +73,6 @@ func (s *session) planReset(request *remoting.Command) ([]remoting.Move, error) 
 		return nil, remoting.Errorf(remoting.InvalidParameter, "topic %s has no such queue to read", topic)
 	}
 	records := s.replica.Records()
-	defer records.Close()
 	moves := make([]remoting.Move, len(places))
 	for i, p := range places {
 		to := p.End

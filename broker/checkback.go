@@ -143,7 +143,6 @@ func (c *checker) topicOf(h fsm.Half) string {
 // eachRecord visits those of the halves that are still pending.
 func (c *checker) eachRecord(halves []fsm.Half, visit func(*remoting.Record, fsm.Half)) {
 	records := c.replica.Records()
-	defer records.Close()
 	for _, h := range halves {
 		if record, err := records.Pending(h.Handle); err == nil {
 			visit(&record, h)

@@ -18,7 +18,6 @@ func (s *session) queryByKey(request *remoting.Command) (*remoting.Command, erro
 		return nil, header.Err
 	}
 	records := s.replica.Records()
-	defer records.Close()
 	var body []byte
 	var refused error
 	err := records.ByKey(topic, key, begin, end, func(record *remoting.Record) bool {
@@ -40,9 +39,7 @@ func (s *session) queryByKey(request *remoting.Command) (*remoting.Command, erro
 func (s *session) viewByPosition(request *remoting.Command) (*remoting.Command, error) {
 	header := request.Reader()
 	position := header.Int64("offset")
-	records := s.replica.Records()
-	defer records.Close()
-	record, err := records.ByPosition(position)
+	record, err := s.replica.Records().ByPosition(position)
 	if err := cmp.Or(header.Err, notFound(err, position)); err != nil {
 		return nil, err
 	}

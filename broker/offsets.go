@@ -125,9 +125,7 @@ func (s *session) offsetByTime(request *remoting.Command) (*remoting.Command, er
 	if upper {
 		ms++
 	}
-	records := s.replica.Records()
-	defer records.Close()
-	offset, err := records.OffsetByTime(topic, queue, ms)
+	offset, err := s.replica.Records().OffsetByTime(topic, queue, ms)
 	if errors.Is(err, fsm.ErrNoQueue) {
 		err = nil
 	}
@@ -150,7 +148,6 @@ func (s *session) earliestStoreTime(request *remoting.Command) (*remoting.Comman
 	header := request.Reader()
 	topic, queue := header.Text("topic"), header.Int32("queueId")
 	records := s.replica.Records()
-	defer records.Close()
 	ms, err := storeTime(records, topic, queue, s.bounds(topic, queue).Min)
 	return remoting.OK(remoting.Number("timestamp", cmp.Or(ms, -1))), cmp.Or(header.Err, err)
 }

@@ -67,7 +67,6 @@ func (l *leader) retainOnce() (dropped bool, err error) {
 func (l *leader) carryForward(position int64) error {
 	handles := l.replica.PendingBefore(position)
 	records := l.replica.Records()
-	defer records.Close()
 	var commands fsm.Commands
 	for i, h := range handles {
 		record, err := records.Pending(h)

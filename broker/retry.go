@@ -64,9 +64,7 @@ func (s *session) sendBack(request *remoting.Command, responder remoting.Respond
 	if err := cmp.Or(header.Err, s.checkGroup(group)); err != nil {
 		return err
 	}
-	records := s.replica.Records()
-	defer records.Close()
-	record, err := records.ByPosition(position)
+	record, err := s.replica.Records().ByPosition(position)
 	if err != nil {
 		return notFound(err, position)
 	}

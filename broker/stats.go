@@ -18,7 +18,6 @@ func (s *session) topicStats(request *remoting.Command) (reply *remoting.Command
 		return nil, noTopic(name)
 	}
 	records := s.replica.Records()
-	defer records.Close()
 	for id := range max(config.ReadQueues, config.WriteQueues) {
 		r := s.bounds(name, id)
 		if r.LastUpdate, err = storeTime(records, name, id, r.Max-1); err != nil {
@@ -40,7 +39,6 @@ func (s *session) consumeStats(request *remoting.Command) (reply *remoting.Comma
 	}
 	table, rate := remoting.QueueTable[progress]{}, 0.0
 	records := s.replica.Records()
-	defer records.Close()
 	for _, p := range s.places(group, topics...) {
 		// The field is keelmq's own. Queue 0 stays, to show which topics the group reads.
 		if only >= 0 && p.QueueID != only && p.QueueID != 0 {

@@ -92,7 +92,6 @@ func (l *leader) dueTimers(skip map[fsm.Handle]bool) (due []fsm.Timer, wait time
 
 func (l *leader) fire(due []fsm.Timer, unreadable map[fsm.Handle]bool) {
 	records := l.replica.Records()
-	defer records.Close()
 	size := 0
 	for _, t := range due {
 		size += int(t.Place.Size) + commandRoom
@@ -143,7 +142,6 @@ func (s *session) recall(request *remoting.Command) (*remoting.Command, error) {
 		return nil, err
 	}
 	records := s.replica.Records()
-	defer records.Close()
 	// A send that was repeated, and stored once, has a handle with the time of the repeat.
 	if stored, found := records.TimerAt(h.Position); found {
 		h = stored

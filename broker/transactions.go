@@ -37,9 +37,7 @@ func (s *session) endTransaction(request *remoting.Command, responder remoting.R
 	if header.Err != nil {
 		return header.Err
 	}
-	records := s.replica.Records()
-	defer records.Close()
-	record, err := records.Pending(h)
+	record, err := s.replica.Records().Pending(h)
 	if err == nil {
 		err = s.holds(request.Remark, acl.Pub, record.Topic)
 	}

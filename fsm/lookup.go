@@ -15,19 +15,16 @@ import (
 // maxFrameSize is above the frame of any record.
 const maxFrameSize = remoting.MaxBodySize + 2*remoting.MaxPropertiesSize
 
-// Records reads single records. It is for one short task on one goroutine, and
-// what it returns is valid only until its next call. Records that do not exist,
-// or no longer do, give store.ErrNotFound.
+// Records reads single records. It is for one goroutine, and what it returns is
+// valid only until its next call. Records that do not exist, or no longer do, give
+// store.ErrNotFound.
 type Records struct {
 	replica *Replica
 	reader  store.Reader
 }
 
-// Records returns a reader, which the caller must close.
+// Records returns a reader.
 func (r *Replica) Records() *Records { return &Records{replica: r, reader: r.log.Reader()} }
-
-// Close releases the reader's file.
-func (rs *Records) Close() { rs.reader.Close() }
 
 // At returns the record at a place that the state or an index vouches for.
 func (rs *Records) At(place Place) (record remoting.Record, err error) {

@@ -228,7 +228,6 @@ func (m *model) check(t *rapid.T, r *fsm.Replica) {
 	require.Equal(t, m.offsets, offsets)
 	require.Equal(t, len(m.topics), topics)
 	records := r.Records()
-	defer records.Close()
 	for _, p := range m.pending {
 		record, err := records.Pending(p.handle)
 		if p.gone {

@@ -99,7 +99,6 @@ func (r *Replica) Losses(first uint64) (losses []Loss, err error) {
 	r.mu.RUnlock()
 
 	records := r.Records()
-	defer records.Close()
 	for id, loss := range queues {
 		run := runs[id]
 		if len(runs) == 0 && seg.First != 0 {

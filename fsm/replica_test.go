@@ -171,7 +171,6 @@ func TestOnlyAMessageIsFoundByPosition(t *testing.T) {
 	inner := entryOf(1, 1, 1, false, fsm.Commands{}.Append(&remoting.Record{Topic: "a", Body: []byte("inner")}))
 	position := commit(t, r, 1, false, fsm.Commands{}.Append(&remoting.Record{Topic: "a", Body: inner.Data}))[0].Position
 	records, last := r.Records(), r.Log().Last()
-	defer records.Close()
 	for p := int64(-2); p < last.End()+2; p++ {
 		_, err := records.ByPosition(p)
 		if p == position {

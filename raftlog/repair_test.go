@@ -216,7 +216,6 @@ func TestLoneNodeNamesWhatIsLostAndServesTheRest(t *testing.T) {
 
 			var lost []int
 			records := m.replica.Records()
-			defer records.Close()
 			for offset, body := range sent {
 				if record, err := records.InQueue(topic, 0, int64(offset)); err != nil {
 					require.ErrorContains(t, err, filepath.Base(path))

@@ -228,7 +228,6 @@ func TestPositionsOutsideTheLog(t *testing.T) {
 	defer s.Close()
 	require.NoError(t, s.Append([]store.Entry{{Index: 1, Term: 1, Data: filler(1, 1, sampleSize)}}))
 	reader, last := s.Reader(), s.Last()
-	defer reader.Close()
 	for _, position := range []int64{math.MinInt64, -1, last.End() - 8, last.End(), math.MaxInt64 - 4, math.MaxInt64} {
 		_, err := reader.Read(position, 9)
 		require.ErrorIs(t, err, store.ErrNotFound, "position %d", position)

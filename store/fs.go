@@ -43,9 +43,6 @@ type OS struct{}
 
 // OpenFile implements FS. New files are private to the user.
 func (OS) OpenFile(path string, flag int) (File, error) {
-	if flag == os.O_RDONLY {
-		flag |= unix.O_NONBLOCK // a file ignores it, and package os makes four system calls fewer
-	}
 	f, err := os.OpenFile(path, flag&^Uncached, 0o600)
 	if err != nil {
 		return nil, err

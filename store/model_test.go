@@ -279,7 +279,6 @@ func (m *machine) Check(t *rapid.T) {
 	require.Equal(t, m.last(), m.s.Last().Index)
 	require.GreaterOrEqual(t, m.s.Synced(), m.durable)
 	reader := m.s.Reader()
-	defer reader.Close()
 	for index := max(m.first-1, 1); index <= m.last(); {
 		entries, err := m.s.Entries(index, 2000)
 		require.NoError(t, err)

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"os"
 	"slices"
 	"sort"
 	"sync"
@@ -100,18 +99,15 @@ func (s *Store) readEntries(seg segment, index uint64, maxBytes int) ([]Entry, e
 	return entries, nil
 }
 
-// Reader reads committed bytes by position, without checking them. It keeps one
-// file open between reads, so it is for one short task on one goroutine.
+// Reader reads committed bytes by position, without checking them. It is for one goroutine.
 type Reader struct {
 	store  *Store
-	file   File
-	first  uint64 // of the open file's segment
 	buffer *[]byte
 }
 
 var readBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// Reader returns a Reader, which the caller must close.
+// Reader returns a Reader.
 func (s *Store) Reader() Reader { return Reader{store: s} }
 
 // Cached returns the bytes at a position if they are in memory, or else nil.
@@ -132,21 +128,12 @@ func (r *Reader) Read(position int64, size int) ([]byte, error) {
 	if !ok {
 		return nil, ErrNotFound
 	}
-	var err error
-	if r.file == nil || r.first != seg.First {
-		r.Close()
-		r.first = seg.First
-		r.file, err = s.fs.OpenFile(s.path(KindSegment, seg.First), os.O_RDONLY)
+	if r.buffer == nil {
+		r.buffer = readBuffers.Get().(*[]byte)
 	}
-	if err == nil {
-		if r.buffer == nil {
-			r.buffer = readBuffers.Get().(*[]byte)
-		}
-		*r.buffer = slices.Grow((*r.buffer)[:0], size)[:size]
-		_, err = r.file.ReadAt(*r.buffer, position-seg.Position)
-	}
-	if err != nil {
-		return nil, s.unlessDropped(seg, asDamage(s.path(KindSegment, seg.First), err))
+	*r.buffer = slices.Grow((*r.buffer)[:0], size)[:size]
+	if err := s.readSegment(seg.First, *r.buffer, position-seg.Position); err != nil {
+		return nil, s.unlessDropped(seg, err)
 	}
 	return *r.buffer, nil
 }
@@ -160,19 +147,11 @@ func (r *Reader) Damaged(position int64) error {
 	return r.store.suspect(damaged(r.store.path(KindSegment, seg.First), "the record at byte %d fails its checksum", position-seg.Position))
 }
 
-// Recycle is Close for a caller that keeps nothing of what it read.
+// Recycle gives the buffer back, for a caller that keeps nothing of what it read.
 func (r *Reader) Recycle() {
-	if r.Close(); r.buffer != nil {
+	if r.buffer != nil {
 		readBuffers.Put(r.buffer)
 		r.buffer = nil
-	}
-}
-
-// Close releases the open file.
-func (r *Reader) Close() {
-	if r.file != nil {
-		r.file.Close()
-		r.file = nil
 	}
 }
 

@@ -98,6 +98,7 @@ func (s *Store) Scan(seg Segment, last uint64, visit func(*Entry) error) error {
 
 // Repaired tells the store that a file is whole again.
 func (s *Store) Repaired(file LogFile) error {
+	s.handles.closeAll()
 	if file.Kind != KindCheckpoint || file.First != s.First() {
 		return nil
 	}

@@ -25,9 +25,10 @@ type segment struct {
 
 // Store is one data folder's log, indexes and checkpoints.
 type Store struct {
-	fs    FS
-	dir   string
-	pages *lru.Cache[pageKey, []byte]
+	fs      FS
+	dir     string
+	pages   *lru.Cache[pageKey, []byte]
+	handles handles
 
 	mu       sync.RWMutex
 	segments []segment
@@ -109,6 +110,7 @@ func (s *Store) Synced() uint64 { return s.synced.Load() }
 func (s *Store) Close() error {
 	closed := errors.New("the store is closed")
 	s.failure.CompareAndSwap(nil, &closed)
+	s.handles.closeAll()
 	s.syncMu.Lock()
 	defer s.syncMu.Unlock()
 	return errors.Join(s.closeActive(), s.marker.close())

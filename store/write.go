@@ -233,6 +233,7 @@ func (s *Store) Truncate(index uint64) error {
 				return err
 			}
 		}
+		s.handles.closeAll()
 		if err := s.fs.SyncDir(s.dir); err != nil {
 			return err
 		}
