@@ -18,6 +18,8 @@ const (
 type handles struct {
 	mu   sync.Mutex
 	open map[uint64]*handle // by the segment's first index
+	// closings tells whoever opens a file that it may have been removed meanwhile.
+	closings int
 }
 
 type handle struct {
@@ -40,20 +42,30 @@ func (s *Store) readSegment(first uint64, b []byte, offset int64) error {
 	return nil
 }
 
-// handle returns nil if there are too many. What it returns may be closed at any time.
+// handle returns nil if there is none to share. What it returns may be closed at any time.
 func (s *Store) handle(first uint64) (*handle, error) {
 	hs := &s.handles
 	hs.mu.Lock()
-	defer hs.mu.Unlock()
-	if h := hs.open[first]; h != nil || len(hs.open) == maxHandles {
+	h, full, closings := hs.open[first], len(hs.open) >= maxHandles, hs.closings
+	hs.mu.Unlock()
+	if h != nil || full {
 		return h, nil
 	}
+	// Without the lock, so that a slow disk holds up only this segment's readers.
 	f, err := s.fs.OpenFile(s.path(KindSegment, first), os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
-	hs.open[first] = &handle{f, time.AfterFunc(handleLife, hs.closeAll)}
-	return hs.open[first], nil
+	hs.mu.Lock()
+	if hs.closings == closings && hs.open[first] == nil && len(hs.open) < maxHandles {
+		h = &handle{f, time.AfterFunc(handleLife, hs.closeAll)}
+		hs.open[first] = h
+	}
+	hs.mu.Unlock()
+	if h == nil {
+		f.Close()
+	}
+	return h, nil
 }
 
 // closeAll must follow the removal of a segment whose name can be used again.
@@ -61,6 +73,7 @@ func (hs *handles) closeAll() {
 	hs.mu.Lock()
 	closing := hs.open
 	hs.open = map[uint64]*handle{}
+	hs.closings++
 	hs.mu.Unlock()
 	for _, h := range closing {
 		h.expiry.Stop()

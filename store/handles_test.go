@@ -12,13 +12,17 @@ import (
 	"github.com/keelmq/keelmq/store"
 )
 
-func openSample(t *testing.T) (s *store.Store, dir string, log []store.Entry) {
+func openSample(t *testing.T, fsys store.FS) (s *store.Store, dir string, log []store.Entry) {
 	dir = t.TempDir()
 	log = writeSample(t, dir, 1, 2*samplePerSegment+1, true)
-	s, _, err := store.Open(store.OS{}, dir)
+	s, _, err := store.Open(fsys, dir)
 	require.NoError(t, err)
 	t.Cleanup(func() { s.Close() })
 	return s, dir, log
+}
+
+func firstSegment(dir string) string {
+	return filepath.Join(dir, store.LogFile{Kind: store.KindSegment, First: 1}.Name())
 }
 
 func requireRead(t *testing.T, s *store.Store, want store.Entry) {
@@ -31,7 +35,7 @@ func requireRead(t *testing.T, s *store.Store, want store.Entry) {
 }
 
 func TestReadsFollowASegmentThatIsWrittenAnew(t *testing.T) {
-	s, _, log := openSample(t)
+	s, _, log := openSample(t, store.OS{})
 	old := log[sampleEntries-samplePerSegment]
 	require.NoError(t, s.Truncate(old.Index+1)) // which also empties the memory
 	requireRead(t, s, old)
@@ -45,13 +49,44 @@ func TestReadsFollowASegmentThatIsWrittenAnew(t *testing.T) {
 }
 
 func TestReadsNoticeThatTheirSegmentWasDeleted(t *testing.T) {
-	s, dir, log := openSample(t)
+	s, dir, log := openSample(t, store.OS{})
 	requireRead(t, s, log[0])
-	require.NoError(t, os.Remove(filepath.Join(dir, store.LogFile{Kind: store.KindSegment, First: 1}.Name())))
+	require.NoError(t, os.Remove(firstSegment(dir)))
 	reader := s.Reader()
 	require.Eventually(t, func() bool {
 		_, err := reader.Read(log[0].Position, sampleSize)
 		_, noticed := errors.AsType[*store.DamageError](err)
 		return noticed
 	}, 30*time.Second, 10*time.Millisecond)
+}
+
+// stallingFS holds up the opening of the file at path.
+type stallingFS struct {
+	store.OS
+	path             string
+	stalled, release chan struct{}
+}
+
+func (f *stallingFS) OpenFile(path string, flag int) (store.File, error) {
+	if path == f.path {
+		close(f.stalled)
+		<-f.release
+	}
+	return f.OS.OpenFile(path, flag)
+}
+
+func TestReadsPassASegmentThatIsSlowToOpen(t *testing.T) {
+	fsys := &stallingFS{stalled: make(chan struct{}), release: make(chan struct{})}
+	s, dir, log := openSample(t, fsys)
+	fsys.path = firstSegment(dir)
+	slow := make(chan error)
+	go func() {
+		reader := s.Reader()
+		_, err := reader.Read(log[0].Position, sampleSize)
+		slow <- err
+	}()
+	<-fsys.stalled
+	requireRead(t, s, log[samplePerSegment])
+	close(fsys.release)
+	require.NoError(t, <-slow)
 }

@@ -41,7 +41,8 @@ func alignedBuffer(size int) []byte {
 func (f *directFile) WriteAt(b []byte, offset int64) (int, error) {
 	head := int(offset % blockSize)
 	start, filled := offset-int64(head), head+len(b)
-	if offset != f.end && head > 0 {
+	reread := offset != f.end && head > 0
+	if reread {
 		clear(f.buffer[:head]) // in case the file is shorter
 		if _, err := unix.Pread(int(f.Fd()), f.buffer[:blockSize], start); err != nil {
 			return 0, &os.PathError{Op: "read", Path: f.Name(), Err: err}
@@ -57,8 +58,9 @@ func (f *directFile) WriteAt(b []byte, offset int64) (int, error) {
 	if _, err := f.osFile.WriteAt(f.buffer[:size], start); err != nil {
 		return 0, err
 	}
-	// Zeros written ahead may be filled through another handle, so are not remembered.
-	if len(b) > 0 && b[len(b)-1] != 0 {
+	// Another handle may fill zeros that were written ahead, or repair bytes that came
+	// from the disk, so neither are remembered.
+	if len(b) > 0 && b[len(b)-1] != 0 && (!reread || filled >= blockSize) {
 		copy(f.buffer, f.buffer[filled&^(blockSize-1):filled])
 		f.end = start + int64(filled)
 	}

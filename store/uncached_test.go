@@ -39,3 +39,24 @@ func TestUncachedWritesMixWithCachedOnes(t *testing.T) {
 		}
 	})
 }
+
+func TestUncachedWriteKeepsARepairOfItsBlock(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "file")
+	require.NoError(t, os.WriteFile(path, []byte("rot "), 0o600))
+	cached, err := store.OS{}.OpenFile(path, os.O_RDWR)
+	require.NoError(t, err)
+	defer cached.Close()
+	uncached, err := store.OS{}.OpenFile(path, os.O_RDWR|store.Uncached)
+	require.NoError(t, err)
+	defer uncached.Close()
+	write := func(f store.File, text string, offset int64) {
+		_, err := f.WriteAt([]byte(text), offset)
+		require.NoError(t, err)
+	}
+	write(uncached, "two ", 4)
+	write(cached, "one ", 0)
+	write(uncached, "three", 8)
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Equal(t, "one two three", string(bytes.TrimRight(data, "\x00")))
+}
