@@ -7,15 +7,16 @@ import (
 )
 
 // pool shares memory among the frames that are being read. Small frames go first,
-// so that they pass a flood of large ones. One frame at a time, the one that has
-// waited longest, may overdraw it: so none starves, and half-read frames cannot
-// wait for each other.
+// so that they pass a flood of large ones. One frame at a time may overdraw it, so
+// that half-read frames cannot wait for each other. Every other time that is the one
+// that has waited longest, so that none starves.
 type pool struct {
 	mu          sync.Mutex
 	limit, used int
 	waiting     []*claim // by the size of the frame
 	tickets     uint64
 	overdrawn   *account
+	byAge       bool
 }
 
 // claim is a wish for more of a pool.
@@ -79,7 +80,9 @@ func (p *pool) serve() {
 			if p.overdrawn != nil {
 				return
 			}
-			next = slices.MinFunc(p.waiting, func(a, b *claim) int { return cmp.Compare(a.ticket, b.ticket) })
+			if p.byAge = !p.byAge; p.byAge {
+				next = slices.MinFunc(p.waiting, func(a, b *claim) int { return cmp.Compare(a.ticket, b.ticket) })
+			}
 			p.overdrawn = next.account
 		}
 		at := slices.Index(p.waiting, next)
