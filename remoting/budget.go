@@ -91,7 +91,10 @@ func (a *account) isPeer() bool { return a.pool == &a.budget.peers }
 // memory is plentiful, and otherwise least. A large frame then waits for a turn that
 // lets it finish, or the pool would fill with halves. Only least is allocated.
 func (a *account) resize(least, wanted, need int) (int, error) {
-	size, turn := least, max(need-freeChunk, 0)
+	size, turn := least, 0
+	if least > freeChunk { // only then can the sweep see that it is in the way
+		turn = need - freeChunk
+	}
 	switch {
 	case a.share == 0 && wanted <= freeChunk, a.pool.spare(a, max(wanted-freeChunk, 0)):
 		size = wanted

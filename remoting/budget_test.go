@@ -159,6 +159,18 @@ func TestAStalledFrameIsClosedOnlyWhenItIsInTheWay(t *testing.T) {
 	require.Equal(t, CauseSlowFrame, causeOf(t, ended))
 }
 
+func TestTheFirstBytesOfAFrameTakeNoTurn(t *testing.T) {
+	t.Parallel()
+	b := newBudgeted(t, Limits{Bytes: minChunk, Idle: never, Frame: never, Stall: never})
+	stalled, c, _ := b.connect()
+	_, err := stalled.Write(frameOf(4<<20, 0)[:freeChunk/2])
+	require.NoError(t, err)
+	b.eventually(func() bool { return c.account.have.Load() == freeChunk/2 }, "it is read")
+	require.Zero(t, b.used())
+	other, _, _ := b.connect()
+	exchange(t, other, 2<<20)
+}
+
 func TestAClientThatNeverReadsIsClosedWhenMemoryIsShort(t *testing.T) {
 	t.Parallel()
 	b := newBudgeted(t, Limits{Bytes: 1 << 20, Idle: never, Frame: never, Stall: time.Second})
