@@ -17,6 +17,8 @@ type Relay struct {
 	// Node is the name of the member that relays.
 	Node   string         `json:"node"`
 	Client netip.AddrPort `json:"client"`
+	// Serial tells the connection from an earlier one, still ending, with the same address.
+	Serial uint64 `json:"serial"`
 	// Host is the address under which the client can reach the relaying node.
 	Host netip.AddrPort `json:"host"`
 }

@@ -26,6 +26,7 @@ type client struct {
 	server     *Server
 	edge       remoting.Edge
 	addr, host netip.AddrPort
+	serial     uint64
 	wake       chan struct{}
 	arrived    uint64 // counted by the reader
 	forwarded  atomic.Int64
@@ -58,7 +59,7 @@ type request struct {
 }
 
 func newClient(s *Server, socket net.Conn) *client {
-	c := &client{Conn: s.Capacity.budget.Client(socket), server: s, host: s.Host, wake: make(chan struct{}, 1)}
+	c := &client{Conn: s.Capacity.budget.Client(socket), server: s, host: s.Host, serial: s.accepted.Add(1), wake: make(chan struct{}, 1)}
 	c.room.L, c.addr = &c.mu, addrPort(socket.RemoteAddr())
 	if !c.host.Addr().IsValid() {
 		c.host = netip.AddrPortFrom(addrPort(socket.LocalAddr()).Addr(), c.host.Port())

@@ -49,7 +49,7 @@ func (c *client) open(v *raftlog.View) link {
 		case <-ctx.Done():
 		}
 	}()
-	socket, err := group.DialRelay(ctx, v, raftlog.Relay{Service: c.server.Name, Node: group.Name(), Client: c.addr, Host: c.host})
+	socket, err := group.DialRelay(ctx, v, c.describe(group.Name()))
 	if err != nil {
 		return nil
 	}
@@ -59,6 +59,11 @@ func (c *client) open(v *raftlog.View) link {
 		c.review()
 	}()
 	return l
+}
+
+// describe names the connection to a leader, which keeps one channel for each name.
+func (c *client) describe(node string) raftlog.Relay {
+	return raftlog.Relay{Service: c.server.Name, Node: node, Client: c.addr, Serial: c.serial, Host: c.host}
 }
 
 type localLink struct {

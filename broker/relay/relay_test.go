@@ -2,6 +2,7 @@ package relay
 
 import (
 	"net"
+	"os"
 	"testing"
 	"time"
 
@@ -68,6 +69,29 @@ func TestANewChannelWaitsForTheConnectionsOldOne(t *testing.T) {
 	_, err := old.Read(make([]byte, 1))
 	require.ErrorContains(t, err, "EOF", "the old channel is closed")
 	require.Equal(t, []string{"old 1", "old 2", "new"}, []string{<-r.handled, <-r.handled, <-r.handled})
+}
+
+func TestAConnectionDoesNotEndTheChannelOfAnotherFromTheSamePort(t *testing.T) {
+	r := recorder{entered: make(chan struct{}, 3), handled: make(chan string)}
+	s := newServer(recording{r})
+	_, shared := socketPair(t)
+	first, second := newClient(s, shared), newClient(s, shared)
+	send := func(channel net.Conn, remark string) {
+		_, err := channel.Write(remoting.AppendFrame(nil, &remoting.Command{Remark: remark}))
+		require.NoError(t, err)
+		require.Equal(t, remark, <-r.handled)
+	}
+	open := func(c *client) net.Conn {
+		near, far := socketPair(t)
+		go s.ServeUpstream(far, c.describe("n1"), nil)
+		return near
+	}
+	channel := open(second)
+	send(channel, "second")
+	send(open(first), "first, late")
+	require.NoError(t, channel.SetReadDeadline(time.Now().Add(100*time.Millisecond)))
+	_, err := channel.Read(make([]byte, 1))
+	require.ErrorIs(t, err, os.ErrDeadlineExceeded, "it is still open")
 }
 
 func TestALateBounceIsNotHeldForAClientThatIsGone(t *testing.T) {

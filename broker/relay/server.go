@@ -21,6 +21,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -50,6 +51,7 @@ type Server struct {
 
 	// channels is the newest *relayed of each raftlog.Relay.
 	channels sync.Map
+	accepted atomic.Uint64
 
 	mu      sync.Mutex
 	clients map[*client]struct{}
