@@ -161,7 +161,13 @@ func TestMembersDivideTheQueues(t *testing.T) {
 	f.eventually(func() bool { return len(a.Queues())*len(b.Queues()) == 6 }, "shares of 2 and 3")
 	gotA, gotB := f.run(a, nil), f.run(b, nil)
 	f.send(numbers(0, 50)...)
-	assert.ElementsMatch(t, numbers(0, 50), bodies(slices.Concat(f.await(gotA, 10*len(a.Queues())), f.await(gotB, 10*len(b.Queues())))))
+	f.eventually(func() bool { return len(gotA.all())+len(gotB.all()) >= 50 }, "all messages")
+	assert.ElementsMatch(t, numbers(0, 50), bodies(slices.Concat(gotA.all(), gotB.all())))
+	for member, got := range map[*client.Consumer][]*client.Delivery{a: gotA.all(), b: gotB.all()} {
+		for _, d := range got {
+			assert.Contains(t, member.Queues(), d.Queue)
+		}
+	}
 	require.NoError(t, a.Close())
 	f.eventually(func() bool { return len(b.Queues()) == 5 }, "the other member to take over")
 }
