@@ -113,6 +113,8 @@ func (s stock) order(t *testing.T) {
 		require.Equal(t, receipts[i], client.Receipt{ID: d.ID, Queue: d.Queue, Offset: d.Offset, OffsetID: d.OffsetID()})
 		seen[d.OrderKey]++
 	}
+	// RocketMQ can lose one of a group's first commits if they come together. Close repeats them.
+	require.NoError(t, in.Commit(ctx))
 	require.NoError(t, in.Close())
 
 	// The next member gets the locks, and resumes.
