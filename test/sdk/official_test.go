@@ -86,7 +86,16 @@ func shareGroup(t *testing.T, d *driver.Driver, nameServers []string) {
 		assert.Subset(c, got, want[2])
 	}, patience, tick)
 
-	// The official consumer takes over at the offsets that ours leave.
+	// The official consumer takes over at the offsets that ours leave. They must be stored
+	// first: without locks, it does not wait for a member that is still there to commit.
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		progress, err := c.GroupProgress(t.Context(), topic, topic)
+		require.NoError(collect, err)
+		require.Len(collect, progress, queues)
+		for _, q := range progress {
+			assert.True(collect, owners[int(q.QueueID)] == 2 || q.Lag == 0, "%+v", q)
+		}
+	}, patience, tick)
 	before := len(official.Arrivals())
 	require.NoError(t, ours[0].Close())
 	require.NoError(t, ours[1].Close())
