@@ -31,6 +31,8 @@ var (
 	GoTLS = Flavor{Name: "go-tls"}
 	// GoSigned is another, since all of a process's traces go to one cluster under one account.
 	GoSigned = Flavor{Name: "go-signed"}
+	// Go212 is the library's newest tag. The other Go flavors are the commit of master that go.mod names.
+	Go212 = Flavor{Name: "go212"}
 
 	// Defaults are the libraries as they come.
 	Defaults = []Flavor{Go, Java4, Java5}
@@ -47,12 +49,7 @@ var javaSources embed.FS
 // build compiles the flavor's driver program into dir and returns the command that runs it.
 func (f Flavor) build(dir string) (*exec.Cmd, error) {
 	if f.isGo() {
-		program := filepath.Join(dir, "godriver")
-		err := compile(exec.Command("go", "build", "-o", program, "github.com/keelmq/keelmq/test/driver/godriver"))
-		cmd := exec.Command(program)
-		// The library keeps a broadcast consumer's offsets under HOME.
-		cmd.Env = append(os.Environ(), "HOME="+dir)
-		return cmd, err
+		return f.buildGo(dir)
 	}
 
 	jars, err := f.Release.ClientClassPath()

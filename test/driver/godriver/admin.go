@@ -25,8 +25,8 @@ func (c adminClient) serve(req driver.Request) (reply driver.Reply, err error) {
 	}
 	// The library's admin keeps a route for ever, so each request gets a new one.
 	newAdmin.Lock()
-	a, err := admin.NewAdmin(admin.WithResolver(primitive.NewPassthroughResolver(c.NameServers)),
-		admin.WithCredentials(credentials(c.Config)), admin.WithTls(c.TLS))
+	a, err := admin.NewAdmin(append(adminTLS(c.TLS), admin.WithResolver(primitive.NewPassthroughResolver(c.NameServers)),
+		admin.WithCredentials(credentials(c.Config)))...)
 	newAdmin.Unlock()
 	if err != nil {
 		return reply, err

@@ -35,8 +35,8 @@ func consumerOptions(req driver.Request, strategy consumer.AllocateStrategy) []c
 		consumer.WithInstance(instance(req)),
 		consumer.WithStrategy(strategy),
 		consumer.WithCredentials(credentials(req.Config)),
-		consumer.WithTls(req.Config.TLS),
 	}
+	opts = append(opts, consumerTLS(req.Config.TLS)...)
 	if req.Config.FromFirst {
 		opts = append(opts, consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset))
 	}

@@ -2,12 +2,14 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"sync"
 
@@ -59,6 +61,9 @@ func main() {
 }
 
 func dispatch(req driver.Request) (driver.Reply, error) {
+	if req.Op == "library" {
+		return driver.Reply{Library: libraryVersion()}, nil
+	}
 	if open, ok := openers[req.Op]; ok {
 		c, err := open(req)
 		if err == nil {
@@ -87,4 +92,15 @@ func emit(reply driver.Reply) {
 // instance gives a client an ID and connections of its own: by default a process shares them.
 func instance(req driver.Request) string {
 	return strconv.Itoa(os.Getpid()) + "#" + strconv.FormatInt(req.ID, 10)
+}
+
+// libraryVersion returns the version of the library that this program was built with.
+func libraryVersion() string {
+	info, _ := debug.ReadBuildInfo()
+	for _, module := range info.Deps {
+		if module.Path == "github.com/apache/rocketmq-client-go/v2" {
+			return cmp.Or(module.Replace, module).Version
+		}
+	}
+	return ""
 }

@@ -31,8 +31,8 @@ func producerOptions(req driver.Request) []producer.Option {
 		producer.WithInstanceName(instance(req)),
 		producer.WithQueueSelector(selector{producer.NewRoundRobinQueueSelector()}),
 		producer.WithCredentials(credentials(req.Config)),
-		producer.WithTls(req.Config.TLS),
 	}
+	opts = append(opts, producerTLS(req.Config.TLS)...)
 	if millis := req.Config.SendTimeoutMillis; millis > 0 {
 		opts = append(opts, producer.WithSendMsgTimeout(time.Duration(millis)*time.Millisecond))
 	}

@@ -59,7 +59,7 @@ func (r *readerClient) serve(req driver.Request) (reply driver.Reply, err error)
 	case "committed":
 		reply.Offset, err = r.CurrentOffset(queue)
 	case "search":
-		reply.Offset, err = r.OffsetForTimestamp(queue, req.Millis)
+		reply.Offset, err = offsetForTime(r.PullConsumer, queue, req.Millis)
 	case "close":
 		err = r.Shutdown()
 	default:

@@ -55,5 +55,5 @@ func decision(name string) primitive.LocalTransactionState {
 	case "rollback":
 		return primitive.RollbackMessageState
 	}
-	return primitive.UnkonwnState
+	return undecided
 }
