@@ -15,12 +15,6 @@ const (
 	maxAccountsSize = 4 << 20
 )
 
-var accountHandlers = map[remoting.Code]handler{
-	remoting.ListAccounts:  read((*session).listAccounts),
-	remoting.PutAccounts:   {serve: (*session).putAccounts, repeatable: true},
-	remoting.DeleteAccount: {serve: (*session).deleteAccount, repeatable: true},
-}
-
 func (s *session) listAccounts(*remoting.Command) (*remoting.Command, error) {
 	return remoting.JSONReply(acl.WithoutSecrets(s.replica.Accounts().Accounts())), nil
 }
@@ -63,7 +57,7 @@ func (s *session) changeAccounts(request *remoting.Command, change fsm.ChangeAcc
 	s.changingAccounts.Lock()
 	defer s.changingAccounts.Unlock()
 	// The change before this one may have been the caller's own removal.
-	if err := s.authorize(request); err != nil {
+	if err := s.authorize(handlers[request.Code], request); err != nil {
 		return err
 	}
 	after := s.replica.Accounts().With(change.Put, change.Delete...).Accounts()

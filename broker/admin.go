@@ -15,30 +15,6 @@ import (
 // maxListed bounds a list of pending messages, each of which is read from disk.
 const maxListed = 1000
 
-var adminHandlers = map[remoting.Code]handler{
-	remoting.GetBrokerConfig:         read((*session).brokerConfig),
-	remoting.GetBrokerRuntimeInfo:    read((*session).runtimeInfo),
-	remoting.GetStatsData:            read((*session).statsData),
-	remoting.GetSystemTopicsOfBroker: read((*session).listSystemTopics),
-	remoting.GetGroupsOfTopic:        read((*session).groupsOfTopic),
-	remoting.GetTopicsOfGroup:        read((*session).topicsOfGroup),
-	remoting.GetConsumeTimeSpan:      read((*session).consumeTimeSpan),
-	remoting.GetAllProducers:         read((*session).allProducers),
-
-	remoting.GetConsumerStatus:      read((*session).consumerStatus),
-	remoting.GetConsumerRunningInfo: read((*session).runningInfo),
-	remoting.ConsumeMessageDirectly: {serve: (*session).consumeDirectly},
-	remoting.ResetOffsetByTime:      {serve: (*session).resetByTime, barrier: true},
-
-	remoting.GetOverview:   read((*session).overview),
-	remoting.ListGroups:    read((*session).listGroups),
-	remoting.DescribeGroup: read((*session).describeGroup),
-	remoting.ListPending:   read((*session).listPending),
-	remoting.PlanReset:     read((*session).previewReset),
-	remoting.ApplyReset:    {serve: (*session).applyReset, barrier: true},
-	remoting.Redrive:       {serve: (*session).redrive, repeatable: true},
-}
-
 func (s *session) overview(*remoting.Command) (*remoting.Command, error) {
 	c := &s.charts
 	o := remoting.Overview{

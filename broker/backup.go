@@ -10,13 +10,6 @@ import (
 // backupPart bounds a reply. Only a checkpoint or a single entry can need several.
 const backupPart = 2 << 20
 
-// The reads run in order, so a connection has one part in memory at a time.
-var backupHandlers = map[remoting.Code]handler{
-	remoting.GetLogRange:    read((*session).logRange),
-	remoting.ReadLog:        {serve: inParts((*session).committedEntries), inOrder: true, repeatable: true},
-	remoting.ReadCheckpoint: {serve: inParts((*session).checkpointFile), inOrder: true, repeatable: true},
-}
-
 func (s *session) logRange(*remoting.Command) (*remoting.Command, error) {
 	log := s.replica.Log()
 	// In this order, the range holds the command that made First the first.

@@ -6,13 +6,6 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-var clusterHandlers = map[remoting.Code]handler{
-	remoting.GetStatus:      {serve: (*session).status, repeatable: true},
-	remoting.TransferLeader: {serve: (*session).transferLeader},
-	remoting.AddMember:      {serve: (*session).addMember, repeatable: true},
-	remoting.RemoveMember:   {serve: (*session).removeMember},
-}
-
 func (s *session) status(*remoting.Command) (*remoting.Command, error) {
 	return remoting.JSONReply(s.Status()), nil
 }

@@ -46,35 +46,50 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 		}
 		return remoting.ErrorReply(err)
 	}
-	switch request.Code {
-	case remoting.SendMessage, remoting.SendMessageV2:
-		names := sendNamesOf(request.Code)
-		if sysFlag, _ := strconv.Atoi(request.Fields.Get(names.sysFlag)); sysFlag&remoting.SysPrepared != 0 {
-			e.note(request, memberKey{role: producer, group: request.Fields.Get(names.group)}, remoting.ConsumerData{})
-		}
-	case remoting.Heartbeat:
-		beat, err := parseHeartbeat(request.Body)
-		if err != nil {
+	h, known := handlers[request.Code]
+	if !known {
+		return remoting.NotSupported(request.Code)
+	}
+	if h.arrive != nil {
+		if err := h.arrive(e, request); err != nil {
 			return remoting.ErrorReply(err)
 		}
-		for _, p := range beat.Producers {
-			e.note(request, memberKey{producer, p.Group, beat.ClientID}, remoting.ConsumerData{})
-		}
-		for _, c := range beat.Consumers {
-			e.note(request, memberKey{consumer, c.Group, beat.ClientID}, c)
-		}
-	case remoting.RegisterFilterServer:
-		e.note(request, filterServerKey(request), remoting.ConsumerData{})
-	case remoting.UnregisterClient:
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		for _, key := range unregisteredKeys(request) {
-			e.forget(key)
-		}
-	default:
-		if _, known := handlers[request.Code]; !known {
-			return remoting.NotSupported(request.Code)
-		}
+	}
+	return nil
+}
+
+func (e *edge) noteHalfSender(request *remoting.Command) error {
+	names := sendNamesOf(request.Code)
+	if sysFlag, _ := strconv.Atoi(request.Fields.Get(names.sysFlag)); sysFlag&remoting.SysPrepared != 0 {
+		e.note(request, memberKey{role: producer, group: request.Fields.Get(names.group)}, remoting.ConsumerData{})
+	}
+	return nil
+}
+
+func (e *edge) noteHeartbeat(request *remoting.Command) error {
+	beat, err := parseHeartbeat(request.Body)
+	if err != nil {
+		return err
+	}
+	for _, p := range beat.Producers {
+		e.note(request, memberKey{producer, p.Group, beat.ClientID}, remoting.ConsumerData{})
+	}
+	for _, c := range beat.Consumers {
+		e.note(request, memberKey{consumer, c.Group, beat.ClientID}, c)
+	}
+	return nil
+}
+
+func (e *edge) noteFilterServer(request *remoting.Command) error {
+	e.note(request, filterServerKey(request), remoting.ConsumerData{})
+	return nil
+}
+
+func (e *edge) noteUnregister(request *remoting.Command) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, key := range unregisteredKeys(request) {
+		e.forget(key)
 	}
 	return nil
 }
@@ -119,10 +134,12 @@ func (e *edge) Replay() (replay []*remoting.Command) {
 	return replay
 }
 
-func (e *edge) Repeatable(request *remoting.Command) bool { return handlers[request.Code].repeatable }
+func (e *edge) Repeatable(request *remoting.Command) bool {
+	return handlers[request.Code].is(repeatable)
+}
 
 func (e *edge) Unanswered(request *remoting.Command, sent bool) *remoting.Command {
-	if handlers[request.Code].silent {
+	if handlers[request.Code].is(silent) {
 		return nil
 	}
 	if !slices.Contains([]remoting.Code{remoting.PullMessage, remoting.LitePullMessage}, request.Code) {

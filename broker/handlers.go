@@ -1,89 +1,131 @@
 package broker
 
 import (
-	"maps"
-
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/remoting"
 )
 
 // handler says how one request code is served. It has serve or async.
 type handler struct {
 	// serve returns the reply, or nil for a plain success.
-	serve func(*session, *remoting.Command) (*remoting.Command, error)
+	serve serveFunc
 	// async runs on the connection's goroutine. Unless it returns an error, it
 	// responds by itself, now or later.
 	async func(*session, *remoting.Command, remoting.Responder) error
-
-	// inOrder runs serve on the connection's goroutine, so later requests see its effect.
-	inOrder bool
-	// barrier makes serve wait for proof that this node still leads.
-	barrier bool
-	// repeatable requests go to the next leader when their outcome is unknown.
-	repeatable bool
-	// silent requests get no reply when there is no leader, since clients misread
-	// an error: Java 4 skips the backlog, and Go gives up its queues.
-	silent bool
+	// rule says who may make the request. Without one, no account may.
+	rule   rule
+	traits trait
+	// arrive, if set, runs first, on the node that holds the client's connection.
+	arrive func(*edge, *remoting.Command) error
 }
 
 type serveFunc = func(*session, *remoting.Command) (*remoting.Command, error)
 
-func read(serve serveFunc) handler { return handler{serve: serve, barrier: true, repeatable: true} }
+type trait uint8
 
-func silentRead(serve serveFunc) handler {
-	return handler{serve: serve, barrier: true, repeatable: true, silent: true}
-}
+const (
+	// inOrder runs serve on the connection's goroutine, so later requests see its effect.
+	inOrder trait = 1 << iota
+	// barrier makes serve wait for proof that this node still leads.
+	barrier
+	// repeatable requests go to the next leader when their outcome is unknown.
+	repeatable
+	// largeReply marks a request of a few bytes, other than a pull, that can ask for megabytes.
+	largeReply
+	// largeCommand marks a request of a few bytes that may take megabytes while it waits for Raft.
+	largeCommand
+	// silent requests get no reply when there is no leader, since clients misread
+	// an error: Java 4 skips the backlog, and Go gives up its queues.
+	silent
 
-func presence(serve serveFunc) handler { return handler{serve: serve, inOrder: true, repeatable: true} }
+	read = barrier | repeatable
+)
 
-var handlers = map[remoting.Code]handler{}
+func (h handler) is(t trait) bool { return h.traits&t == t }
 
+// handlers has a row for each request code that is served.
+var handlers map[remoting.Code]handler
+
+// The methods in the table refer back to it, so it cannot be the variable's initializer.
 func init() {
-	for _, table := range []map[remoting.Code]handler{clientHandlers, clusterHandlers, adminHandlers, backupHandlers, accountHandlers} {
-		maps.Copy(handlers, table)
+	handlers = map[remoting.Code]handler{
+		remoting.SendMessage:        {async: (*session).send, rule: sends, arrive: (*edge).noteHalfSender},
+		remoting.SendMessageV2:      {async: (*session).send, rule: sends, arrive: (*edge).noteHalfSender},
+		remoting.SendBatchMessage:   {async: (*session).send, rule: sends},
+		remoting.SendReplyMessage:   {serve: (*session).sendReply, rule: sends},
+		remoting.SendReplyMessageV2: {serve: (*session).sendReply, rule: sends},
+		remoting.SendMessageBack:    {async: (*session).sendBack, rule: sendsBack, traits: largeCommand},
+		remoting.EndTransaction:     {async: (*session).endTransaction, rule: byHandler, traits: repeatable | largeCommand},
+		remoting.RecallMessage:      {serve: (*session).recall, rule: topicRight(acl.Pub)},
+
+		remoting.PullMessage:     {async: (*session).pull, rule: pulls},
+		remoting.LitePullMessage: {async: (*session).pull, rule: pulls},
+		remoting.QueryMessage:    {serve: (*session).queryByKey, rule: topicRight(acl.Sub), traits: read | largeReply},
+		remoting.ViewMessageByID: {serve: (*session).viewByPosition, rule: byHandler, traits: read | largeReply},
+
+		remoting.UpdateConsumerOffset: {async: (*session).commitOffset, rule: consumes("consumerGroup")},
+		remoting.QueryConsumerOffset:  {serve: (*session).consumerOffset, rule: seesGroup("consumerGroup"), traits: read | silent},
+		remoting.SearchOffsetByTime:   {serve: (*session).offsetByTime, rule: seesTopic, traits: read | silent},
+		remoting.GetMaxOffset:         {serve: (*session).queueBound, rule: seesTopic, traits: read | silent},
+		remoting.GetMinOffset:         {serve: (*session).queueBound, rule: seesTopic, traits: read},
+		remoting.GetEarliestStoreTime: {serve: (*session).earliestStoreTime, rule: seesTopic, traits: read},
+		remoting.GetTopicStats:        {serve: (*session).topicStats, rule: seesTopic, traits: read | largeReply},
+		remoting.GetConsumeStats:      {serve: (*session).consumeStats, rule: seesGroup("consumerGroup"), traits: read | largeReply},
+
+		remoting.Heartbeat:            {serve: (*session).heartbeat, rule: byHandler, traits: inOrder | repeatable, arrive: (*edge).noteHeartbeat},
+		remoting.UnregisterClient:     {serve: (*session).unregister, rule: unregisters, traits: inOrder | repeatable, arrive: (*edge).noteUnregister},
+		remoting.RegisterFilterServer: {serve: (*session).registerFilterServer, rule: needs(acl.Admin), traits: inOrder | repeatable, arrive: (*edge).noteFilterServer},
+		remoting.EndSession:           {serve: (*session).end, traits: inOrder | repeatable},
+		remoting.CheckClientConfig:    {serve: (*session).checkSubscription, rule: needs(acl.User), traits: repeatable},
+		remoting.GetConsumerList:      {serve: (*session).consumerList, rule: seesGroup("consumerGroup"), traits: read | silent},
+		remoting.GetConsumerConns:     {serve: (*session).consumerConnections, rule: seesGroup("consumerGroup"), traits: read | largeReply},
+		remoting.GetProducerConns:     {serve: (*session).producerConnections, rule: needs(acl.Monitor), traits: read},
+		remoting.LockQueues:           {serve: (*session).lock, rule: locks, traits: inOrder | repeatable | silent},
+		remoting.UnlockQueues:         {serve: (*session).unlock, rule: locks, traits: inOrder | repeatable},
+
+		remoting.UpdateTopic:         {serve: (*session).updateTopic, rule: needs(acl.Admin), traits: inOrder},
+		remoting.DeleteTopicInBroker: {serve: (*session).deleteTopic, rule: needs(acl.Admin), traits: inOrder},
+		remoting.GetTopicConfig:      {serve: (*session).topicConfig, rule: seesTopic, traits: read},
+		remoting.GetAllTopicConfig:   {serve: (*session).allTopicConfigs, rule: needs(acl.Monitor), traits: read | largeReply},
+		remoting.UpdateGroup:         {serve: (*session).updateGroup, rule: needs(acl.Admin), traits: inOrder},
+		remoting.DeleteGroup:         {serve: (*session).deleteGroup, rule: needs(acl.Admin), traits: inOrder},
+		remoting.GetGroupConfig:      {serve: (*session).groupConfig, rule: seesGroup("group"), traits: read},
+		remoting.GetAllGroupConfig:   {serve: (*session).allGroupConfigs, rule: needs(acl.Monitor), traits: read | largeReply},
+
+		remoting.GetBrokerConfig:         {serve: (*session).brokerConfig, rule: needs(acl.Monitor), traits: read},
+		remoting.GetBrokerRuntimeInfo:    {serve: (*session).runtimeInfo, rule: needs(acl.Monitor), traits: read},
+		remoting.GetStatsData:            {serve: (*session).statsData, rule: needs(acl.Monitor), traits: read},
+		remoting.GetSystemTopicsOfBroker: {serve: (*session).listSystemTopics, rule: needs(acl.Monitor), traits: read},
+		remoting.GetGroupsOfTopic:        {serve: (*session).groupsOfTopic, rule: needs(acl.Monitor), traits: read},
+		remoting.GetTopicsOfGroup:        {serve: (*session).topicsOfGroup, rule: seesGroup("group"), traits: read},
+		remoting.GetConsumeTimeSpan:      {serve: (*session).consumeTimeSpan, rule: seesGroup("group"), traits: read},
+		remoting.GetAllProducers:         {serve: (*session).allProducers, rule: needs(acl.Monitor), traits: read | largeReply},
+
+		remoting.GetConsumerStatus:      {serve: (*session).consumerStatus, rule: needs(acl.Monitor), traits: read},
+		remoting.GetConsumerRunningInfo: {serve: (*session).runningInfo, rule: needs(acl.Admin), traits: read},
+		remoting.ConsumeMessageDirectly: {serve: (*session).consumeDirectly, rule: needs(acl.Admin)},
+		remoting.ResetOffsetByTime:      {serve: (*session).resetByTime, rule: consumes("group"), traits: barrier},
+
+		remoting.GetOverview:   {serve: (*session).overview, rule: needs(acl.Monitor), traits: read | largeReply},
+		remoting.ListGroups:    {serve: (*session).listGroups, rule: needs(acl.Monitor), traits: read | largeReply},
+		remoting.DescribeGroup: {serve: (*session).describeGroup, rule: seesGroup("group"), traits: read | largeReply},
+		remoting.ListPending:   {serve: (*session).listPending, rule: needs(acl.Monitor), traits: read | largeReply},
+		remoting.PlanReset:     {serve: (*session).previewReset, rule: seesGroup("group"), traits: read},
+		remoting.ApplyReset:    {serve: (*session).applyReset, rule: consumes("group"), traits: barrier},
+		remoting.Redrive:       {serve: (*session).redrive, rule: redrives, traits: repeatable},
+
+		remoting.GetStatus:      {serve: (*session).status, rule: needs(acl.User), traits: repeatable},
+		remoting.TransferLeader: {serve: (*session).transferLeader, rule: needs(acl.Admin)},
+		remoting.AddMember:      {serve: (*session).addMember, rule: needs(acl.Admin), traits: repeatable},
+		remoting.RemoveMember:   {serve: (*session).removeMember, rule: needs(acl.Admin)},
+
+		remoting.GetLogRange: {serve: (*session).logRange, rule: needs(acl.Admin), traits: read},
+		// These run in order, so a connection has one part in memory at a time.
+		remoting.ReadLog:        {serve: inParts((*session).committedEntries), rule: needs(acl.Admin), traits: inOrder | repeatable},
+		remoting.ReadCheckpoint: {serve: inParts((*session).checkpointFile), rule: needs(acl.Admin), traits: inOrder | repeatable},
+
+		remoting.ListAccounts:  {serve: (*session).listAccounts, rule: needs(acl.Admin), traits: read},
+		remoting.PutAccounts:   {serve: (*session).putAccounts, rule: needs(acl.Admin), traits: repeatable},
+		remoting.DeleteAccount: {serve: (*session).deleteAccount, rule: needs(acl.Admin), traits: repeatable},
 	}
-}
-
-var clientHandlers = map[remoting.Code]handler{
-	remoting.SendMessage:        {async: (*session).send},
-	remoting.SendMessageV2:      {async: (*session).send},
-	remoting.SendBatchMessage:   {async: (*session).send},
-	remoting.SendReplyMessage:   {serve: (*session).sendReply},
-	remoting.SendReplyMessageV2: {serve: (*session).sendReply},
-	remoting.SendMessageBack:    {async: (*session).sendBack},
-	remoting.EndTransaction:     {async: (*session).endTransaction, repeatable: true},
-	remoting.RecallMessage:      {serve: (*session).recall},
-
-	remoting.PullMessage:     {async: (*session).pull},
-	remoting.LitePullMessage: {async: (*session).pull},
-	remoting.QueryMessage:    read((*session).queryByKey),
-	remoting.ViewMessageByID: read((*session).viewByPosition),
-
-	remoting.UpdateConsumerOffset: {async: (*session).commitOffset},
-	remoting.QueryConsumerOffset:  silentRead((*session).consumerOffset),
-	remoting.SearchOffsetByTime:   silentRead((*session).offsetByTime),
-	remoting.GetMaxOffset:         silentRead((*session).queueBound),
-	remoting.GetMinOffset:         read((*session).queueBound),
-	remoting.GetEarliestStoreTime: read((*session).earliestStoreTime),
-	remoting.GetTopicStats:        read((*session).topicStats),
-	remoting.GetConsumeStats:      read((*session).consumeStats),
-
-	remoting.Heartbeat:            presence((*session).heartbeat),
-	remoting.UnregisterClient:     presence((*session).unregister),
-	remoting.RegisterFilterServer: presence((*session).registerFilterServer),
-	remoting.EndSession:           presence((*session).end),
-	remoting.CheckClientConfig:    {serve: (*session).checkSubscription, repeatable: true},
-	remoting.GetConsumerList:      silentRead((*session).consumerList),
-	remoting.GetConsumerConns:     read((*session).consumerConnections),
-	remoting.GetProducerConns:     read((*session).producerConnections),
-	remoting.LockQueues:           {serve: (*session).lock, inOrder: true, repeatable: true, silent: true},
-	remoting.UnlockQueues:         presence((*session).unlock),
-
-	remoting.UpdateTopic:         {serve: (*session).updateTopic, inOrder: true},
-	remoting.DeleteTopicInBroker: {serve: (*session).deleteTopic, inOrder: true},
-	remoting.GetTopicConfig:      read((*session).topicConfig),
-	remoting.GetAllTopicConfig:   read((*session).allTopicConfigs),
-	remoting.UpdateGroup:         {serve: (*session).updateGroup, inOrder: true},
-	remoting.DeleteGroup:         {serve: (*session).deleteGroup, inOrder: true},
-	remoting.GetGroupConfig:      read((*session).groupConfig),
-	remoting.GetAllGroupConfig:   read((*session).allGroupConfigs),
 }

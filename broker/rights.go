@@ -13,91 +13,13 @@ import (
 // rule says whether an account that is no admin may make a request.
 type rule func(s *session, who *acl.Caller, request *remoting.Command) error
 
-// rules has an entry for each request that is served. One without is refused to everybody.
-var rules = map[remoting.Code]rule{
-	remoting.SendMessage:        sends,
-	remoting.SendMessageV2:      sends,
-	remoting.SendBatchMessage:   sends,
-	remoting.SendReplyMessage:   sends,
-	remoting.SendReplyMessageV2: sends,
-	remoting.RecallMessage:      topicRight(acl.Pub),
-	remoting.PullMessage:        pulls,
-	remoting.LitePullMessage:    pulls,
-	remoting.QueryMessage:       topicRight(acl.Sub),
-	remoting.LockQueues:         locks,
-	remoting.UnlockQueues:       locks,
-	remoting.UnregisterClient:   unregisters,
-	remoting.Redrive:            redrives,
-
-	remoting.UpdateConsumerOffset: consumes("consumerGroup"),
-	remoting.ResetOffsetByTime:    consumes("group"),
-	remoting.ApplyReset:           consumes("group"),
-
-	// These name a message by its position. Their handlers check its topic once they have read it.
-	remoting.SendMessageBack: sendsBack,
-	remoting.EndTransaction:  needs(acl.User),
-	remoting.ViewMessageByID: needs(acl.User),
-	// Its handler checks each group, so that one refusal does not cost a client its others.
-	remoting.Heartbeat:         needs(acl.User),
-	remoting.CheckClientConfig: needs(acl.User),
-	remoting.GetStatus:         needs(acl.User),
-
-	remoting.SearchOffsetByTime:   seesTopic,
-	remoting.GetMaxOffset:         seesTopic,
-	remoting.GetMinOffset:         seesTopic,
-	remoting.GetEarliestStoreTime: seesTopic,
-	remoting.GetTopicStats:        seesTopic,
-	remoting.GetTopicConfig:       seesTopic,
-
-	remoting.QueryConsumerOffset: seesGroup("consumerGroup"),
-	remoting.GetConsumeStats:     seesGroup("consumerGroup"),
-	remoting.GetConsumerList:     seesGroup("consumerGroup"),
-	remoting.GetConsumerConns:    seesGroup("consumerGroup"),
-	remoting.GetGroupConfig:      seesGroup("group"),
-	remoting.GetTopicsOfGroup:    seesGroup("group"),
-	remoting.GetConsumeTimeSpan:  seesGroup("group"),
-	remoting.DescribeGroup:       seesGroup("group"),
-	remoting.PlanReset:           seesGroup("group"),
-
-	remoting.GetAllTopicConfig:       needs(acl.Monitor),
-	remoting.GetAllGroupConfig:       needs(acl.Monitor),
-	remoting.GetProducerConns:        needs(acl.Monitor),
-	remoting.GetAllProducers:         needs(acl.Monitor),
-	remoting.GetBrokerConfig:         needs(acl.Monitor),
-	remoting.GetBrokerRuntimeInfo:    needs(acl.Monitor),
-	remoting.GetStatsData:            needs(acl.Monitor),
-	remoting.GetSystemTopicsOfBroker: needs(acl.Monitor),
-	remoting.GetGroupsOfTopic:        needs(acl.Monitor),
-	remoting.GetConsumerStatus:       needs(acl.Monitor),
-	remoting.GetOverview:             needs(acl.Monitor),
-	remoting.ListGroups:              needs(acl.Monitor),
-	remoting.ListPending:             needs(acl.Monitor),
-
-	remoting.UpdateTopic:            needs(acl.Admin),
-	remoting.DeleteTopicInBroker:    needs(acl.Admin),
-	remoting.UpdateGroup:            needs(acl.Admin),
-	remoting.DeleteGroup:            needs(acl.Admin),
-	remoting.GetConsumerRunningInfo: needs(acl.Admin),
-	remoting.ConsumeMessageDirectly: needs(acl.Admin),
-	remoting.RegisterFilterServer:   needs(acl.Admin),
-	remoting.TransferLeader:         needs(acl.Admin),
-	remoting.AddMember:              needs(acl.Admin),
-	remoting.RemoveMember:           needs(acl.Admin),
-	remoting.GetLogRange:            needs(acl.Admin),
-	remoting.ReadLog:                needs(acl.Admin),
-	remoting.ReadCheckpoint:         needs(acl.Admin),
-	remoting.ListAccounts:           needs(acl.Admin),
-	remoting.PutAccounts:            needs(acl.Admin),
-	remoting.DeleteAccount:          needs(acl.Admin),
-}
-
 // refuses answers a request that its caller may not make, and reports whether it did.
 func (s *session) refuses(h handler, request *remoting.Command, responder remoting.Responder) bool {
-	err := s.authorize(request)
+	err := s.authorize(h, request)
 	if err == nil {
 		return false
 	}
-	if h.silent && errors.Is(err, acl.ErrUnchecked) {
+	if h.is(silent) && errors.Is(err, acl.ErrUnchecked) {
 		s.caller.Close() // it is allowed a moment later, and would have misread the error
 	}
 	responder.Reply(remoting.ErrorReply(err))
@@ -105,7 +27,7 @@ func (s *session) refuses(h handler, request *remoting.Command, responder remoti
 }
 
 // authorize says whether the caller whose stamp a request bears may make it.
-func (s *session) authorize(request *remoting.Command) error {
+func (s *session) authorize(h handler, request *remoting.Command) error {
 	if request.Code == remoting.EndSession { // no client can send it
 		return nil
 	}
@@ -119,11 +41,11 @@ func (s *session) authorize(request *remoting.Command) error {
 	if who.Stamp == "" {
 		return nil // there are no accounts
 	}
-	switch check := rules[request.Code]; {
-	case check == nil:
+	switch {
+	case h.rule == nil:
 		err = remoting.Errorf(remoting.NoPermission, "no rule allows request code %d", request.Code)
 	case !who.IsAdmin():
-		err = check(s, who, request)
+		err = h.rule(s, who, request)
 	}
 	return s.gate.Refuse(err)
 }
@@ -299,6 +221,11 @@ func isRefusal(err error) bool {
 	_, coded := errors.AsType[*remoting.Error](err)
 	return coded
 }
+
+// byHandler is the rule of a request whose handler checks the rights itself: a message's
+// topic once it has read it, or each group of a heartbeat, so that one refusal does not
+// cost a client its others.
+func byHandler(*session, *acl.Caller, *remoting.Command) error { return nil }
 
 func needs(role acl.Role) rule {
 	return func(_ *session, who *acl.Caller, _ *remoting.Command) error { return who.Needs(role) }

@@ -137,19 +137,7 @@ func (s *session) gone() bool {
 	}
 }
 
-// hasLargeReply reports whether a request of a few bytes, other than a pull, can
-// ask for megabytes.
-func hasLargeReply(code remoting.Code) bool {
-	switch code {
-	case remoting.QueryMessage, remoting.ViewMessageByID, remoting.GetAllTopicConfig, remoting.GetAllGroupConfig,
-		remoting.GetTopicStats, remoting.GetConsumeStats, remoting.GetConsumerConns, remoting.GetAllProducers,
-		remoting.GetOverview, remoting.ListGroups, remoting.DescribeGroup, remoting.ListPending:
-		return true
-	}
-	return false
-}
-
-// respondAtLength gives such a request its outcome no faster than replies are read.
+// respondAtLength gives a request with a largeReply its outcome no faster than replies are read.
 func (s *session) respondAtLength(responder remoting.Responder, respond func()) {
 	s.reading <- struct{}{}
 	defer func() { <-s.reading }()
@@ -163,9 +151,4 @@ func (s *session) respondAtLength(responder remoting.Responder, respond func()) 
 	if congested && !s.inTurn(respond) {
 		raftlog.Respond(responder, nil, raftlog.ErrNotProposed)
 	}
-}
-
-// makesLargeCommand reports whether a request may take megabytes while it waits for Raft.
-func makesLargeCommand(request *remoting.Command) bool {
-	return len(request.Body) > largeBody || request.Code == remoting.SendMessageBack || request.Code == remoting.EndTransaction
 }

@@ -52,14 +52,14 @@ func (s *session) Handle(request *remoting.Command, responder remoting.Responder
 		responder.Reply(remoting.NotSupported(request.Code))
 	case s.refuses(h, request, responder):
 	case h.async != nil:
-		if makesLargeCommand(request) {
+		if len(request.Body) > largeBody || h.is(largeCommand) {
 			s.room.writers.enter()
 			defer s.room.writers.leave()
 		}
 		if err := h.async(s, request, responder); err != nil {
 			raftlog.Respond(responder, nil, err)
 		}
-	case h.inOrder:
+	case h.is(inOrder):
 		s.respond(h, request, responder)
 	default:
 		s.spawn(h, request, responder)
@@ -75,7 +75,7 @@ func (s *session) spawn(h handler, request *remoting.Command, responder remoting
 			defer s.dismiss(cost)
 			s.respond(h, request, responder)
 		}()
-	case h.silent: // the client would misread a refusal
+	case h.is(silent): // the client would misread a refusal
 		s.respond(h, request, responder)
 	default:
 		raftlog.Respond(responder, nil, err)
@@ -83,7 +83,7 @@ func (s *session) spawn(h handler, request *remoting.Command, responder remoting
 }
 
 func (s *session) respond(h handler, request *remoting.Command, responder remoting.Responder) {
-	if h.barrier {
+	if h.is(barrier) {
 		if err := s.lead.Barrier(); err != nil {
 			raftlog.Respond(responder, nil, err)
 			return
@@ -91,12 +91,12 @@ func (s *session) respond(h handler, request *remoting.Command, responder remoti
 	}
 	serve := func() {
 		reply, err := h.serve(s, request)
-		if h.repeatable {
+		if h.is(repeatable) {
 			err = raftlog.Repeatable(err)
 		}
 		raftlog.Respond(responder, reply, err)
 	}
-	if hasLargeReply(request.Code) {
+	if h.is(largeReply) {
 		s.respondAtLength(responder, serve)
 	} else {
 		serve()
