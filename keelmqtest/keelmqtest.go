@@ -29,7 +29,8 @@ import (
 const (
 	startTimeout = time.Minute
 	portTimeout  = 5 * time.Second
-	portsPerNode = 3
+	// A node's ports are its VIP channel's, which it finds by itself, its name server's, its broker's and its peer port.
+	portsPerNode = 4
 )
 
 // Option changes each node's settings, for instance to shorten DelayLevels or to set a Logger.
@@ -104,9 +105,9 @@ func (c *Cluster) boot(ctx context.Context, size int, options []Option) (err err
 		o := node.DefaultOptions()
 		o.ID = fmt.Sprint("n", i)
 		o.DataDir, o.Peers, o.HTTPAddr = filepath.Join(c.dir, o.ID), peers, "127.0.0.1:0"
-		o.NamesrvAddr, o.BrokerAddr = c.ports.Addr(i*portsPerNode), c.ports.Addr(i*portsPerNode+1)
+		o.NamesrvAddr, o.BrokerAddr = c.ports.Addr(i*portsPerNode+1), c.ports.Addr(i*portsPerNode+2)
 		if size > 1 {
-			peers[o.ID] = c.ports.Addr(i*portsPerNode + 2)
+			peers[o.ID] = c.ports.Addr(i*portsPerNode + 3)
 		}
 		for _, option := range options {
 			option(&o)

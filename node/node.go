@@ -41,6 +41,10 @@ type Node struct {
 	brokers, names                    *relay.Server
 	web                               *http.Server
 
+	vip vipChannel
+	// vipRivals is the peer addresses of the members that must run before the VIP port opens.
+	vipRivals []string
+
 	draining, caughtUp atomic.Bool
 	// withdraw ends the registration with other name servers.
 	withdraw context.CancelFunc
@@ -91,13 +95,16 @@ func (n *Node) listen() (err error) {
 		open(&n.opts.PeerListener, "--peers", n.opts.Peers[n.opts.ID])
 	}
 	if err == nil {
-		host, _, _ := net.SplitHostPort(n.opts.BrokerAddr) // it was just listened on
-		n.opts.Advertise = cmp.Or(n.opts.Advertise, net.JoinHostPort(host, strconv.Itoa(n.brokerPort.Addr().(*net.TCPAddr).Port)))
+		err = n.listenVIP()
+	}
+	if err == nil {
+		n.opts.Advertise = cmp.Or(n.opts.Advertise, net.JoinHostPort(hostOf(n.opts.BrokerAddr), strconv.Itoa(portOf(n.BrokerAddr()))))
 	}
 	return err
 }
 
 func (n *Node) closePorts() {
+	n.vip.close()
 	for _, port := range []net.Listener{n.brokerPort, n.namesrvPort, n.httpPort, n.opts.PeerListener} {
 		if port != nil {
 			port.Close()
@@ -147,6 +154,7 @@ func (n *Node) run() {
 	n.workers.Go(n.names.Follow)
 	n.workers.Go(func() { n.capacity.Run(n.Done()) })
 	n.workers.Go(func() { n.brokers.Serve(n.transport.clients(n.brokerPort)) })
+	n.workers.Go(n.serveVIP)
 	n.workers.Go(func() { n.names.Serve(n.transport.clients(n.namesrvPort)) })
 	n.workers.Go(func() { _ = n.transport.serveWeb(n.web, netutil.LimitListener(n.httpPort, maxHTTPConns)) }) // it returns when the node closes it
 	for _, addr := range opts.Namesrv {

@@ -31,6 +31,9 @@ type Options struct {
 	PeerListener net.Listener
 	// A port of 0 in these picks a free one.
 	BrokerAddr, NamesrvAddr, HTTPAddr string
+	// VIPAddr is the address of the VIP channel, a second port of the broker, or VIPOff.
+	// It defaults to two ports below BrokerAddr, if that is free.
+	VIPAddr string
 	// Admin is the built-in account, which is valid on this node whatever the
 	// replicated accounts are. With it, or with any of those, requests must be signed.
 	Admin acl.Credentials
@@ -158,6 +161,9 @@ func (o *Options) Check() error {
 	}
 	for _, addr := range o.Namesrv {
 		faults = append(faults, checkAddr("--namesrv", addr))
+	}
+	if _, _, err := net.SplitHostPort(o.VIPAddr); err != nil && o.VIPAddr != "" && o.VIPAddr != VIPOff {
+		fault("--vip-addr: %q is not host:port or off", o.VIPAddr)
 	}
 	if o.Advertise != "" {
 		faults = append(faults, checkAddr("--advertise", o.Advertise))

@@ -26,6 +26,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 		n.drain(ctx)
 	}
 	n.brokerPort.Close()
+	n.vip.close()
 	n.brokers.Dismiss()
 	select {
 	case <-n.brokers.Empty():

@@ -43,8 +43,12 @@ func (t Transport) Mode() secure.Mode {
 }
 
 // exposed returns each of the client ports that other machines may reach, as its flag and address.
-func exposed(broker, namesrv, web string) (ports []string) {
-	for _, port := range [][2]string{{"--broker-addr", broker}, {"--namesrv-addr", namesrv}, {"--http-addr", web}} {
+func exposed(broker, vip, namesrv, web string) (ports []string) {
+	all := [][2]string{{"--broker-addr", broker}, {"--namesrv-addr", namesrv}, {"--http-addr", web}}
+	if vip != "" && vip != VIPOff {
+		all = append(all, [2]string{"--vip-addr", vip})
+	}
+	for _, port := range all {
 		if !secure.Loopback(port[1]) {
 			ports = append(ports, fmt.Sprintf("%s %q", port[0], port[1]))
 		}
@@ -68,12 +72,12 @@ func (o *Options) checkExposure(ports, peers []string) error {
 
 func (o *Options) checkTransport() error {
 	_, err := o.loadTransport()
-	return errors.Join(err, o.checkExposure(exposed(o.BrokerAddr, o.NamesrvAddr, o.HTTPAddr), slices.Sorted(maps.Values(o.Peers))))
+	return errors.Join(err, o.checkExposure(exposed(o.BrokerAddr, o.VIPAddr, o.NamesrvAddr, o.HTTPAddr), slices.Sorted(maps.Values(o.Peers))))
 }
 
 // protect checks where the ports really are, before any of them accepts, and loads the keys.
 func (n *Node) protect() (err error) {
-	ports := exposed(n.BrokerAddr(), n.NamesrvAddr(), n.HTTPAddr())
+	ports := exposed(n.BrokerAddr(), n.VIPAddr(), n.NamesrvAddr(), n.HTTPAddr())
 	var peers []string
 	if n.opts.PeerListener != nil {
 		peers = append(peers, n.opts.PeerListener.Addr().String())

@@ -47,7 +47,7 @@ type Group struct {
 
 type link struct{ from, to *Node }
 
-const portsPerNode = 4
+const portsPerNode = 5
 
 // New reserves the ports of a group and starts nothing. The caller must Close it.
 func New(opts Options) (*Group, error) {
@@ -79,10 +79,11 @@ func New(opts Options) (*Group, error) {
 		name, first := fmt.Sprintf("n%d", i), i*portsPerNode
 		g.Nodes = append(g.Nodes, &Node{
 			Name:        name,
-			BrokerAddr:  ports.Addr(first),
+			VIPAddr:     ports.Addr(first),
 			NamesrvAddr: ports.Addr(first + 1),
-			HTTPAddr:    ports.Addr(first + 2),
-			PeerAddr:    ports.Addr(first + 3),
+			BrokerAddr:  ports.Addr(first + 2),
+			HTTPAddr:    ports.Addr(first + 3),
+			PeerAddr:    ports.Addr(first + 4),
 			DataDir:     filepath.Join(opts.Dir, name),
 			LogPath:     filepath.Join(opts.Dir, name+".log"),
 			group:       g,

@@ -28,6 +28,8 @@ type Node struct {
 	Name                                        string
 	BrokerAddr, NamesrvAddr, HTTPAddr, PeerAddr string
 	DataDir, LogPath                            string
+	// VIPAddr is two ports below BrokerAddr, where the node listens without being told.
+	VIPAddr string
 	// Flags and Env are added to the group's at the next Start.
 	Flags, Env []string
 

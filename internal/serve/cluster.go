@@ -34,6 +34,8 @@ type member struct {
 	log     string
 	command *exec.Cmd
 	process *procs.Process
+	// vipFault is why the node cannot have its usual VIP port. It starts all the same.
+	vipFault error
 }
 
 // Cluster returns the cluster command.
@@ -79,12 +81,11 @@ func planCluster(dir string, portOffset int, extra []string) ([]*member, error) 
 		members, peers = append(members, m), append(peers, m.name+"="+m.peer)
 		// Another cluster on these ports would otherwise answer for this one.
 		for _, addr := range []string{m.namesrv, m.broker, m.peer, m.http} {
-			listener, err := net.Listen("tcp", addr)
-			if err != nil {
-				return nil, fmt.Errorf("%w: stop what is using it, or pass --port-offset", err)
+			if err := checkFree(addr); err != nil {
+				return nil, err
 			}
-			listener.Close()
 		}
+		m.vipFault = checkFree(m.vip)
 	}
 	for _, m := range members {
 		m.log = filepath.Join(dir, m.name+".log")
@@ -94,6 +95,14 @@ func planCluster(dir string, portOffset int, extra []string) ([]*member, error) 
 		}, extra...)...)
 	}
 	return members, os.MkdirAll(dir, 0o700)
+}
+
+func checkFree(addr string) error {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return fmt.Errorf("%w: stop what is using it, or pass --port-offset", err)
+	}
+	return listener.Close()
 }
 
 func runCluster(ctx context.Context, out io.Writer, members []*member, welcome string) (err error) {
@@ -121,6 +130,11 @@ func runCluster(ctx context.Context, out io.Writer, members []*member, welcome s
 	fmt.Fprintln(out, "The cluster is ready.\n\n  NODE  PID      NAME SERVER      BROKER           LOG")
 	for _, m := range members {
 		fmt.Fprintf(out, "  %-5s %-8d %-16s %-16s %s\n", m.name, m.process.Pid(), m.namesrv, m.broker, m.log)
+	}
+	for _, m := range members {
+		if m.vipFault != nil {
+			fmt.Fprintf(out, "\n%s has no VIP channel, which some Java clients need: %v\n", m.name, m.vipFault)
+		}
 	}
 	fmt.Fprint(out, welcome)
 	for running := len(members); running > 0; running-- {

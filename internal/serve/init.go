@@ -83,12 +83,15 @@ type setup struct {
 }
 
 // site is where a node listens.
-type site struct{ name, host, namesrv, broker, peer, http string }
+type site struct{ name, host, namesrv, broker, vip, peer, http string }
 
 // siteOf gives the nth node on one host its ports.
 func siteOf(name, host string, nth, portOffset int) site {
 	addr := func(port int) string { return net.JoinHostPort(host, strconv.Itoa(port+portOffset)) }
-	return site{name: name, host: host, namesrv: addr(9876 + nth), broker: addr(10911 + 10*nth), peer: addr(10912 + 10*nth), http: addr(9880 + nth)}
+	return site{
+		name: name, host: host, namesrv: addr(9876 + nth), http: addr(9880 + nth),
+		vip: addr(10909 + 10*nth), broker: addr(10911 + 10*nth), peer: addr(10912 + 10*nth),
+	}
 }
 
 // maxPerHost is where the name servers' ports would run into the HTTP ones.

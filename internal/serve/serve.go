@@ -89,7 +89,7 @@ func run(opts node.Options) error {
 	defer hurry()
 	go func() {
 		if n.WaitReady(ctx) == nil {
-			opts.Logger.Info("ready", "namesrv", n.NamesrvAddr(), "broker", n.BrokerAddr(), "http", n.HTTPAddr())
+			opts.Logger.Info("ready", "namesrv", n.NamesrvAddr(), "broker", n.BrokerAddr(), "vip", cmp.Or(n.VIPAddr(), node.VIPOff), "http", n.HTTPAddr())
 		}
 	}()
 

@@ -32,15 +32,15 @@ type balanced struct {
 
 func startBalanced(t testing.TB) balanced {
 	t.Helper()
-	ports, err := procs.Reserve(2)
+	ports, err := procs.Reserve(3)
 	require.NoError(t, err)
 	t.Cleanup(ports.Release)
-	b := balanced{newKeelmq(t, 3, "--advertise", ports.Addr(0)), ports.Addr(0), ports.Addr(1)}
+	b := balanced{newKeelmq(t, 3, "--advertise", ports.Addr(2)), ports.Addr(2), ports.Addr(1)}
 	b.Start(t)
 
-	ours := map[string]string{"10900": b.front}
+	ours := map[string]string{"10898": ports.Addr(0), "10900": b.front}
 	for i, n := range b.Nodes {
-		ours[fmt.Sprint(10911+10*i)], ours[fmt.Sprint(9880+i)] = n.BrokerAddr, n.HTTPAddr
+		ours[fmt.Sprint(10909+10*i)], ours[fmt.Sprint(10911+10*i)], ours[fmt.Sprint(9880+i)] = n.VIPAddr, n.BrokerAddr, n.HTTPAddr
 	}
 	config := regexp.MustCompile(`\b\d{4,5}\b`).ReplaceAllStringFunc(haproxyConfig, func(port string) string {
 		require.Contains(t, ours, port, "a port in haproxy.cfg")
