@@ -20,6 +20,8 @@ type AppConfig struct {
 const (
 	// Failures is how many deliveries the consumer fails before it accepts one.
 	Failures = "userFailures"
+	// Pause is how many milliseconds the consumer holds each delivery before it fails or accepts it.
+	Pause = "userPauseMillis"
 	// Decision and CheckedDecision are "commit", "rollback" or neither: what the
 	// local transaction gives, and what a check-back gives.
 	Decision        = "userDecision"

@@ -72,6 +72,8 @@ func (a *app) consume(ctx context.Context, messages ...*primitive.MessageExt) (c
 			return consumer.ConsumeRetryLater, err
 		}
 	}
+	pause, _ := strconv.Atoi(m.GetProperty(driver.Pause)) // none if missing
+	time.Sleep(time.Duration(pause) * time.Millisecond)
 	failures, _ := strconv.Atoi(m.GetProperty(driver.Failures)) // none if missing
 	switch {
 	case int(m.ReconsumeTimes) >= failures:

@@ -102,6 +102,12 @@ final class App implements Driver.Client, TransactionListener {
                 throw new IllegalStateException(e);
             }
         }
+        try {
+            Thread.sleep(Long.parseLong(message.getProperties().getOrDefault("userPauseMillis", "0")));
+        } catch (InterruptedException e) {
+            Thread.currentThread().interrupt();
+            return false;
+        }
         return message.getReconsumeTimes() >= Integer.parseInt(message.getProperties().getOrDefault("userFailures", "0"));
     }
 
