@@ -39,7 +39,7 @@ func (o opinion) betterThan(other opinion) bool {
 }
 
 func (g *Group) opinion() opinion {
-	o := opinion{ID: g.id}
+	o := opinion{ID: g.ownID()}
 	// A request in hand may be about to change the log or the term.
 	if g.appending.Load() > 0 || !g.gate.TryLock() {
 		return o
@@ -92,7 +92,7 @@ func (g *Group) elect(v *View, pause time.Duration) {
 	answers := make(chan opinion, len(voters))
 	waiting := 0
 	for _, voter := range voters {
-		if silent := voter.ID == v.leader.ID && v.Silent == v.Term; voter.ID != g.id && !silent {
+		if silent := voter.ID == v.leader.ID && v.Silent == v.Term; voter.ID != g.ownID() && !silent {
 			waiting++
 			g.workers.Go(func() {
 				var o opinion

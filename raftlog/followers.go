@@ -132,7 +132,7 @@ func (g *Group) Status() remoting.NodeStatus {
 	for _, server := range g.members() {
 		member := remoting.MemberStatus{Name: nameOf(server.ID), PeerAddr: g.dialAddr(server), Voter: server.Suffrage == raft.Voter}
 		member.NonVoting = decodeAddress(server.Address).observer
-		if server.ID == g.id {
+		if server.ID == g.ownID() {
 			member.Match, member.DiskFree = last, g.free.Load()
 		} else if status.Role == remoting.RoleLeader {
 			f := g.followers.get(server.ID, v.Term)

@@ -182,7 +182,7 @@ func (g *Group) openFolder() error {
 
 func (g *Group) startRaft() (err error) {
 	config := raft.DefaultConfig()
-	config.LocalID = g.id
+	config.LocalID = g.ownID()
 	// The library's timers are only the backstop for the failure detector.
 	config.HeartbeatTimeout = g.electionTimeout()
 	config.ElectionTimeout = g.electionTimeout()

@@ -92,6 +92,13 @@ func (g *Group) join(group string) (string, error) {
 	return g.identity.Group, nil
 }
 
+// ownID returns this member's ID, which changes if it has to join anew.
+func (g *Group) ownID() raft.ServerID {
+	g.identityMu.Lock()
+	defer g.identityMu.Unlock()
+	return g.identity.ID
+}
+
 func (g *Group) self() raft.Server {
 	g.identityMu.Lock()
 	defer g.identityMu.Unlock()
@@ -189,7 +196,7 @@ func (g *Group) admit(h *hello) (serve func(*link), refusal string) {
 		return g.serveFiles, ""
 	case !g.running.Load():
 		return nil, "it is repairing its log"
-	case h.To != g.id:
+	case h.To != g.ownID():
 		return nil, notExpected
 	}
 	if h.Group == "" {

@@ -27,7 +27,7 @@ func hasID(id raft.ServerID) func(raft.Server) bool {
 }
 
 func (g *Group) isMember(id raft.ServerID) bool { return slices.ContainsFunc(g.members(), hasID(id)) }
-func (g *Group) isVoter() bool                  { return slices.ContainsFunc(g.voters(), hasID(g.id)) }
+func (g *Group) isVoter() bool                  { return slices.ContainsFunc(g.voters(), hasID(g.ownID())) }
 
 // MemberNames returns the members' names, sorted.
 func (g *Group) MemberNames() (names []string) {
@@ -74,7 +74,7 @@ func (l *Leadership) listNodes(settled bool) {
 	for _, member := range g.members() {
 		name, f := nameOf(member.ID), g.followers.get(member.ID, l.term)
 		switch {
-		case member.ID == g.id:
+		case member.ID == g.ownID():
 			nodes[name] = g.opts.BrokerAddr
 		case f.watches > 0 && !f.draining:
 			nodes[name] = f.brokerAddr
@@ -100,8 +100,8 @@ func (l *Leadership) nextStep() raft.Future {
 			continue // a node of another group is not ours to take
 		}
 		switch {
-		case member.ID == g.id && addr.hostPort == "" && g.opts.Listener != nil: // it began alone
-			return r.AddVoter(g.id, g.self().Address, 0, 0)
+		case member.ID == g.ownID() && addr.hostPort == "" && g.opts.Listener != nil: // it began alone
+			return r.AddVoter(g.ownID(), g.self().Address, 0, 0)
 		case successor != "" && g.isMember(successor):
 			return r.RemoveServer(member.ID, 0, 0)
 		case successor != "":

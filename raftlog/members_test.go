@@ -26,7 +26,7 @@ func TestWipedNodeIsANewMemberAndCannotVote(t *testing.T) {
 	behind, wiped := c.others(leader)[0], c.others(leader)[1]
 	behind.kill()
 	sent := c.send(3, 10) // only the leader and the wiped node have these
-	formerSelf := wiped.id
+	formerSelf := wiped.ownID()
 	leader.kill()
 	wiped.wipe()
 	wiped.start()
@@ -128,7 +128,7 @@ func TestAddressChangeOverridesStaleFlags(t *testing.T) {
 	c := startCluster(t, 3, nil)
 	leader, lead := c.leader()
 	moved := c.others(leader)[0]
-	id := moved.id
+	id := moved.ownID()
 	moved.stop()
 	c.peers[moved.name] = c.ports.Addr(7) // the others keep running with the old one
 	moved.start()

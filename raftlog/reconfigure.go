@@ -102,7 +102,7 @@ func (l *Leadership) checkRemoval(name string) error {
 	for {
 		rest, healthy := slices.DeleteFunc(g.voters(), hasName(name)), 0
 		for _, voter := range rest {
-			if voter.ID == g.id || g.followers.get(voter.ID, l.term).fit(g.log.Last().Index) {
+			if voter.ID == g.ownID() || g.followers.get(voter.ID, l.term).fit(g.log.Last().Index) {
 				healthy++
 			}
 		}

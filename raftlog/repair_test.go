@@ -152,7 +152,7 @@ func TestNodeThatCannotBeRepairedRejoinsAsANewMember(t *testing.T) {
 	m := c.nodes[2]
 	c.send(10, 4<<10)
 	c.converge()
-	formerSelf := m.id
+	formerSelf := m.ownID()
 	m.stop()
 	c.send(5, 30<<10)
 	c.retain() // no peer has its open segment now
@@ -162,7 +162,7 @@ func TestNodeThatCannotBeRepairedRejoinsAsANewMember(t *testing.T) {
 	require.NoError(t, err)
 
 	m.start()
-	require.NotEqual(t, formerSelf, m.id)
+	require.NotEqual(t, formerSelf, m.ownID())
 	c.requireMessages(want)
 }
 

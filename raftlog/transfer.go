@@ -74,7 +74,7 @@ func (l *Leadership) awaitSuccessor(name string) (raft.Server, error) {
 		var bestMatch uint64
 		possible := false
 		for _, voter := range g.voters() {
-			if voter.ID == g.id || name != "" && name != nameOf(voter.ID) {
+			if voter.ID == g.ownID() || name != "" && name != nameOf(voter.ID) {
 				continue
 			}
 			f := g.followers.get(voter.ID, l.term)

@@ -131,7 +131,7 @@ func TestTrapHungDiskGivesUpLeadingAndThenStops(t *testing.T) {
 	require.ErrorIs(t, err, ErrUnknownOutcome)
 	c.send(1, 10)
 	require.False(t, old.View().Ready)
-	require.Error(t, transport{old.Group}.RequestPreVote(c.others(old)[0].id, "", &raft.RequestPreVoteRequest{}, &raft.RequestPreVoteResponse{}))
+	require.Error(t, transport{old.Group}.RequestPreVote(c.others(old)[0].ownID(), "", &raft.RequestPreVoteRequest{}, &raft.RequestPreVoteResponse{}))
 	<-old.Done()
 	require.ErrorContains(t, old.Err(), "has not finished a write")
 }
@@ -201,7 +201,7 @@ func TestTrapTransportWaitsForAFollowerInsteadOfBackingOff(t *testing.T) {
 	c := startCluster(t, 3, nil)
 	leader, lead := c.leader()
 	down := c.others(leader)[0]
-	id := down.id
+	id := down.ownID()
 	down.kill()
 	result := make(chan error, 1)
 	go func() {
@@ -217,7 +217,7 @@ func baseOf(m *member, term uint64) *snapshotMessage {
 	file, state, err := m.replica.Base()
 	require.NoError(m.c.t, err)
 	return &snapshotMessage{Checkpoint: file, Request: &raft.InstallSnapshotRequest{
-		RPCHeader:       raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(m.id), Addr: []byte(m.self().Address)},
+		RPCHeader:       raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(m.ownID()), Addr: []byte(m.self().Address)},
 		SnapshotVersion: raft.SnapshotVersionMax, Term: term, LastLogIndex: state.Index, LastLogTerm: state.Term,
 		Configuration: state.Configuration, ConfigurationIndex: state.ConfigurationIndex, Size: int64(len(file)),
 	}}
@@ -412,7 +412,7 @@ func TestTrapDeposedLeaderSendsNothing(t *testing.T) {
 	old, lead := c.leader()
 	_, err := lead.Transfer("")
 	require.NoError(t, err)
-	err = transport{old.Group}.AppendEntries(c.others(old)[0].id, "", &raft.AppendEntriesRequest{Term: lead.Term()}, &raft.AppendEntriesResponse{})
+	err = transport{old.Group}.AppendEntries(c.others(old)[0].ownID(), "", &raft.AppendEntriesRequest{Term: lead.Term()}, &raft.AppendEntriesResponse{})
 	require.ErrorIs(t, err, errDeposed)
 }
 
