@@ -23,6 +23,10 @@ type Leniency struct {
 	// Cut ends the log before its first damage. The node must then never vote
 	// as its former self: it has lost what it acknowledged.
 	Cut bool
+	// BeforeCut, if not nil, is called when what follows the last whole entry may
+	// be rot in acknowledged entries, rather than a torn write. It is told how far
+	// the log then went, while the signs of that are still on the disk.
+	BeforeCut func(Reach) error
 }
 
 // Open recovers the log in dir, which must exist. It returns the newest whole
@@ -97,6 +101,16 @@ func (s *Store) recover(leniency Leniency) (*Checkpoint, error) {
 	}
 	if s.last.Index > sealed {
 		if s.last, err = s.readLast(); err != nil {
+			return nil, err
+		}
+	}
+
+	if leniency.BeforeCut != nil && !leniency.Cut {
+		reach, err := s.remnant(names)
+		if err == nil && reach.Index > s.last.Index {
+			err = leniency.BeforeCut(reach)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
