@@ -1,4 +1,4 @@
-// Package faultfs is a store.FS over real files that can lose power, fail, slow down or hang.
+// Package faultfs is a store.FS over real files that can lose power, fail, fill up, slow down or hang.
 //
 // Every change goes to the real file at once, as it would go to the page cache, and is remembered until a
 // Sync or SyncDir covers it. PowerLoss then rewrites the files as a disk might have kept them. No real
@@ -33,6 +33,7 @@ type FS struct {
 	cutAt    int // the value of ops at which power fails; 0 for never
 	cutSeed  uint64
 	faults   Faults
+	space    space
 	replaced chan struct{} // closed when faults changes or the machine goes down
 }
 
@@ -80,6 +81,10 @@ func (f *FS) OpenFile(path string, flag int) (store.File, error) {
 func (f *FS) open(path string, flag int) (*file, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && flag&os.O_CREATE != 0 {
 		if _, err := os.Stat(filepath.Dir(path)); err != nil {
+			return nil, err
+		}
+		// Its name needs room in the folder.
+		if err := f.space.take(path, 0, 1); err != nil {
 			return nil, err
 		}
 		if err := f.perform(event{Kind: created, Path: path, Inode: f.ledger.newInode()}); err != nil {
@@ -153,11 +158,14 @@ func (f *FS) sync(e event) error {
 // Free implements store.FS.
 func (f *FS) Free(dir string) (free int64, err error) {
 	err = f.do(Read, dir, func() error {
-		if f.faults.Free != nil {
+		switch {
+		case f.faults.Free != nil:
 			free = *f.faults.Free
-			return nil
+		case f.space.size > 0:
+			free = f.space.free()
+		default:
+			free, err = store.OS{}.Free(dir)
 		}
-		free, err = store.OS{}.Free(dir)
 		return err
 	})
 	return free, err
@@ -220,6 +228,9 @@ func (h *file) change(e event) (err error) {
 	}
 	end := e.OldSize
 	if e.Kind == written {
+		if err := h.fs.space.take(e.Path, e.OldSize, e.Offset+int64(len(e.Data))); err != nil {
+			return err
+		}
 		end = min(end, e.Offset+int64(len(e.Data)))
 	}
 	if end > e.Offset {
