@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,17 +13,23 @@ import (
 	"github.com/keelmq/keelmq/jepsen-like/workload"
 )
 
-const segmentSize = 64 << 10
+const (
+	segmentSize = 64 << 10
+	// ShortRetention lets messages expire by age several times over in a run.
+	ShortRetention = 5 * time.Second
+)
 
 // Config describes one run.
 type Config struct {
 	Seed     uint64
 	Duration time.Duration
 	Nodes    int
-	// RetentionSize is the nodes' --retention-size, or 0.
+	// Retention and RetentionSize are the nodes' flags of those names, or 0.
+	Retention     time.Duration
 	RetentionSize int64
-	Faults        []nemesis.Fault
-	Workloads     []workload.Workload
+	// Opening faults strike first, in this order.
+	Opening, Faults []nemesis.Fault
+	Workloads       []workload.Workload
 
 	// Dir gets the history, the logs and the report, and keeps the data folders if there is an anomaly.
 	Dir string
@@ -33,22 +40,33 @@ type Config struct {
 // Profile returns the run that a seed stands for. Neighbouring seeds differ in every respect, so that any
 // few dozen in a row cover the combinations.
 func Profile(seed uint64) Config {
-	c := Config{Seed: seed, Nodes: 3, Faults: nemesis.Catalog(), Workloads: workload.Catalog()}
+	c := Config{Seed: seed, Nodes: 3, Faults: nemesis.Catalog(), Workloads: workload.Everyday()}
 	if seed%3 == 0 {
 		c.Nodes = 5
 	}
-	c.RetentionSize = []int64{0, 0, 4 * segmentSize, 0, 10 * segmentSize}[seed%5]
-	c.Faults = slices.DeleteFunc(c.Faults, func(f nemesis.Fault) bool {
-		return seed%50 == 25 || seed%4 == 1 && f.NeedsMachine() || seed%4 == 3 && f.Family == nemesis.Clock
-	})
-	c.Workloads = slices.DeleteFunc(c.Workloads, func(w workload.Workload) bool {
-		return seed%8 == 6 && w.Timed || seed%7 < 2 && seed%2 == 0 && w.Locking
-	})
+	switch seed % 10 {
+	case 2, 7:
+		c.RetentionSize = 4 * segmentSize
+	case 9:
+		c.RetentionSize = 10 * segmentSize
+	case 4:
+		c.Retention = ShortRetention
+	}
+	switch seed % 20 {
+	case 4:
+		c.Opening = nemesis.Named("clocks-behind")
+	case 6:
+		c.Workloads = append(c.Workloads, workload.TransactionFlood)
+	case 11:
+		c.Workloads = append(c.Workloads, workload.TimerFlood)
+	}
+	c.Faults = slices.DeleteFunc(c.Faults, func(f nemesis.Fault) bool { return seed%50 == 25 || seed%4 == 1 && f.NeedsMachine() })
+	c.Workloads = slices.DeleteFunc(c.Workloads, func(w workload.Workload) bool { return seed%7 < 2 && seed%2 == 0 && w.Locking })
 	return c
 }
 
 func (c Config) binary() string {
-	if slices.ContainsFunc(c.Faults, nemesis.Fault.NeedsMachine) {
+	if slices.ContainsFunc(slices.Concat(c.Opening, c.Faults), nemesis.Fault.NeedsMachine) {
 		return c.Rigged
 	}
 	return c.Shipped
@@ -61,11 +79,24 @@ func (c Config) proof() (kinds []history.Kind) {
 	return kinds
 }
 
-func (c Config) maxClockJump() time.Duration {
-	if slices.ContainsFunc(c.Workloads, func(w workload.Workload) bool { return w.Timed }) {
-		return time.Second
+func (c Config) settings() history.Settings {
+	s := history.Settings{
+		Nodes: c.Nodes, Retention: c.Retention, RetentionSize: c.RetentionSize, Duration: c.Duration, LockTrust: c.lockTrust(),
+		FailingGroups: map[string]string{},
 	}
-	return 24 * time.Hour
+	for _, w := range c.Workloads {
+		maps.Copy(s.FailingGroups, w.FailingGroups)
+	}
+	return s
+}
+
+// timeToFinish is how long the clients may need after the last fault.
+func (c Config) timeToFinish() time.Duration {
+	var slowness time.Duration
+	for _, w := range c.Workloads {
+		slowness = max(slowness, w.Slowness)
+	}
+	return nemesis.Patience + slowness
 }
 
 // lockTrust is short enough for locks to expire during a run, unless a real client relies on them.
@@ -87,5 +118,18 @@ func (c Config) flags() []string {
 	if c.RetentionSize > 0 {
 		flags = append(flags, "--retention-size", fmt.Sprint(c.RetentionSize))
 	}
+	if c.Retention > 0 {
+		flags = append(flags, "--retention", c.Retention.String())
+	}
+	for _, w := range c.Workloads {
+		flags = append(flags, w.Flags...) // the last of a name counts
+	}
 	return flags
+}
+
+func (c Config) env() (env []string) {
+	for _, w := range c.Workloads {
+		env = append(env, w.Env...)
+	}
+	return env
 }

@@ -26,8 +26,8 @@ func Run(ctx context.Context, config Config) (*report.Run, error) {
 	if _, err := os.Stat(config.binary()); err != nil {
 		return nil, fmt.Errorf("the keelmq program must lie beside this one: %w", err)
 	}
-	rec := history.NewRecorder(history.Settings{RetentionSize: config.RetentionSize, Duration: config.Duration, LockTrust: config.lockTrust()})
-	group, err := cluster.Start(procs.Options{Size: config.Nodes, Dir: data, Binary: config.binary(), Flags: config.flags()}, rec)
+	rec := history.NewRecorder(config.settings())
+	group, err := cluster.Start(procs.Options{Size: config.Nodes, Dir: data, Binary: config.binary(), Flags: config.flags(), Env: config.env()}, rec)
 	if err != nil {
 		return nil, err
 	}
@@ -64,15 +64,24 @@ func Run(ctx context.Context, config Config) (*report.Run, error) {
 // It gives up on a step only when the history holds an anomaly: a Wait that was not met, or an Exit.
 func exercise(ctx context.Context, config Config, group *cluster.Cluster, rec *history.Recorder) (stopped bool, err error) {
 	env := workload.NewEnv(ctx, group, rec, config.Seed)
+	env.SharedDir = filepath.Dir(config.Dir)
 	defer env.Close()
-	n := &nemesis.Nemesis{Cluster: group, Recorder: rec, Kinds: config.proof(), CrashClients: env.CrashClients, MaxClockJump: config.maxClockJump()}
+	n := &nemesis.Nemesis{Cluster: group, Recorder: rec, Kinds: config.proof(), Clients: env}
 	if !n.AwaitWhole(ctx) || !n.Await(ctx, "the topics to be made", func() bool { return env.CreateTopics(config.Workloads) }) {
 		return false, nil
 	}
 	for _, w := range config.Workloads {
+		if w.Prepare == nil {
+			continue
+		}
+		if err := w.Prepare(env); err != nil {
+			return false, fmt.Errorf("prepare the workload %s: %w", w.Name, err)
+		}
+	}
+	for _, w := range config.Workloads {
 		w.Start(env)
 	}
-	if err := n.Run(ctx, nemesis.Plan(config.Seed, config.Faults), config.Duration); err != nil {
+	if err := n.Run(ctx, nemesis.Plan(config.Seed, config.Opening, config.Faults), config.Duration); err != nil {
 		return false, err
 	}
 
@@ -81,11 +90,9 @@ func exercise(ctx context.Context, config Config, group *cluster.Cluster, rec *h
 	time.Sleep(300 * time.Millisecond)
 	env.Quiesce()
 	if whole {
-		n.Await(ctx, "timers, check-backs and consumers to finish", func() (settled bool) {
-			time.Sleep(250 * time.Millisecond)
-			rec.With(func(h *history.History) { settled = check.Settled(h) })
-			return settled
-		})
+		if err := settle(ctx, n, config.timeToFinish()); err != nil {
+			return false, err
+		}
 	}
 	env.Close()
 
@@ -94,4 +101,25 @@ func exercise(ctx context.Context, config Config, group *cluster.Cluster, rec *h
 	complete := n.Await(ctx, "the final read", func() bool { return reader.FinalRead(config.Workloads) })
 	rec.With(func(h *history.History) { h.Complete = complete })
 	return whole && n.Await(ctx, "all nodes to stop at the same entry", func() bool { return group.StopLevel(ctx) }), nil
+}
+
+// settle waits for all that is owed. What was put off while most clocks were ahead is owed only at the time
+// that they showed, so the clocks are then moved on to that.
+func settle(ctx context.Context, n *nemesis.Nemesis, limit time.Duration) error {
+	settled := func() (settled bool) {
+		time.Sleep(250 * time.Millisecond)
+		n.Recorder.With(func(h *history.History) { settled = check.Settled(h) })
+		return settled
+	}
+	n.AwaitFor(ctx, limit, "timers, check-backs and consumers to finish", settled)
+	var ahead time.Duration
+	n.Recorder.With(func(h *history.History) { _, ahead = h.TimeError(0, n.Recorder.Now()) })
+	if ahead == 0 {
+		return nil
+	}
+	if err := nemesis.SetClocks(n.Cluster.Nodes, ahead); err != nil {
+		return err
+	}
+	n.AwaitFor(ctx, limit, "what was put off while the clocks were ahead", settled)
+	return nil
 }

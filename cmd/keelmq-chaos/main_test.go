@@ -44,6 +44,7 @@ func TestTheProgram(t *testing.T) {
 			`"go" is not a command`:    {"go"},
 			"--nodes must be":          {"--nodes", "4"},
 			"--duration must be":       {"--duration", "0s"},
+			"--retention must be":      {"--retention", "1ms"},
 			"--parallel must be":       {"--parallel", "0", "--out", "none"},
 			`"big" is not a size`:      {"--retention-size", "big"},
 			"must lie beside this one": {"--faults", "none", "--out", "none"},

@@ -33,6 +33,8 @@ type Bug struct {
 	Edits []Edit
 	// Faults and Workloads are as on the command line.
 	Faults, Workloads []string
+	// Retention is the nodes' --retention, or 0.
+	Retention time.Duration
 	// Shows lists the anomalies that count as catching it. Any other is a side effect.
 	Shows []check.Kind
 }
@@ -106,12 +108,13 @@ func (b Bug) build(dir string) (string, error) {
 }
 
 // Hunt runs a few seeds on a server with the bug, until one catches it. It returns the last run.
-func (b Bug) Hunt(ctx context.Context, dir string) (run *report.Run, caught bool, err error) {
-	config := chaos.Config{Duration: duration, Nodes: 3}
+// workloads is the catalog in which the bug's are found.
+func (b Bug) Hunt(ctx context.Context, dir string, workloads []workload.Workload) (run *report.Run, caught bool, err error) {
+	config := chaos.Config{Duration: duration, Nodes: 3, Retention: b.Retention}
 	if config.Faults, err = nemesis.Select(b.Faults); err != nil {
 		return nil, false, err
 	}
-	if config.Workloads, err = workload.Select(b.Workloads); err != nil {
+	if config.Workloads, err = workload.Select(workloads, b.Workloads); err != nil {
 		return nil, false, err
 	}
 	if config.Rigged, err = b.build(dir); err != nil {

@@ -16,7 +16,7 @@ func TestEveryBugStillFitsTheSource(t *testing.T) {
 		require.NotEmpty(t, sources, bug.Name)
 		_, err = nemesis.Select(bug.Faults)
 		require.NoError(t, err, bug.Name)
-		_, err = workload.Select(bug.Workloads)
+		_, err = workload.Select(workload.Catalog(), bug.Workloads)
 		require.NoError(t, err, bug.Name)
 	}
 }

@@ -25,6 +25,7 @@ const (
 	Gap             Kind = "gap"              // offsets were skipped
 	Reordered       Kind = "reordered"        // stored or consumed before an earlier one
 	OverRetention   Kind = "over-retention"   // removed, though retention was not due
+	UnderRetention  Kind = "under-retention"  // still there, long after retention was due
 	NotLinearizable Kind = "not-linearizable" // no order of the operations explains their results
 	TwoHolders      Kind = "two-holders"      // a lock was granted while it was held
 	LockLost        Kind = "lock-lost"        // its holder was refused a lock
@@ -32,6 +33,8 @@ const (
 	RolledBack      Kind = "rolled-back"      // delivered, though rolled back first
 	Unchecked       Kind = "unchecked"        // an undecided transaction was never checked back
 	Undelivered     Kind = "undelivered"      // stored, and never handed to the consumer group
+	Abandoned       Kind = "abandoned"        // failed by a consumer, and neither retried nor a dead letter
+	Starved         Kind = "starved"          // refused for what another topic has pending
 	Diverged        Kind = "diverged"         // replicas differ
 	TwoLeaders      Kind = "two-leaders"      // in one term
 	Stalled         Kind = "stalled"          // no progress in the time allowed
@@ -65,8 +68,8 @@ func newChecker(h *history.History) *checker {
 func History(h *history.History, proof []history.Kind) []Anomaly {
 	c := newChecker(h)
 	for _, check := range []func(){
-		c.origins, c.survival, c.gaps, c.order, c.retention,
-		c.registers, c.locks, c.schedules, c.transactions, c.keyOrder, c.orderedGroup,
+		c.origins, c.survival, c.gaps, c.order, c.overRetention, c.underRetention,
+		c.registers, c.locks, c.schedules, c.transactions, c.keyOrder, c.orderedGroup, c.deadLetters, c.tenants,
 		c.replicas, c.nodes,
 	} {
 		check()
@@ -94,6 +97,7 @@ func Settled(h *history.History) bool {
 func (c *checker) arrivals() {
 	c.owed()
 	c.sharedGroup()
+	c.failingGroups()
 }
 
 type evidence = []*history.Op

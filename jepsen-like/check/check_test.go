@@ -1,6 +1,7 @@
 package check
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -46,9 +47,10 @@ func (s *script) pull(offset int64, ids string) *history.Op {
 	return s.add(history.Op{Kind: history.Pull, Outcome: ok, Offset: offset, Next: next, Max: next, Messages: at(offset, ids)})
 }
 
-func (s *script) final(minimum int64, ids string) {
+func (s *script) final(minimum int64, ids string) *history.Op {
 	op := s.pull(minimum, ids)
 	op.Final, op.Min, s.Complete = true, minimum, true
+	return op
 }
 
 func (s *script) on(kind history.Kind, outcome history.Outcome, id string) *history.Op {
@@ -69,6 +71,27 @@ func (s *script) produce(offset int64, id string) {
 
 func (s *script) consume(group string, offset int64, id string) *history.Op {
 	return s.add(history.Op{Kind: history.Consume, Outcome: ok, Key: group, Messages: at(offset, id)})
+}
+
+func (s *script) handle(outcome history.Outcome, id string) {
+	s.FailingGroups = map[string]string{"g": "t"}
+	s.on(history.Handle, outcome, id).Key = "g"
+}
+
+func (s *script) setClocks(at, offset time.Duration, nodes string) {
+	for node := range strings.FieldsSeq(nodes) {
+		s.Clocks = append(s.Clocks, history.ClockChange{At: at, Node: node, Offset: offset})
+	}
+}
+
+// keepWhileSending has the first message outlive a short retention by a hundred sends, that far apart.
+func (s *script) keepWhileSending(gap time.Duration) {
+	s.Retention = time.Second
+	for i := range int64(100) {
+		op := s.send(ok, i, fmt.Sprint(i))
+		op.Start, op.End = time.Duration(i)*gap, time.Duration(i)*gap+time.Millisecond
+	}
+	s.pull(0, "0")
 }
 
 func (s *script) replica(digest, ids string) {
@@ -110,6 +133,28 @@ func TestEachAnomalyIsCaughtAndItsInnocentTwinIsNot(t *testing.T) {
 		{"retention due", func(s *script) { s.RetentionSize = 400; s.send(ok, 0, "a b c"); s.final(1, "b c") }, ""},
 		{"retention too soon", func(s *script) { s.RetentionSize = 500; s.send(ok, 0, "a b c"); s.final(1, "b c") }, "over-retention"},
 		{"retention off", func(s *script) { s.send(ok, 0, "a b c"); s.final(1, "b c") }, "over-retention"},
+		{"old enough", func(s *script) { s.Retention = 3 * time.Second; s.send(ok, 0, "a b"); s.final(1, "b") }, ""},
+		{"too young, whatever the clocks say", func(s *script) {
+			s.Retention = 4 * time.Second
+			s.setClocks(0, time.Hour, "n0 n1 n2")
+			s.send(ok, 0, "a b")
+			s.final(1, "b")
+		}, "over-retention"},
+		{"kept through long serving", func(s *script) { s.keepWhileSending(servingGap) }, "under-retention"},
+		{"kept through long outages", func(s *script) { s.keepWhileSending(time.Second) }, ""},
+
+		{"failed, then accepted", func(s *script) { s.send(ok, 0, "a"); s.handle(failed, "a"); s.handle(ok, "a"); s.final(0, "a") }, ""},
+		{"failed, then a dead letter", func(s *script) {
+			s.send(ok, 0, "a")
+			s.handle(failed, "a")
+			s.pull(0, "a").Topic = "%DLQ%g"
+			s.final(0, "a")
+			s.final(0, "a").Topic = "%DLQ%g"
+		}, ""},
+		{"failed, and gone", func(s *script) { s.send(ok, 0, "a"); s.handle(failed, "a"); s.final(0, "a") }, "abandoned"},
+		{"never handled", func(s *script) { s.send(ok, 0, "a b"); s.handle(ok, "b"); s.final(0, "a b") }, "undelivered"},
+		{"handled, though nobody sent it", func(s *script) { s.handle(ok, "a") }, "phantom"},
+		{"accepted, and a dead letter", func(s *script) { s.send(ok, 0, "a"); s.handle(ok, "a"); s.pull(0, "a").Topic = "%DLQ%g" }, "phantom"},
 
 		{"stale offset", func(s *script) {
 			s.value(history.CommitOffset, ok, 1)
@@ -142,11 +187,37 @@ func TestEachAnomalyIsCaughtAndItsInnocentTwinIsNot(t *testing.T) {
 
 		{"timer on time", func(s *script) { s.on(history.Schedule, ok, "a").Due = 3 * time.Second; s.final(0, "a") }, ""},
 		{"timer early", func(s *script) { s.on(history.Schedule, ok, "a").Due = 4 * time.Second; s.final(0, "a") }, "early"},
-		{"timer early by a clock jump", func(s *script) {
-			s.Faults = []history.Fault{{ClockJump: time.Second}}
+		{"timer early by most clocks", func(s *script) {
+			s.setClocks(0, time.Second, "n0 n1")
 			s.on(history.Schedule, ok, "a").Due = 4 * time.Second
 			s.final(0, "a")
 		}, ""},
+		{"timer early by one clock", func(s *script) {
+			s.setClocks(0, time.Hour, "n0")
+			s.on(history.Schedule, ok, "a").Due = 4 * time.Second
+			s.final(0, "a")
+		}, "early"},
+		{"timer early long after the clocks are right again", func(s *script) {
+			s.setClocks(-time.Minute, -time.Hour, "n0 n1 n2")
+			s.setClocks(-30*time.Second, 0, "n0 n1 n2")
+			s.on(history.Schedule, ok, "a").Due = 4 * time.Second
+			s.final(0, "a")
+		}, "early"},
+		{"timer set while the clocks were ahead", func(s *script) {
+			s.setClocks(0, time.Hour, "n0 n1")
+			s.on(history.Schedule, ok, "a")
+			s.setClocks(time.Second, 0, "n0 n1")
+			s.final(0, "")
+		}, ""},
+		{"the same, once that time has come", func(s *script) {
+			s.setClocks(0, time.Hour, "n0 n1")
+			s.on(history.Schedule, ok, "a")
+			s.setClocks(time.Second, 0, "n0 n1")
+			s.setClocks(2*time.Second, time.Hour, "n0 n1 n2")
+			s.final(0, "")
+		}, "lost"},
+		{"timer refused for a flood", func(s *script) { s.on(history.Schedule, failed, "a").Error = "9 are already pending" }, "starved"},
+		{"timer refused for want of a leader", func(s *script) { s.on(history.Schedule, failed, "a").Error = "no leader" }, ""},
 		{"timer twice", func(s *script) { s.on(history.Schedule, ok, "a"); s.final(0, "a a") }, "duplicate"},
 		{"timer lost", func(s *script) { s.on(history.Schedule, ok, "a"); s.final(0, "") }, "lost"},
 		{"timer expired unseen", func(s *script) { s.RetentionSize = 1; s.on(history.Schedule, ok, "a"); s.final(1, "") }, ""},
@@ -209,7 +280,7 @@ func TestEachAnomalyIsCaughtAndItsInnocentTwinIsNot(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var s script
-			s.LockTrust = 30 * time.Second
+			s.Nodes, s.LockTrust = 3, 30*time.Second
 			c.write(&s)
 			anomalies, kinds := History(&s.History, nil), map[string]bool{}
 			for _, a := range anomalies {

@@ -10,26 +10,30 @@ import (
 // clockSlack covers the rounding of times to milliseconds, and drift between the wall and monotonic clocks.
 const clockSlack = 5 * time.Millisecond
 
-// schedules: no timer or retry is delivered before it is due, by more than clocks have been moved.
+// schedules: no timer or retry is delivered before it is due, by more than a majority's clocks were wrong.
 func (c *checker) schedules() {
 	for op := range c.Of(history.Schedule) {
 		for _, s := range c.copies[name{op.Topic, op.Messages[0].ID}] {
-			if s.op != nil && s.op.End < op.Due-clockSlack-c.clockSpread(s.op.End) {
+			if s.op == nil {
+				continue
+			}
+			behind, ahead := c.TimeError(op.Start, s.op.End)
+			if s.op.End < op.Due-clockSlack-(ahead-behind) {
 				c.report(Early, evidence{s.op, op}, "%s was delivered %v early", s.ID, op.Due-s.op.End)
 			}
 		}
 	}
 }
 
-// clockSpread is how far apart any two readings of the time may have been pushed until then.
-func (c *checker) clockSpread(until time.Duration) time.Duration {
-	var behind, ahead time.Duration
-	for _, f := range c.Faults {
-		if f.Start <= until {
-			behind, ahead = min(behind, f.ClockJump), max(ahead, f.ClockJump)
-		}
+// postponed reports whether what op began may be waiting for a time that the clocks have not reached, because
+// a majority's were ahead when that time was set. Only a timer's time is set once, by op itself.
+func (c *checker) postponed(op *history.Op) bool {
+	until := never
+	if op.Kind == history.Schedule {
+		until = op.End
 	}
-	return ahead - behind
+	_, ahead := c.TimeError(op.Start, until)
+	return ahead > c.LastClockOffset()
 }
 
 // decisions returns the commits and rollbacks of each message that may have reached the server.
@@ -82,7 +86,7 @@ func (c *checker) owed() {
 	for op := range c.Of(history.Schedule, history.Prepare) {
 		n := name{op.Topic, op.Messages[0].ID}
 		switch {
-		case op.Outcome != history.OK || len(c.copies[n]) > 0:
+		case op.Outcome != history.OK || len(c.copies[n]) > 0 || c.postponed(op):
 		case op.Kind == history.Prepare && len(decisions[n]) == 0:
 			c.report(Unchecked, evidence{op}, "no producer was ever asked about %s", n.id)
 		case !mayWin(decisions[n], history.Rollback, never):

@@ -40,7 +40,7 @@ func (c *checker) holdsFinalRead(r *history.Replica) {
 		if held := r.Queues[q]; len(held) > 0 {
 			from, to = held[0].Offset, held[0].Offset+int64(len(held))
 		}
-		if to < s.max || from > s.min && c.RetentionSize == 0 {
+		if to < s.max || from > s.min && !c.Expires() {
 			c.reportAt(0, Diverged, "%s holds offsets %d to %d of %s/%d, and the final read %d to %d", r.Node, from, to, q.Topic, q.Queue, s.min, s.max)
 		}
 	}

@@ -9,14 +9,11 @@ import (
 
 // origins: each copy of a message needs an attempt of its own that did not definitely fail.
 func (c *checker) origins() {
-	attempts := map[name]evidence{}
-	for op := range c.Of(history.Send, history.Produce, history.Schedule, history.Prepare) {
-		for _, m := range op.Messages {
-			attempts[name{op.Topic, m.ID}] = append(attempts[name{op.Topic, m.ID}], op)
-		}
-	}
 	for n, copies := range c.copies {
-		tried, last := attempts[n], copies[len(copies)-1]
+		if c.keptByFailingGroup(n.topic) {
+			continue // the library makes these attempts
+		}
+		tried, last := c.attempts[n], copies[len(copies)-1]
 		possible := len(slices.DeleteFunc(slices.Clone(tried), func(op *history.Op) bool { return op.Outcome == history.Failed }))
 		ops := append(evidence{last.op}, tried...)
 		switch {
@@ -111,26 +108,6 @@ func (c *checker) batchOrder(op *history.Op) {
 		a, b := c.copies[name{op.Topic, op.Messages[i-1].ID}], c.copies[name{op.Topic, op.Messages[i].ID}]
 		if len(a) == 1 && len(b) == 1 && b[0].offset != a[0].offset+1 && min(a[0].offset, b[0].offset) >= c.spans[queueOf(op)].min {
 			c.report(Reordered, evidence{op}, "%s is at %v, and the next of its batch at offset %d", a[0].ID, a[0].place, b[0].offset)
-		}
-	}
-}
-
-// retention: a message may go only once the log has grown past it by about the configured size. Whole
-// segments go, and the log holds more than messages, so half of that size is demanded.
-func (c *checker) retention() {
-	var end int64
-	for _, seen := range c.at {
-		end = max(end, seen[0].Position)
-	}
-	for op := range c.Of(history.Send, history.Schedule, history.Prepare) {
-		end = max(end, op.Messages[0].Position)
-	}
-	for q, s := range c.spans {
-		if s.min > 0 && c.RetentionSize == 0 {
-			c.reportAt(0, OverRetention, "%s/%d starts at offset %d, though nothing was due to expire", q.Topic, q.Queue, s.min)
-		} else if newest := c.at[place{q, s.min - 1}]; len(newest) > 0 && end-newest[0].Position < c.RetentionSize/2 {
-			c.report(OverRetention, evidence{newest[0].op}, "%v was removed %d bytes from the end of the log, with a retention size of %d",
-				newest[0].place, end-newest[0].Position, c.RetentionSize)
 		}
 	}
 }

@@ -33,10 +33,11 @@ type span struct{ min, max int64 }
 
 // sightings is all that acknowledgements, pulls and replicas say about where messages are.
 type sightings struct {
-	at     map[place][]sighting // more than one is a conflict
-	copies map[name][]sighting
-	final  map[place]string
-	spans  map[history.QueueID]span // min is the highest ever told, max that of the final read
+	at       map[place][]sighting // more than one is a conflict
+	copies   map[name][]sighting
+	attempts map[name]evidence // to store it, in order of End
+	final    map[place]string
+	spans    map[history.QueueID]span // min is the highest ever told, max that of the final read
 }
 
 // placing lists the operations whose success says where their messages are.
@@ -45,6 +46,12 @@ var placing = []history.Kind{history.Send, history.Produce, history.Pull, histor
 func (c *checker) gather() {
 	c.sightings = &sightings{
 		at: map[place][]sighting{}, copies: map[name][]sighting{}, final: map[place]string{}, spans: map[history.QueueID]span{},
+		attempts: map[name]evidence{},
+	}
+	for op := range c.Of(history.Send, history.Produce, history.Schedule, history.Prepare) {
+		for _, m := range op.Messages {
+			c.attempts[name{op.Topic, m.ID}] = append(c.attempts[name{op.Topic, m.ID}], op)
+		}
 	}
 	for op := range c.Of(placing...) {
 		if op.Outcome != history.OK {

@@ -76,7 +76,13 @@ func (n *Node) Release() error {
 func (n *Node) Adjust(change func(*machine.Settings)) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	before := n.settings
 	change(&n.settings)
+	if offset := n.settings.ClockOffset; offset != before.ClockOffset {
+		n.rec.With(func(h *history.History) {
+			h.Clocks = append(h.Clocks, history.ClockChange{At: n.rec.Now(), Node: n.Name, Offset: offset})
+		})
+	}
 	n.badDisk = n.badDisk || failing(n.settings.Disk)
 	if err := n.Machine.Set(n.settings); err != nil {
 		return err

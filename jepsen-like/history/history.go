@@ -2,7 +2,10 @@
 // the nodes meanwhile. All times count from the start of the run, on the harness's monotonic clock.
 package history
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Outcome is what a client may conclude from an operation.
 type Outcome string
@@ -33,6 +36,8 @@ const (
 	Rollback     Kind = "rollback"      // Topic, Messages
 	Produce      Kind = "produce"       // Topic, Key, Value (rises with each), Messages: an SDK send
 	Consume      Kind = "consume"       // Key (the group), Topic, Queue, Messages: a call of an SDK handler
+	Handle       Kind = "handle"        // Key (the group), Topic, Messages: an official consumer accepts (OK) or fails a message
+	Flood        Kind = "flood"         // Topic, Value (how many it left pending), Messages (the last): OK if it went on until refused
 )
 
 // The groups that Consume.
@@ -74,6 +79,17 @@ type Op struct {
 	Holder   string        `json:"holder,omitempty"`
 }
 
+// What a refusal says of its cause.
+const (
+	FullDisk     = "the disk of "
+	PendingLimit = "pending"
+)
+
+// RefusedFor reports whether the operation failed with a cause that has those words.
+func (op *Op) RefusedFor(cause string) bool {
+	return op.Outcome == Failed && strings.Contains(op.Error, cause)
+}
+
 // Fault is one injected fault.
 type Fault struct {
 	Name   string        `json:"name"`
@@ -81,8 +97,6 @@ type Fault struct {
 	Detail string        `json:"detail"`
 	Start  time.Duration `json:"start"`
 	End    time.Duration `json:"end"`
-	// ClockJump is how far it moved a wall clock.
-	ClockJump time.Duration `json:"clockJump,omitempty"`
 }
 
 // Wait is a time during which the group owed progress.
@@ -126,13 +140,21 @@ type Replica struct {
 
 // Settings is what clients and checkers must know of a run.
 type Settings struct {
+	Nodes int `json:"nodes"`
+	// Retention is the nodes' --retention, or 0 for the default, which no run lasts.
+	Retention time.Duration `json:"retention"`
 	// RetentionSize is the nodes' --retention-size, or 0.
 	RetentionSize int64 `json:"retentionSize"`
 	// Duration is for how long new faults are started.
 	Duration time.Duration `json:"duration"`
 	// LockTrust is how long a client relies on a lock after asking for it.
 	LockTrust time.Duration `json:"lockTrust"`
+	// FailingGroups lists the groups that Handle messages, with the topic that they read.
+	FailingGroups map[string]string `json:"failingGroups,omitempty"`
 }
+
+// Expires reports whether retention may take messages during the run.
+func (s Settings) Expires() bool { return s.Retention > 0 || s.RetentionSize > 0 }
 
 // History is a whole run.
 type History struct {
@@ -140,10 +162,11 @@ type History struct {
 	// Complete is set if every queue got its final read.
 	Complete bool `json:"complete"`
 
-	Ops      []Op      `json:"-"` // in order of End
-	Faults   []Fault   `json:"faults"`
-	Waits    []Wait    `json:"waits"`
-	Leaders  []Leader  `json:"leaders"`
-	Exits    []Exit    `json:"exits"`
-	Replicas []Replica `json:"replicas"`
+	Ops      []Op          `json:"-"` // in order of End
+	Faults   []Fault       `json:"faults"`
+	Clocks   []ClockChange `json:"clocks"`
+	Waits    []Wait        `json:"waits"`
+	Leaders  []Leader      `json:"leaders"`
+	Exits    []Exit        `json:"exits"`
+	Replicas []Replica     `json:"replicas"`
 }

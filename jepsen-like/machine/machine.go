@@ -25,12 +25,14 @@ const (
 	EnvName = "CHAOS_MACHINE"
 )
 
-// Machine is the common prefix of one node's shared files.
+// Machine is one node's data folder, whose path is the common prefix of the shared files.
 type Machine string
 
 // Settings say what is wrong with a machine.
 type Settings struct {
-	Disk        faultfs.Faults
+	Disk faultfs.Faults
+	// DiskSize, if not 0, is all the space that the data folder can have.
+	DiskSize    int64
 	ClockOffset time.Duration
 }
 
@@ -71,6 +73,7 @@ func (m Machine) Boot() (*faultfs.FS, func() time.Time, error) {
 	load := func() error {
 		settings, err := m.read()
 		disk.Set(settings.Disk)
+		disk.Limit(string(m), settings.DiskSize)
 		offset.Store(int64(settings.ClockOffset))
 		return err
 	}

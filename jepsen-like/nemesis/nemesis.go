@@ -11,6 +11,7 @@ import (
 
 	"github.com/keelmq/keelmq/jepsen-like/cluster"
 	"github.com/keelmq/keelmq/jepsen-like/history"
+	"github.com/keelmq/keelmq/jepsen-like/workload"
 )
 
 // Patience is how long a group may take over anything that it owes. It is far above the usual time, so
@@ -25,11 +26,8 @@ type Nemesis struct {
 	Cluster  *cluster.Cluster
 	Recorder *history.Recorder
 	// Kinds lists the operations that the workloads make.
-	Kinds []history.Kind
-	// CrashClients aborts the connections of the workloads.
-	CrashClients func()
-	// MaxClockJump bounds how far a clock is off, either way.
-	MaxClockJump time.Duration
+	Kinds   []history.Kind
+	Clients *workload.Env
 }
 
 // Run follows the plan until the time is up or the run has failed, and leaves no fault in force.
@@ -121,8 +119,13 @@ func (n *Nemesis) failed() (failed bool) {
 
 // Await polls done for at most Patience, and records how long it took.
 func (n *Nemesis) Await(ctx context.Context, what string, done func() bool) bool {
+	return n.AwaitFor(ctx, Patience, what, done)
+}
+
+// AwaitFor is Await with a limit of its own.
+func (n *Nemesis) AwaitFor(ctx context.Context, limit time.Duration, what string, done func() bool) bool {
 	wait := history.Wait{For: what, Start: n.Recorder.Now()}
-	for wait.Met = done(); !wait.Met && n.Recorder.Now() < wait.Start+Patience; wait.Met = done() {
+	for wait.Met = done(); !wait.Met && n.Recorder.Now() < wait.Start+limit; wait.Met = done() {
 		if sleep(ctx, 10*time.Millisecond); ctx.Err() != nil || n.Recorder.Now() > wait.Start+lastTry && n.failed() {
 			return false
 		}

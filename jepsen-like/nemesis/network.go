@@ -19,6 +19,7 @@ func networkFaults() []Fault {
 		[]Fault{
 			{Name: "halves", Family: Network, Tolerated: true, Inject: halves},
 			{Name: "bridge", Family: Network, Tolerated: true, Inject: bridge},
+			{Name: "shatter", Family: Network, Inject: shatter},
 			{Name: "ring", Family: Network, Tolerated: true, Inject: ring},
 		})
 }
@@ -56,6 +57,13 @@ func halves(s *Scene) {
 	small := order[:len(order)-s.quorum()]
 	s.describe("%s | %s", names(small), names(without(order, small)))
 	isolate(s, small)
+}
+
+// shatter cuts every link, for longer than a node holds a request and than an official client waits for it.
+func shatter(s *Scene) {
+	s.describe("all")
+	s.partition(cluster.Between(s.Cluster.Nodes, s.Cluster.Nodes, cut))
+	sleep(s.ctx, between(s.Rand, 3*time.Second, 5*time.Second))
 }
 
 // bridge makes two halves that both reach the node in the middle.

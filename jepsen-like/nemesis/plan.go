@@ -35,7 +35,7 @@ type Fault struct {
 
 // Catalog returns every fault.
 func Catalog() []Fault {
-	return slices.Concat(processFaults(), networkFaults(), storageFaults(), machineFaults())
+	return slices.Concat(processFaults(), networkFaults(), storageFaults(), diskFaults(), spaceFaults(), clockFaults())
 }
 
 // NeedsMachine reports whether the shipped program cannot suffer the fault.
@@ -58,6 +58,15 @@ func Select(names []string) ([]Fault, error) {
 	return faults, nil
 }
 
+// Named returns the faults with exactly those names, in that order. It panics if there is none for a name.
+func Named(names ...string) (faults []Fault) {
+	catalog := Catalog()
+	for _, name := range names {
+		faults = append(faults, catalog[slices.IndexFunc(catalog, func(f Fault) bool { return f.Name == name })])
+	}
+	return faults
+}
+
 // An Episode is faults that overlap, and the calm after them.
 type Episode struct {
 	Steps []Step
@@ -73,10 +82,16 @@ type Step struct {
 	Hold  time.Duration
 }
 
-// Plan yields episodes without end, or none if there are no faults.
-func Plan(seed uint64, faults []Fault) iter.Seq[Episode] {
+// Plan yields an episode for each opening fault, and then episodes without end, or none if there are no faults.
+func Plan(seed uint64, opening, faults []Fault) iter.Seq[Episode] {
 	return func(yield func(Episode) bool) {
 		rng := rand.New(rand.NewPCG(seed, 1))
+		for _, f := range opening {
+			e := planEpisode(rng, []Fault{f})
+			if e.Steps = e.Steps[len(e.Steps)-1:]; !yield(e) {
+				return
+			}
+		}
 		for len(faults) > 0 && yield(planEpisode(rng, faults)) {
 		}
 	}

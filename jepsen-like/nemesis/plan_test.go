@@ -8,7 +8,7 @@ import (
 )
 
 func firstEpisodes(seed uint64, count int) (episodes []Episode) {
-	for e := range Plan(seed, Catalog()) {
+	for e := range Plan(seed, nil, Catalog()) {
 		if episodes = append(episodes, e); len(episodes) == count {
 			break
 		}
@@ -43,7 +43,7 @@ func TestPlansUseEveryFaultAndCombineOnlyThoseThatMay(t *testing.T) {
 }
 
 func TestSelect(t *testing.T) {
-	faults, err := Select([]string{"freeze", "ring", Clock})
+	faults, err := Select([]string{"freeze", "ring", "clock-jump"})
 	require.NoError(t, err)
 	require.Len(t, faults, 4+1+3)
 	_, err = Select([]string{"ring", "fre"})

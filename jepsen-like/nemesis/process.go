@@ -19,7 +19,7 @@ func processFaults() []Fault {
 			{Name: "transfer", Family: Process, Tolerated: true, Inject: transfer},
 			{Name: "crash-clients", Family: Process, Tolerated: true, Inject: func(s *Scene) {
 				s.describe("all")
-				s.CrashClients()
+				s.Clients.CrashClients()
 			}},
 		})
 }
@@ -57,18 +57,23 @@ func restart(s *Scene, victims nodes) {
 	s.onHeal(func() { s.release(victims) })
 }
 
-// transfer does not wait for the result, so that the next fault can strike in the middle.
 func transfer(s *Scene) {
 	order := s.leaderFirst()
-	ctx, cancel := context.WithTimeout(s.ctx, time.Second)
-	defer cancel()
-	conn, err := remoting.Dial(ctx, order[0].BrokerAddr, nil)
-	if err != nil {
-		return
-	}
-	s.onHeal(conn.Close)
-	request := remoting.NewCommand(remoting.TransferLeader, remoting.Text("to", order[1].Name))
-	if _, err := conn.Go(request, func(*remoting.Command, error) {}); err == nil {
+	if s.handOver(order[0], order[1]) {
 		s.describe("%s to %s", order[0].Name, order[1].Name)
 	}
+}
+
+// handOver reports whether it could ask. It does not wait for the result, so that the next fault can strike
+// in the middle.
+func (s *Scene) handOver(from, to *cluster.Node) bool {
+	ctx, cancel := context.WithTimeout(s.ctx, time.Second)
+	defer cancel()
+	conn, err := remoting.Dial(ctx, from.BrokerAddr, nil)
+	if err != nil {
+		return false
+	}
+	s.onHeal(conn.Close)
+	_, err = conn.Go(remoting.NewCommand(remoting.TransferLeader, remoting.Text("to", to.Name)), func(*remoting.Command, error) {})
+	return err == nil
 }

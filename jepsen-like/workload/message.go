@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/keelmq/keelmq/jepsen-like/history"
@@ -12,12 +13,24 @@ import (
 
 const producerGroup = "chaos"
 
+// The prefixes of the IDs of messages that are not of the usual sizes.
+const (
+	tinyPrefix = "tiny-"
+	hugePrefix = "huge-"
+	hugeSize   = 256 << 10
+)
+
 // body is the ID and then bytes that follow from it, so that any reader can tell a changed message.
 // Most span a few disk sectors, and some many.
 func body(id string) []byte {
 	rng := rand.New(rand.NewPCG(hash(id), 0))
 	size := rng.IntN(800)
-	if rng.IntN(100) == 0 {
+	switch {
+	case strings.HasPrefix(id, tinyPrefix):
+		size = 0
+	case strings.HasPrefix(id, hugePrefix):
+		size = hugeSize
+	case rng.IntN(100) == 0:
 		size *= 30
 	}
 	data := append(make([]byte, 0, len(id)+1+size), id+" "...)

@@ -23,7 +23,7 @@ const (
 // queues has a producer and a reader on each node, and one reader that goes back to old messages.
 var queues = Workload{
 	Name:   "queues",
-	Topics: map[string]int32{plainTopic: plainQueues},
+	Topics: map[string]int32{plainTopic: plainQueues, hoardTopic: 1},
 	Proof:  []history.Kind{history.Send, history.Pull},
 	Start: func(e *Env) {
 		for i, node := range e.cluster.Nodes {

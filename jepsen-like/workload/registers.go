@@ -13,6 +13,8 @@ import (
 const (
 	offsetsTopic = "offsets"
 	registers    = 3
+	// offsetsAhead is how many offsets are kept in stock, for times when sends are refused.
+	offsetsAhead = 200
 )
 
 // offsets commits and queries consumer offsets. No value is committed twice.
@@ -21,11 +23,13 @@ var offsets = Workload{
 	Topics: map[string]int32{offsetsTopic: 1},
 	Proof:  []history.Kind{history.CommitOffset, history.QueryOffset},
 	Start: func(e *Env) {
-		var serial atomic.Int64
+		var serial, end atomic.Int64
+		filler := e.newClient(tinyPrefix+"offsets", nil)
+		e.Go(func() { filler.keepAhead(&serial, &end) })
 		e.onEachNode("offsets", 25*time.Millisecond, func(c *client, rng *rand.Rand) {
 			group := fmt.Sprintf("group-%d", rng.IntN(registers))
 			fields := []remoting.Field{remoting.Text("consumerGroup", group), remoting.Text("topic", offsetsTopic), remoting.Number("queueId", 0)}
-			if rng.IntN(3) == 0 {
+			if rng.IntN(3) == 0 && serial.Load()+int64(len(e.cluster.Nodes)) < end.Load() {
 				op := history.Op{Kind: history.CommitOffset, Key: group, Value: serial.Add(1)}
 				c.do(op, remoting.NewCommand(remoting.UpdateConsumerOffset, append(fields, remoting.Number("commitOffset", op.Value))...))
 				return
@@ -40,6 +44,22 @@ var offsets = Workload{
 			c.rec.Finish(op)
 		})
 	},
+}
+
+// keepAhead keeps the end of the queue beyond the offsets that are committed, since none past it is stored.
+func (c *client) keepAhead(serial, end *atomic.Int64) {
+	for rng := c.rand(c.name); pace(c.load, rng, 20*time.Millisecond); {
+		if end.Load() > serial.Load()+offsetsAhead {
+			continue
+		}
+		op := history.Op{Kind: history.Send, Topic: offsetsTopic}
+		for range offsetsAhead / 4 {
+			op.Messages = append(op.Messages, c.newMessage()...)
+		}
+		if op = c.send(op, 0, ""); op.Outcome == history.OK {
+			end.Store(op.Messages[len(op.Messages)-1].Offset)
+		}
+	}
 }
 
 // A topic's value is its two queue counts, each from 1 to maxQueues.

@@ -21,7 +21,6 @@ var retries = Workload{
 	Name:   "retries",
 	Topics: map[string]int32{workTopic: 1, retryTopic: 1, deadTopic: 1},
 	Proof:  []history.Kind{history.Schedule},
-	Timed:  true,
 	Start: func(e *Env) {
 		e.onEachNode("work", 150*time.Millisecond, func(c *client, _ *rand.Rand) {
 			c.send(history.Op{Kind: history.Send, Topic: workTopic, Messages: c.newMessage()}, 0, "")

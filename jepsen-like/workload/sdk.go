@@ -68,13 +68,9 @@ func (a *application) abort() {
 }
 
 func (a *application) run() {
-	var nameServers []string
-	for _, n := range a.cluster.Nodes {
-		nameServers = append(nameServers, n.NamesrvAddr)
-	}
 	for rng := a.rand("sdk"); a.sdk == nil; {
 		// Proof notices if it never works. The heartbeats keep up with the nodes' short --client-expiry.
-		a.sdk, _ = sdk.Connect(a.life, strings.Join(nameServers, ";"), sdk.WithDialer(a.dial), sdk.WithRefreshInterval(time.Second))
+		a.sdk, _ = sdk.Connect(a.life, strings.Join(a.NameServers(), ";"), sdk.WithDialer(a.dial), sdk.WithRefreshInterval(time.Second))
 		if a.sdk == nil && !pace(a.life, rng, 50*time.Millisecond) {
 			return
 		}

@@ -14,6 +14,8 @@ const (
 	timersTopic = "timers"
 	// firstLevel is the delay of level 1.
 	firstLevel = time.Second
+	// farFuture is beyond any jump of the clocks.
+	farFuture = 30 * 24 * time.Hour
 )
 
 // timers sends messages with a delay level, a delay or a time. Early in a run some outlast retention.
@@ -21,7 +23,6 @@ var timers = Workload{
 	Name:   "timers",
 	Topics: map[string]int32{timersTopic: 1},
 	Proof:  []history.Kind{history.Schedule},
-	Timed:  true,
 	Start: func(e *Env) {
 		e.watch(timersTopic, nil)
 		e.onEachNode("timers", 100*time.Millisecond, func(c *client, rng *rand.Rand) {
@@ -38,6 +39,10 @@ var timers = Workload{
 				0, remoting.Properties("").With(name, strconv.FormatInt(value, 10)))
 		})
 	},
+}
+
+func delayedBy(delay time.Duration) remoting.Properties {
+	return remoting.Properties("").With(remoting.PropertyTimerDelayMs, strconv.FormatInt(delay.Milliseconds(), 10))
 }
 
 // newMessage names a message after a client that sends one at a time.

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"math/rand/v2"
+	"strconv"
 	"time"
 
 	"github.com/keelmq/keelmq/jepsen-like/history"
@@ -10,13 +11,18 @@ import (
 
 const transactionsTopic = "transactions"
 
+var (
+	halfProperties = remoting.Properties("").With(remoting.PropertyTransaction, "true").With(remoting.PropertyProducerGroup, producerGroup)
+	// immuneHalfProperties put the first check-back beyond any jump of the clocks.
+	immuneHalfProperties = halfProperties.With(remoting.PropertyCheckImmunity, strconv.Itoa(int(farFuture.Seconds())))
+)
+
 // transactions sends half messages. It decides most at once, some twice or both ways, and leaves the rest,
 // with those whose decision was lost, to the server's check-back.
 var transactions = Workload{
 	Name:   "transactions",
 	Topics: map[string]int32{transactionsTopic: 1},
 	Proof:  []history.Kind{history.Prepare, history.Commit, history.Rollback},
-	Timed:  true,
 	Start: func(e *Env) {
 		e.watch(transactionsTopic, nil)
 		e.onEachNode("transactions", 120*time.Millisecond, (*client).transact)
@@ -33,19 +39,18 @@ func decision(id string) (right, wrong history.Kind) {
 }
 
 func (c *client) transact(rng *rand.Rand) {
-	properties := remoting.Properties("").With(remoting.PropertyTransaction, "true").With(remoting.PropertyProducerGroup, producerGroup)
-	op := c.send(history.Op{Kind: history.Prepare, Topic: transactionsTopic, Messages: c.newMessage()}, remoting.SysPrepared, properties)
+	op := c.send(history.Op{Kind: history.Prepare, Topic: transactionsTopic, Messages: c.newMessage()}, remoting.SysPrepared, halfProperties)
 	if op.Outcome != history.OK || rng.IntN(5) == 0 {
 		return
 	}
 	half := op.Messages[0]
 	right, wrong := decision(half.ID)
-	if c.decide(right, half, false) == history.OK && rng.IntN(4) > 0 {
-		c.decide([]history.Kind{right, wrong}[rng.IntN(2)], half, false)
+	if c.decide(right, transactionsTopic, half, false) == history.OK && rng.IntN(4) > 0 {
+		c.decide([]history.Kind{right, wrong}[rng.IntN(2)], transactionsTopic, half, false)
 	}
 }
 
-func (c *client) decide(kind history.Kind, half history.Message, checked bool) history.Outcome {
+func (c *client) decide(kind history.Kind, topic string, half history.Message, checked bool) history.Outcome {
 	flag, from := remoting.SysCommit, "false"
 	if kind == history.Rollback {
 		flag = remoting.SysRollback
@@ -53,7 +58,7 @@ func (c *client) decide(kind history.Kind, half history.Message, checked bool) h
 	if checked {
 		from = "true"
 	}
-	op := history.Op{Kind: kind, Topic: transactionsTopic, Messages: []history.Message{{ID: half.ID}}}
+	op := history.Op{Kind: kind, Topic: topic, Messages: []history.Message{{ID: half.ID}}}
 	c.call(&op, remoting.NewCommand(remoting.EndTransaction,
 		remoting.Text("producerGroup", producerGroup), remoting.Number("tranStateTableOffset", half.Offset),
 		remoting.Number("commitLogOffset", half.Position), remoting.Number("commitOrRollback", flag),
@@ -87,7 +92,7 @@ func (c *client) answerChecks() {
 		for live := c.call(&history.Op{}, heartbeat) != nil; live && len(c.checks) > 0; {
 			half := <-c.checks
 			right, _ := decision(half.ID)
-			live = c.decide(right, half, true) == history.OK
+			live = c.decide(right, transactionsTopic, half, true) == history.OK
 		}
 	}
 }

@@ -23,22 +23,31 @@ type Workload struct {
 	Topics map[string]int32
 	// Proof lists the kinds of operation that must each succeed at least once, or the run has shown nothing.
 	Proof []history.Kind
-	// Timed: the server rightly goes by its wall clock here, so clocks may only jump a little.
-	Timed bool
+	// Flags and Env (NAME=value) are what it needs of every node.
+	Flags, Env []string
+	// FailingGroups lists its groups that record history.Handle, with the topic that they read.
+	FailingGroups map[string]string
+	// Slowness is how much longer than usual its clients may take to finish after the last fault.
+	Slowness time.Duration
 	// Locking: its clients trust a lock for 30 s, so the server must keep its default lifetime.
 	Locking bool
+	// Prepare, if set, runs before any workload starts. Its error is the harness's own.
+	Prepare func(*Env) error
 	// Start launches its clients with Env.Go.
 	Start func(*Env)
 }
 
 // Catalog returns every workload. The first, which progress is measured by, is part of every run.
-func Catalog() []Workload {
+func Catalog() []Workload { return append(Everyday(), TimerFlood, TransactionFlood) }
+
+// Everyday returns the workloads but the floods.
+func Everyday() []Workload {
 	return []Workload{queues, offsets, topics, locks, timers, retries, transactions, sdkClients}
 }
 
-// Select returns the first workload and those named.
-func Select(names []string) ([]Workload, error) {
-	all := Catalog()
+// Select returns the first workload of a catalog and those named.
+func Select(catalog []Workload, names []string) ([]Workload, error) {
+	all := slices.Clone(catalog)
 	for _, name := range names {
 		if !slices.ContainsFunc(all, func(w Workload) bool { return w.Name == name }) {
 			return nil, fmt.Errorf("no workload is called %q", name)
@@ -50,6 +59,9 @@ func Select(names []string) ([]Workload, error) {
 // Env is what the clients of one run share. A run has two ends: Quiesce stops new work, and Close the
 // clients that are still watching or finishing old work.
 type Env struct {
+	// SharedDir is a folder for what all the runs of one command have in common.
+	SharedDir string
+
 	cluster *cluster.Cluster
 	rec     *history.Recorder
 	seed    uint64
@@ -62,6 +74,8 @@ type Env struct {
 	mu      sync.Mutex
 	clients []*client
 	onCrash []func()
+
+	hoarder *client // nil until the first Hoard
 }
 
 // NewEnv returns an environment with no clients. The caller must Close it.
@@ -74,6 +88,14 @@ func NewEnv(ctx context.Context, c *cluster.Cluster, rec *history.Recorder, seed
 
 // Go runs a client's goroutine, which must end with e.life.
 func (e *Env) Go(run func()) { e.wg.Go(run) }
+
+// OnClose adds a step to Close.
+func (e *Env) OnClose(step func()) {
+	e.Go(func() {
+		<-e.life.Done()
+		step()
+	})
+}
 
 // Quiesce stops new work.
 func (e *Env) Quiesce() { e.quiesce() }

@@ -1,4 +1,4 @@
-package main
+package command
 
 import (
 	"context"
@@ -12,22 +12,22 @@ import (
 	"github.com/keelmq/keelmq/jepsen-like/bugs"
 )
 
-func bugsCommand() *cli.Command {
+func (s Suite) bugsCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "bugs",
 		Usage:       "Build the server with one known bug at a time, and show that each is caught",
 		Description: "Run it in a clone of the repository, with Go installed. It changes no source file.",
 		ArgsUsage:   "[BUG...]",
 		Flags:       sharedFlags(),
-		Action:      huntBugs,
+		Action:      s.huntBugs,
 	}
 }
 
-func huntBugs(c *cli.Context) error {
-	chosen := bugs.Catalog()
+func (s Suite) huntBugs(c *cli.Context) error {
+	chosen := slices.Clone(s.Bugs)
 	for _, name := range c.Args().Slice() {
 		if !slices.ContainsFunc(chosen, func(b bugs.Bug) bool { return b.Name == name }) {
-			return fmt.Errorf("no bug is called %q: see keelmq-chaos list", name)
+			return fmt.Errorf("no bug is called %q: see %s list", name, s.Name)
 		}
 	}
 	chosen = slices.DeleteFunc(chosen, func(b bugs.Bug) bool { return c.Args().Present() && !slices.Contains(c.Args().Slice(), b.Name) })
@@ -38,7 +38,7 @@ func huntBugs(c *cli.Context) error {
 	var missed atomic.Int32
 	err = inParallel(c, len(chosen), func(ctx context.Context, i int) error {
 		bug := chosen[i]
-		run, caught, err := bug.Hunt(ctx, filepath.Join(out, bug.Name))
+		run, caught, err := bug.Hunt(ctx, filepath.Join(out, bug.Name), s.Workloads)
 		if err != nil {
 			return fmt.Errorf("%s: %w", bug.Name, err)
 		}

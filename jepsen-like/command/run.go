@@ -1,4 +1,4 @@
-package main
+package command
 
 import (
 	"context"
@@ -33,6 +33,7 @@ func runFlags() []cli.Flag {
 		&cli.IntFlag{Name: "nodes", DefaultText: bySeed, Usage: "size of the group, 3 or 5"},
 		&cli.StringSliceFlag{Name: "faults", DefaultText: bySeed, Usage: "only these faults or families, as in kill,network; or none"},
 		&cli.StringSliceFlag{Name: "workloads", DefaultText: bySeed, Usage: "only these workloads, and queues"},
+		&cli.DurationFlag{Name: "retention", DefaultText: bySeed, Usage: "the nodes' retention time, or 0 for their default"},
 		&cli.StringFlag{Name: "retention-size", DefaultText: bySeed, Usage: "the nodes' retention `SIZE`, or 0"})
 }
 
@@ -71,8 +72,8 @@ func inParallel(c *cli.Context, count int, job func(ctx context.Context, i int) 
 }
 
 // configure applies the flags to a seed's profile.
-func configure(c *cli.Context, seed uint64) (config chaos.Config, err error) {
-	config = chaos.Profile(seed)
+func (s Suite) configure(c *cli.Context, seed uint64) (config chaos.Config, err error) {
+	config = s.Profile(seed)
 	if config.Duration = c.Duration("duration"); config.Duration < time.Second {
 		return config, errors.New("--duration must be at least 1s")
 	}
@@ -82,14 +83,20 @@ func configure(c *cli.Context, seed uint64) (config chaos.Config, err error) {
 		}
 	}
 	if c.IsSet("faults") {
+		config.Opening = nil
 		names := slices.DeleteFunc(slices.Clone(c.StringSlice("faults")), func(name string) bool { return name == "none" })
 		if config.Faults, err = nemesis.Select(names); err != nil {
-			return config, fmt.Errorf("%w: see keelmq-chaos list", err)
+			return config, fmt.Errorf("%w: see %s list", err, s.Name)
 		}
 	}
 	if c.IsSet("workloads") {
-		if config.Workloads, err = workload.Select(c.StringSlice("workloads")); err != nil {
-			return config, fmt.Errorf("%w: see keelmq-chaos list", err)
+		if config.Workloads, err = workload.Select(s.Workloads, c.StringSlice("workloads")); err != nil {
+			return config, fmt.Errorf("%w: see %s list", err, s.Name)
+		}
+	}
+	if c.IsSet("retention") {
+		if config.Retention = c.Duration("retention"); config.Retention != 0 && config.Retention < time.Second {
+			return config, errors.New("--retention must be 0, or at least 1s")
 		}
 	}
 	if c.IsSet("retention-size") {
@@ -106,11 +113,11 @@ func configure(c *cli.Context, seed uint64) (config chaos.Config, err error) {
 	return config, err
 }
 
-func runSeeds(c *cli.Context) error {
+func (s Suite) runSeeds(c *cli.Context) error {
 	if c.Args().Present() {
 		return fmt.Errorf("%q is not a command: see --help", c.Args().First())
 	}
-	if _, err := configure(c, 0); err != nil {
+	if _, err := s.configure(c, 0); err != nil {
 		return err
 	}
 	out, err := outDir(c)
@@ -120,7 +127,7 @@ func runSeeds(c *cli.Context) error {
 	var sum summary
 	started := time.Now()
 	err = inParallel(c, c.Int("seeds"), func(ctx context.Context, i int) error {
-		config, err := configure(c, c.Uint64("seed")+uint64(i))
+		config, err := s.configure(c, c.Uint64("seed")+uint64(i))
 		if err != nil {
 			return err
 		}

@@ -2,25 +2,22 @@ package nemesis
 
 import (
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/keelmq/keelmq/internal/faultfs"
 	"github.com/keelmq/keelmq/jepsen-like/cluster"
-	"github.com/keelmq/keelmq/jepsen-like/history"
 	"github.com/keelmq/keelmq/jepsen-like/machine"
 )
 
-func machineFaults() []Fault {
+func diskFaults() []Fault {
 	return slices.Concat(
 		aimed("power-loss", Disk, powerLoss, one, leader, majority, all),
 		aimed("power-loss-in-recovery", Disk, powerLossInRecovery, majority, all),
 		aimed("io-error", Disk, ioError, one, leader, all),
 		aimed("slow-disk", Disk, slowDisk, leader, all),
 		aimed("hung-disk", Disk, hungDisk, one, leader),
-		alone([]Fault{{Name: "full-disk", Family: Disk, Inject: fullDisk}}),
-		aimed("clock-jump", Clock, clockJump, one, leader, all))
+		alone([]Fault{{Name: "power-loss-at-first-start", Family: Disk, Inject: powerLossAtFirstStart}}))
 }
 
 func (s *Scene) setDisks(victims nodes, faults faultfs.Faults) {
@@ -46,8 +43,20 @@ func powerLoss(s *Scene, victims nodes) {
 	s.crashUnsynced(victims)
 	for _, n := range victims {
 		s.must(n.Machine.LosePower(s.Rand.Uint64()))
+		if s.Rand.IntN(2) == 0 {
+			s.must(n.Machine.TearVote(s.Rand))
+			s.describe("%s; %s in a write to raft.db", s.record.Detail, n.Name)
+		}
 	}
 	s.onHeal(func() { s.release(victims) })
+}
+
+// powerLossAtFirstStart replaces a node, which loses power while it makes its raft.db.
+func powerLossAtFirstStart(s *Scene) {
+	victim := s.shuffled()[:1]
+	s.describe("%s", names(victim))
+	wipe(s, victim)
+	s.must(victim[0].Machine.TearFirstVotes(s.Rand))
 }
 
 // powerLossInRecovery catches a node that takes what it finds after kill -9 to be durable.
@@ -79,33 +88,4 @@ func slowDisk(s *Scene, victims nodes) {
 
 func hungDisk(s *Scene, victims nodes) {
 	s.impairDisks(victims, faultfs.Faults{On: []faultfs.Op{faultfs.Sync, faultfs.Changes | faultfs.Read}[s.Rand.IntN(2)], Hang: true})
-}
-
-// fullDisk leaves one node too little room for messages. Sends must be refused with that reason, while
-// other writes go on.
-func fullDisk(s *Scene) {
-	victim := s.shuffled()[:1]
-	s.describe("%s", names(victim))
-	s.impairDisks(victim, faultfs.Faults{Free: new(int64(1 << 20))})
-	s.awaitOp(s.ctx, "a send to be refused for the full disk", func(op *history.Op) bool {
-		return op.Kind == history.Send && op.Outcome == history.Failed && strings.Contains(op.Error, "disk of "+victim[0].Name)
-	})
-	s.awaitOp(s.ctx, "a pull despite the full disk", succeeded(history.Pull))
-	if slices.Contains(s.Kinds, history.CommitOffset) {
-		s.awaitOp(s.ctx, "an offset commit despite the full disk", succeeded(history.CommitOffset))
-	}
-}
-
-// clockJump moves clocks, and healing moves them back: so every one jumps both ways.
-func clockJump(s *Scene, victims nodes) {
-	by := between(s.Rand, -s.MaxClockJump, s.MaxClockJump).Round(time.Millisecond)
-	s.record.ClockJump = by
-	s.describe("%s by %v", names(victims), by)
-	set := func(offset time.Duration) {
-		for _, n := range victims {
-			s.must(n.Adjust(func(m *machine.Settings) { m.ClockOffset = offset }))
-		}
-	}
-	set(by)
-	s.onHeal(func() { set(0) })
 }

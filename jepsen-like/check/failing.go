@@ -1,0 +1,68 @@
+package check
+
+import (
+	"slices"
+
+	"github.com/keelmq/keelmq/jepsen-like/history"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// keptByFailingGroup reports whether a topic holds the retries or dead letters of a failing group.
+func (c *checker) keptByFailingGroup(topic string) bool {
+	for group := range c.FailingGroups {
+		if topic == remoting.RetryTopicPrefix+group || topic == remoting.DeadLetterPrefix+group {
+			return true
+		}
+	}
+	return false
+}
+
+// handlings returns what a group's application did with each message, by its ID.
+func (c *checker) handlings(group string) map[string]evidence {
+	byID := map[string]evidence{}
+	for op := range c.Of(history.Handle) {
+		if op.Key == group {
+			byID[op.Messages[0].ID] = append(byID[op.Messages[0].ID], op)
+		}
+	}
+	return byID
+}
+
+func anyWith(ops evidence, outcome history.Outcome) bool {
+	return slices.ContainsFunc(ops, func(op *history.Op) bool { return op.Outcome == outcome })
+}
+
+// deadLetters: a failing group gets only what was sent, and only what it has failed is a dead letter.
+func (c *checker) deadLetters() {
+	for group, topic := range c.FailingGroups {
+		handlings := c.handlings(group)
+		for id, ops := range handlings {
+			if len(c.attempts[name{topic, id}]) == 0 {
+				c.report(Phantom, ops, "nobody sent %s, which %s got", id, group)
+			}
+		}
+		for n, copies := range c.copies {
+			if n.topic == remoting.DeadLetterPrefix+group && !anyWith(handlings[n.id], history.Failed) {
+				c.report(Phantom, evidence{copies[0].op}, "%s is a dead letter of %s, which never failed it", n.id, group)
+			}
+		}
+	}
+}
+
+// failingGroups: each acknowledged message comes back to each group until it is accepted or a dead letter.
+func (c *checker) failingGroups() {
+	for group, topic := range c.FailingGroups {
+		handlings := c.handlings(group)
+		for op := range c.Of(history.Send) {
+			id := op.Messages[0].ID
+			ops, dead := handlings[id], len(c.copies[name{remoting.DeadLetterPrefix + group, id}]) > 0
+			switch {
+			case op.Topic != topic || op.Outcome != history.OK || dead || anyWith(ops, history.OK):
+			case len(ops) == 0:
+				c.report(Undelivered, evidence{op}, "%s never reached %s", id, group)
+			case !c.postponed(op):
+				c.report(Abandoned, append(slices.Clone(ops), op), "%s failed %s, which never came back and is no dead letter", group, id)
+			}
+		}
+	}
+}
