@@ -68,6 +68,7 @@ func (e emitter) emit(m metric, value int64, labels ...string) {
 }
 
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
+	c.refusals.count.Collect(metrics)
 	e := emitter(metrics)
 	for key, f := range c.traffic.all {
 		if key.group == "" {

@@ -6,7 +6,7 @@
 //   - Pulls see only committed messages, so they need no proof of leadership. Any
 //     answer that could rewind a group, move its queues or grant a lock waits for
 //     an entry of its own leadership to commit.
-//   - No handler runs before its rule in rights.go has allowed the request.
+//   - No handler runs before its rule in handlers.go has allowed the request.
 //   - All that a new leader needs is in the replica. What is kept here, for one
 //     leadership, is only connections and clocks.
 package broker
@@ -54,17 +54,18 @@ type Options struct {
 
 // Broker is one node's broker service.
 type Broker struct {
-	opts    Options
-	logger  hclog.Logger
-	group   *raftlog.Group
-	replica *fsm.Replica
-	gate    *acl.Gate
-	leaders raftlog.PerLeadership[*leader]
-	history history
-	site    Site
-	traffic *traffic
-	room    *room
-	charts  charts
+	opts     Options
+	logger   hclog.Logger
+	group    *raftlog.Group
+	replica  *fsm.Replica
+	gate     *acl.Gate
+	leaders  raftlog.PerLeadership[*leader]
+	history  history
+	site     Site
+	traffic  *traffic
+	room     *room
+	charts   charts
+	refusals *refusals
 	// stamp is the properties that every message gets.
 	stamp remoting.Properties
 }
@@ -73,6 +74,7 @@ type Broker struct {
 func New(group *raftlog.Group, gate *acl.Gate, opts Options, site Site) *Broker {
 	b := &Broker{opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, traffic: newTraffic(), room: newRoom(memory.Limit())}
 	b.stamp = b.stamp.With(remoting.PropertyCluster, opts.ClusterName).With(remoting.PropertyRegion, region)
+	b.refusals = newRefusals(opts.Logger)
 	b.leaders.New = b.newLeader
 	return b
 }

@@ -2,14 +2,12 @@ package broker
 
 import (
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/keelmq/keelmq/acl"
-	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -17,11 +15,13 @@ import (
 // new leader knows it at once and not only after the next heartbeat.
 type edge struct {
 	*Broker
-	hangUp func()
+	conn remoting.Endpoint
 
 	mu    sync.Mutex
 	known map[memberKey]announcement
 	size  int // of all that is known
+	// clientID is that of the last heartbeat.
+	clientID string
 }
 
 type announcement struct {
@@ -34,14 +34,17 @@ type announcement struct {
 }
 
 // Edge implements relay.Service.
-func (b *Broker) Edge(hangUp func()) remoting.Edge {
-	return &edge{Broker: b, hangUp: hangUp, known: map[memberKey]announcement{}}
+func (b *Broker) Edge(conn remoting.Endpoint) remoting.Edge {
+	return &edge{Broker: b, conn: conn, known: map[memberKey]announcement{}}
 }
 
 func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 	if err := e.gate.Admit(request); err != nil {
 		if errors.Is(err, acl.ErrWrongKey) && !e.Serving() {
-			e.hangUp() // this replica may not have the account yet
+			// This replica may not have the account yet, so the client should try another.
+			if reactionTo(request, busy) != giveOlderOffset {
+				e.conn.HangUp()
+			}
 			return remoting.UnansweredReply(false)
 		}
 		return remoting.ErrorReply(err)
@@ -71,6 +74,9 @@ func (e *edge) noteHeartbeat(request *remoting.Command) error {
 	if err != nil {
 		return err
 	}
+	e.mu.Lock()
+	e.clientID = beat.ClientID
+	e.mu.Unlock()
 	for _, p := range beat.Producers {
 		e.note(request, memberKey{producer, p.Group, beat.ClientID}, remoting.ConsumerData{})
 	}
@@ -138,24 +144,10 @@ func (e *edge) Repeatable(request *remoting.Command) bool {
 	return handlers[request.Code].is(repeatable)
 }
 
-func (e *edge) Unanswered(request *remoting.Command, sent bool) *remoting.Command {
-	if handlers[request.Code].is(silent) {
-		return nil
-	}
-	if !slices.Contains([]remoting.Code{remoting.PullMessage, remoting.LitePullMessage}, request.Code) {
-		return remoting.UnansweredReply(sent)
-	}
-	// Any error would make the client wait for 3 s.
-	header := request.Reader()
-	page := fsm.Page{Next: header.Int64("queueOffset")}
-	allowed := e.holds(request.Remark, acl.Sub, header.Text("topic")) == nil
-	e.replica.View(func(s *fsm.State) {
-		if q := s.Queue(header.Text("topic"), header.Int32("queueId")); q != nil && allowed {
-			page.Min, page.Max = q.Min, q.Max
-		}
-	})
-	page.Max = max(page.Max, page.Next) // this replica may lag
-	return pullReply(remoting.PullRetryImmediately, &page)
+func (e *edge) client() refusedClient {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return refusedClient{e.conn.Client, e.clientID}
 }
 
 func (k memberKey) clone() memberKey {

@@ -34,16 +34,14 @@ const (
 	largeReply
 	// largeCommand marks a request of a few bytes that may take megabytes while it waits for Raft.
 	largeCommand
-	// silent requests get no reply when there is no leader, since clients misread
-	// an error: Java 4 skips the backlog, and Go gives up its queues.
-	silent
 
 	read = barrier | repeatable
 )
 
 func (h handler) is(t trait) bool { return h.traits&t == t }
 
-// handlers has a row for each request code that is served.
+// handlers has a row for each request code that is served. What a client gets
+// when its request fails is in readings.
 var handlers map[remoting.Code]handler
 
 // The methods in the table refer back to it, so it cannot be the variable's initializer.
@@ -64,9 +62,9 @@ func init() {
 		remoting.ViewMessageByID: {serve: (*session).viewByPosition, rule: byHandler, traits: read | largeReply},
 
 		remoting.UpdateConsumerOffset: {async: (*session).commitOffset, rule: consumes("consumerGroup")},
-		remoting.QueryConsumerOffset:  {serve: (*session).consumerOffset, rule: seesGroup("consumerGroup"), traits: read | silent},
-		remoting.SearchOffsetByTime:   {serve: (*session).offsetByTime, rule: seesTopic, traits: read | silent},
-		remoting.GetMaxOffset:         {serve: (*session).queueBound, rule: seesTopic, traits: read | silent},
+		remoting.QueryConsumerOffset:  {serve: (*session).consumerOffset, rule: seesGroup("consumerGroup"), traits: read},
+		remoting.SearchOffsetByTime:   {serve: (*session).offsetByTime, rule: seesTopic, traits: read},
+		remoting.GetMaxOffset:         {serve: (*session).queueBound, rule: seesTopic, traits: read},
 		remoting.GetMinOffset:         {serve: (*session).queueBound, rule: seesTopic, traits: read},
 		remoting.GetEarliestStoreTime: {serve: (*session).earliestStoreTime, rule: seesTopic, traits: read},
 		remoting.GetTopicStats:        {serve: (*session).topicStats, rule: seesTopic, traits: read | largeReply},
@@ -77,10 +75,10 @@ func init() {
 		remoting.RegisterFilterServer: {serve: (*session).registerFilterServer, rule: needs(acl.Admin), traits: inOrder | repeatable, arrive: (*edge).noteFilterServer},
 		remoting.EndSession:           {serve: (*session).end, traits: inOrder | repeatable},
 		remoting.CheckClientConfig:    {serve: (*session).checkSubscription, rule: needs(acl.User), traits: repeatable},
-		remoting.GetConsumerList:      {serve: (*session).consumerList, rule: seesGroup("consumerGroup"), traits: read | silent},
+		remoting.GetConsumerList:      {serve: (*session).consumerList, rule: seesGroup("consumerGroup"), traits: read},
 		remoting.GetConsumerConns:     {serve: (*session).consumerConnections, rule: seesGroup("consumerGroup"), traits: read | largeReply},
 		remoting.GetProducerConns:     {serve: (*session).producerConnections, rule: needs(acl.Monitor), traits: read},
-		remoting.LockQueues:           {serve: (*session).lock, rule: locks, traits: inOrder | repeatable | silent},
+		remoting.LockQueues:           {serve: (*session).lock, rule: locks, traits: inOrder | repeatable},
 		remoting.UnlockQueues:         {serve: (*session).unlock, rule: locks, traits: inOrder | repeatable},
 
 		remoting.UpdateTopic:         {serve: (*session).updateTopic, rule: needs(acl.Admin), traits: inOrder},

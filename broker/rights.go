@@ -19,9 +19,6 @@ func (s *session) refuses(h handler, request *remoting.Command, responder remoti
 	if err == nil {
 		return false
 	}
-	if h.is(silent) && errors.Is(err, acl.ErrUnchecked) {
-		s.caller.Close() // it is allowed a moment later, and would have misread the error
-	}
 	responder.Reply(remoting.ErrorReply(err))
 	return true
 }

@@ -75,7 +75,7 @@ func (s *session) spawn(h handler, request *remoting.Command, responder remoting
 			defer s.dismiss(cost)
 			s.respond(h, request, responder)
 		}()
-	case h.is(silent): // the client would misread a refusal
+	case reactionTo(request, busy) != giveError: // the client could not be told
 		s.respond(h, request, responder)
 	default:
 		raftlog.Respond(responder, nil, err)

@@ -26,8 +26,8 @@ type edge struct {
 }
 
 // Edge implements relay.Service.
-func (s *Server) Edge(hangUp func()) remoting.Edge {
-	return &edge{Server: s, hangUp: hangUp, brokers: map[brokerKey]time.Time{}}
+func (s *Server) Edge(conn remoting.Endpoint) remoting.Edge {
+	return &edge{Server: s, hangUp: conn.HangUp, brokers: map[brokerKey]time.Time{}}
 }
 
 func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
@@ -98,6 +98,9 @@ func (e *edge) Replay() (replay []*remoting.Command) {
 // Repeatable is always true: each change sets a value, whatever it was.
 func (e *edge) Repeatable(*remoting.Command) bool { return true }
 
-func (e *edge) Unanswered(_ *remoting.Command, sent bool) *remoting.Command {
-	return remoting.UnansweredReply(sent)
+func (e *edge) Deadline(*remoting.Command) time.Duration { return 0 }
+
+// Failed passes each error on: after any failed lookup, every client keeps the route that it has.
+func (e *edge) Failed(_ *remoting.Command, failure remoting.Failure) (reply *remoting.Command, carry bool) {
+	return failure.Reply, false
 }

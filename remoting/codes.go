@@ -134,6 +134,7 @@ type Language uint8
 // The languages that keelmq itself refers to.
 const (
 	LanguageJava  Language = 0
+	LanguageCPP   Language = 1
 	LanguageOther Language = 7
 	LanguageGo    Language = 9
 )

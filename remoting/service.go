@@ -3,6 +3,7 @@ package remoting
 import (
 	"context"
 	"net/netip"
+	"time"
 )
 
 // A service, the broker or the name server, has two halves for each connection:
@@ -57,10 +58,39 @@ type Edge interface {
 	Replay() []*Command
 	// Repeatable reports whether a request may be sent again when its outcome is unknown.
 	Repeatable(request *Command) bool
-	// Unanswered returns the reply for a request that no leader answered, or nil
-	// for silence. sent tells whether a leader may have acted on it.
-	Unanswered(request *Command, sent bool) *Command
+	// Deadline returns how soon a request counts as failed, whatever its leader is
+	// doing, or zero for no such limit.
+	Deadline(request *Command) time.Duration
+	// Failed sees every outcome but success, and returns what the client gets for
+	// it, or nil for silence. carry has the node repeat the request by itself.
+	Failed(request *Command, failure Failure) (reply *Command, carry bool)
 }
+
+// Endpoint is a client's connection to this node.
+type Endpoint struct {
+	Client, Local netip.AddrPort
+	// HangUp disconnects the client.
+	HangUp func()
+}
+
+// Failure is the outcome of a request that did not succeed.
+type Failure struct {
+	// Reply has the code and the reason.
+	Reply *Command
+	Stage Stage
+}
+
+// Stage is where a request failed.
+type Stage uint8
+
+// The stages, in the order that a request passes them.
+const (
+	// OnArrival is before anything is known of the sender.
+	OnArrival Stage = iota
+	// NoLeader is that none was reached, or that it did not answer.
+	NoLeader
+	ByLeader
+)
 
 // UnansweredReply is the usual reply to a request that no leader answered.
 func UnansweredReply(sent bool) *Command {

@@ -118,10 +118,13 @@ func (c *Capacity) note(client netip.AddrPort, cause remoting.Cause, because str
 	}
 }
 
+// refuser answers a request that a connection has no room for.
+type refuser func(conn *remoting.Conn, request, refusal *remoting.Command)
+
 // turnAway returns how to end a connection for which there is no room: its first
-// requests get the reason, but for those that edge would leave unanswered. It
+// requests get the reason, through refuse. It
 // returns nil if it has closed the connection at once.
-func (c *Capacity) turnAway(socket net.Conn, client netip.AddrPort, service Service) (explain func()) {
+func (c *Capacity) turnAway(socket net.Conn, client netip.AddrPort, refuse refuser) (explain func()) {
 	because := fmt.Sprintf("the node is at the limit of %d connections that its %s allows", c.maxConns, c.bound)
 	c.note(client, causeTooMany, because)
 	select {
@@ -134,11 +137,10 @@ func (c *Capacity) turnAway(socket net.Conn, client netip.AddrPort, service Serv
 	return func() {
 		defer func() { <-c.refusing }()
 		defer time.AfterFunc(refusalTime, conn.Close).Stop()
-		edge, refusal := service.Edge(conn.Close), remoting.ErrorReply(remoting.Errorf(remoting.ServiceNotAvailable, "%s", because))
+		refusal := remoting.ErrorReply(remoting.Errorf(remoting.ServiceNotAvailable, "%s", because))
 		_ = conn.Serve(func(request *remoting.Command) { // it has been counted
-			if conn.WaitWritable(); edge.Unanswered(request, false) != nil {
-				conn.Reply(request, refusal)
-			}
+			conn.WaitWritable()
+			refuse(conn, request, refusal)
 		})
 	}
 }

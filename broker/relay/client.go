@@ -56,6 +56,8 @@ type request struct {
 	since  time.Time // when it was first held
 	sent   bool      // an earlier leader may have acted on it
 	own    bool      // made here, so the client gets no reply
+	// overdue, if the request has a deadline, answers it then.
+	overdue *time.Timer
 }
 
 func newClient(s *Server, socket net.Conn) *client {
@@ -65,7 +67,7 @@ func newClient(s *Server, socket net.Conn) *client {
 		c.host = netip.AddrPortFrom(addrPort(socket.LocalAddr()).Addr(), c.host.Port())
 	}
 	c.finished.Add(1)
-	c.edge = s.Service.Edge(c.Close)
+	c.edge = s.Service.Edge(remoting.Endpoint{Client: c.addr, Local: addrPort(socket.LocalAddr()), HangUp: c.Close})
 	return c
 }
 
@@ -131,15 +133,18 @@ func (c *client) arrive(command *remoting.Command) {
 		unpin(command)
 	}
 	if command.Code >= remoting.EndSession {
-		c.Reply(command, remoting.NotSupported(command.Code))
+		c.answer(command, remoting.NotSupported(command.Code), remoting.OnArrival)
 		return
 	}
 	if reply := c.edge.Arrive(command); reply != nil {
-		c.Reply(command, reply)
+		c.answer(command, reply, remoting.OnArrival)
 		return
 	}
 	c.arrived++
 	r := &request{Command: command, client: c, order: c.arrived}
+	if deadline := c.edge.Deadline(command); deadline > 0 {
+		r.overdue = time.AfterFunc(deadline, func() { c.answer(command, remoting.UnansweredReply(true), remoting.NoLeader) })
+	}
 	c.mu.Lock()
 	link, parting := c.flowing, c.parting
 	if link != nil {
@@ -176,9 +181,7 @@ func (c *client) settle(failed bool, again *request) {
 }
 
 func (r *request) Reply(reply *remoting.Command) {
-	if !r.own {
-		r.client.Reply(r.Command, reply)
-	}
+	r.answer(reply, remoting.ByLeader)
 	r.client.settle(false, nil)
 }
 
@@ -201,8 +204,28 @@ func (r *request) lost() {
 	r.client.settle(true, nil)
 }
 
-func (r *request) giveUp() {
-	if reply := r.client.edge.Unanswered(r.Command, r.sent); reply != nil && !r.own {
-		r.client.Reply(r.Command, reply)
+func (r *request) giveUp() { r.answer(remoting.UnansweredReply(r.sent), remoting.NoLeader) }
+
+func (r *request) answer(reply *remoting.Command, stage remoting.Stage) {
+	if r.own {
+		return
+	}
+	inTime := r.overdue == nil || r.overdue.Stop()
+	if inTime {
+		r.client.answer(r.Command, reply, stage)
+	}
+}
+
+// answer gives the client a request's outcome, in the form that its edge chooses.
+func (c *client) answer(command, reply *remoting.Command, stage remoting.Stage) {
+	carry := false
+	if reply.Code != remoting.Success {
+		reply, carry = c.edge.Failed(command, remoting.Failure{Reply: reply, Stage: stage})
+	}
+	if carry {
+		c.server.carry(c, command)
+	}
+	if reply != nil {
+		c.Reply(command, reply)
 	}
 }

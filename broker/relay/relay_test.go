@@ -21,7 +21,7 @@ type recorder struct {
 
 type recording struct{ recorder }
 
-func (recording) Edge(func()) remoting.Edge { return nil }
+func (recording) Edge(remoting.Endpoint) remoting.Edge { return nil }
 
 func (r recording) Session(*raftlog.Leadership, remoting.Caller) remoting.Session { return r.recorder }
 

@@ -7,7 +7,8 @@
 //     nothing goes to the new leader until the old one has answered, turned away
 //     or lost all that it was given.
 //   - A request is sent again only if it was certainly not acted on, or if its
-//     service calls it repeatable.
+//     service calls it repeatable or asks for the courier.
+//   - No failure reaches a client except through its Edge's Failed.
 //   - No request waits for a leader for longer than raftlog.Patience.
 //   - A leader hears that a client has closed only if the client did. The loss of
 //     a relaying node, or its shutdown, says nothing about its clients.
@@ -32,8 +33,8 @@ import (
 
 // Service is the broker or the name server.
 type Service interface {
-	// Edge starts following a connection to this node. hangUp disconnects it.
-	Edge(hangUp func()) remoting.Edge
+	// Edge starts following a connection to this node.
+	Edge(remoting.Endpoint) remoting.Edge
 	// Session starts serving a connection on the leader.
 	Session(*raftlog.Leadership, remoting.Caller) remoting.Session
 }
@@ -52,6 +53,7 @@ type Server struct {
 	// channels is the newest *relayed of each raftlog.Relay.
 	channels sync.Map
 	accepted atomic.Uint64
+	courier  courier
 
 	mu      sync.Mutex
 	clients map[*client]struct{}
@@ -74,7 +76,7 @@ func (s *Server) Serve(listener net.Listener) {
 			continue
 		}
 		if !s.Capacity.roomForClient() {
-			if explain := s.Capacity.turnAway(socket, addrPort(socket.RemoteAddr()), s.Service); explain != nil {
+			if explain := s.Capacity.turnAway(socket, addrPort(socket.RemoteAddr()), s.refuseClient); explain != nil {
 				go explain()
 			}
 			continue
@@ -89,6 +91,13 @@ func (s *Server) Serve(listener net.Listener) {
 		}
 		s.mu.Unlock()
 		go c.serve()
+	}
+}
+
+func (s *Server) refuseClient(conn *remoting.Conn, request, refusal *remoting.Command) {
+	edge := s.Service.Edge(remoting.Endpoint{Client: addrPort(conn.RemoteAddr()), Local: addrPort(conn.LocalAddr()), HangUp: conn.Close})
+	if reply, _ := edge.Failed(request, remoting.Failure{Reply: refusal, Stage: remoting.OnArrival}); reply != nil {
+		conn.Reply(request, reply)
 	}
 }
 
@@ -151,5 +160,6 @@ func (s *Server) Close() {
 		c.Close()
 	}
 	s.mu.Unlock()
+	s.courier.running.Wait()
 	<-s.Empty()
 }

@@ -14,7 +14,7 @@ import (
 // the relaying node closes it.
 func (s *Server) ServeUpstream(socket net.Conn, relay raftlog.Relay, leadership *raftlog.Leadership) {
 	if !s.Capacity.roomForChannel() {
-		if explain := s.Capacity.turnAway(socket, relay.Client, s.Service); explain != nil {
+		if explain := s.Capacity.turnAway(socket, relay.Client, (*remoting.Conn).Reply); explain != nil {
 			explain()
 		}
 		return
