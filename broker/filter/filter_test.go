@@ -15,7 +15,8 @@ import (
 
 var message = remoting.Properties("").With("TAGS", "paid").With("n", "1").With("n", "7").With("m", "10").With("price", "10.5").
 	With("big", "1700000000000").With("minus", "-3").With("name", "it's 世界").With("ok", "True").With("empty", "").
-	With("hidden", "gone\x01x").With("prefixgone", "1").With("word", "inf").With("date", "2027-01-02").With("$_1", "x")
+	With("hidden", "gone\x01x").With("prefixgone", "1").With("word", "inf").With("date", "2027-01-02").With("$_1", "x").
+	With("round", "10.0").With("spaced", " 12 ").With("power", "1e3").With("odd", "9007199254740993").With("even", "9007199254740992")
 
 // outcome tells the four results apart by also running the negation and a test for NULL.
 func outcome(t *testing.T, expression string) string {
@@ -40,9 +41,12 @@ func TestSQL(t *testing.T) {
 			"name STARTSWITH 'it'", "name endswith '界'", "name NOT CONTAINS 'x'", "name NOT STARTSWITH 's'", "name NOT ENDSWITH 'it'",
 			"ok = TRUE", "TRUE = ok", "name = FALSE", "gone IS NULL", "empty IS NULL", "tags IS NULL", "n IS NOT NULL", "$_1 = 'x'",
 			"gone = 1 OR n = 7", "n = 7 OR name > 1", "n = 7 OR n = 1 AND n = 2", "NOT (n = 1)", "n > 1 = TRUE", "gone = lost", "n <> gone",
+			"price > 10", "price >= 10", "price < 11", "10 < price", "price <> 10", "price BETWEEN 10 AND 11", "price NOT BETWEEN 1 AND 10", "price > m",
+			"round = 10", "round <= 10", "round BETWEEN 10 AND 10", "spaced = 12", "power = 1000", "odd > even", "odd > 9007199254740992.0", "odd < 1e19",
 			"/* a\n* b */ n\t=\r\n7 -- the rest", "n = 7 -- one\n AND m = 10",
 		},
 		"false": {
+			"price = 10", "price <= 10", "price > 11", "round <> 10", "price BETWEEN 1 AND 10", "odd = 9007199254740992", "odd = 9007199254740992.0",
 			"FALSE", "n = 1", "n = '07'", "n > 7", "n < 7", "n BETWEEN 8 AND 9", "n BETWEEN 1 AND 6", "n BETWEEN gone AND 6", "TAGS IN ('')",
 			"gone = 1 AND n = 1", "n = 1 AND name > 1", "(n = 7 OR n = 1) AND n = 2", "ok", "NOT n = 1", "n = gone",
 			"gone CONTAINS 'a'", "gone NOT CONTAINS 'a'", "name CONTAINS ''", "name NOT ENDSWITH ''", "5 CONTAINS '5'",
@@ -51,7 +55,7 @@ func TestSQL(t *testing.T) {
 			"NULL", "gone", "gone = 1", "gone <> 1", "gone > 1", "n > gone", "gone IN ('a')", "gone NOT IN ('a')", "gone BETWEEN 1 AND 2",
 			"n BETWEEN gone AND 9", "gone = 1 AND n = 7", "gone = 1 OR n = 1", "NOT gone", "-n = -7",
 		},
-		"failure": {"name > 1", "name = 1", "price > 10", "name < n", "word > 1.0", "date > 1", "date > 1.0", "name > 1 OR n = 7", "name BETWEEN 1 AND 2"},
+		"failure": {"name > 1", "name = 1", "name < n", "word > 1.0", "date > 1", "date > 1.0", "name > 1 OR n = 7", "name BETWEEN 1 AND 2"},
 	} {
 		for _, expression := range expressions {
 			assert.Equal(t, want, outcome(t, expression), expression)

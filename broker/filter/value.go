@@ -2,6 +2,7 @@ package filter
 
 import (
 	"cmp"
+	"math"
 	"strconv"
 	"strings"
 )
@@ -44,27 +45,31 @@ func (v value) negated() value {
 	return value{kind: v.kind, integer: -v.integer, decimal: -v.decimal}
 }
 
-// as converts text to the kind of what it is compared with, and an integer to a decimal.
+// as converts text to a boolean or a number, if that is what it is compared with.
 func (v value) as(kind valueKind) value {
-	var err error
 	switch {
-	case v.kind == integer && kind == decimal:
-		return value{kind: decimal, decimal: float64(v.integer)}
 	case v.kind != text || kind == text:
 		return v
 	case kind == boolean:
 		return truth(strings.EqualFold(v.text, "true"))
-	case kind == integer && looksNumeric(v.text, false):
-		v.integer, err = strconv.ParseInt(v.text, 10, 64)
-	case kind == decimal && looksNumeric(strings.TrimSpace(v.text), true):
-		v.decimal, err = strconv.ParseFloat(strings.TrimSpace(v.text), 64)
-	default:
-		kind = failure
 	}
-	if v.kind = kind; err != nil {
-		v.kind = failure
+	return parseNumber(strings.TrimSpace(v.text))
+}
+
+// parseNumber keeps a whole number exact. Its own form decides, and not that of
+// the other side, so that 10.5 can be compared with 10.
+func parseNumber(s string) value {
+	if looksNumeric(s, false) {
+		if n, err := strconv.ParseInt(s, 10, 64); err == nil {
+			return value{kind: integer, integer: n}
+		}
 	}
-	return v
+	if looksNumeric(s, true) {
+		if f, err := strconv.ParseFloat(s, 64); err == nil {
+			return value{kind: decimal, decimal: f}
+		}
+	}
+	return value{kind: failure}
 }
 
 // looksNumeric keeps ordinary text from strconv, whose errors allocate, and which
@@ -98,6 +103,22 @@ func order(a, b value, accepted [2]int) value {
 	case b.kind <= failure:
 		return b
 	}
-	result := cmp.Or(cmp.Compare(a.integer, b.integer), cmp.Compare(a.decimal, b.decimal))
-	return truth(a.kind == b.kind && accepted[0] <= result && result <= accepted[1])
+	if a.kind != b.kind && (!a.isNumber() || !b.isNumber()) {
+		return truth(false)
+	}
+	result := compare(a, b)
+	return truth(accepted[0] <= result && result <= accepted[1])
+}
+
+// compare orders two numbers, or two booleans, without rounding either.
+func compare(a, b value) int {
+	switch {
+	case a.kind == b.kind:
+		return cmp.Or(cmp.Compare(a.integer, b.integer), cmp.Compare(a.decimal, b.decimal))
+	case a.kind == decimal:
+		return -compare(b, a)
+	case b.decimal >= math.MaxInt64: // as a decimal, that is one above it
+		return -1
+	}
+	return cmp.Or(cmp.Compare(float64(a.integer), b.decimal), cmp.Compare(a.integer, int64(b.decimal)))
 }
