@@ -34,6 +34,14 @@ func AtTime(t time.Time) Position { return Position{atTime, t.UnixMilli()} }
 // AtOffset is an offset, or the nearest end of a queue that does not have it.
 func AtOffset(offset int64) Position { return Position{atOffset, offset} }
 
+// Offset returns the offset of a position that [AtOffset] made.
+func (p Position) Offset() (offset int64, ok bool) {
+	if p.kind != atOffset {
+		return 0, false
+	}
+	return p.value, true
+}
+
 func (p Position) resolve(ctx context.Context, s *session, q Queue) (int64, error) {
 	switch p.kind {
 	case latest:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/internal/inspect"
+	"github.com/keelmq/keelmq/remoting"
 )
 
 func consumeCommand() *cli.Command {
@@ -33,7 +35,7 @@ Example:
 			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "wait for new messages until Ctrl-C"},
 			&cli.StringFlag{
 				Name: "from", Value: "earliest",
-				Usage: "the `START`, unless the group has an offset: earliest, latest, an offset, an age (10m) or a time (2026-01-31T08:00:00Z)",
+				Usage: "the `START`, unless the group has an offset: " + inspect.PositionForms,
 			},
 			&cli.IntFlag{Name: "count", Aliases: []string{"c"}, Usage: "stop after this `NUMBER` of messages", DefaultText: "no limit"},
 			&cli.StringFlag{Name: "tag", Usage: "only these `TAGS`, as in 'a || b'"},
@@ -61,6 +63,26 @@ Example:
 // trouble marks a context that a background error ended, and not Ctrl-C.
 type trouble struct{ error }
 
+// checkStart refuses an offset that is far outside all of the topic's queues.
+func checkStart(c *cli.Context, mq *client.Client, start client.Position) error {
+	offset, _ := start.Offset()
+	if offset == 0 {
+		return nil
+	}
+	queues, err := mq.TopicQueues(c.Context, c.Args().First())
+	if err != nil {
+		return err
+	}
+	span := remoting.QueueRange{Min: math.MaxInt64}
+	for _, q := range queues {
+		span.Min, span.Max = min(span.Min, q.MinOffset), max(span.Max, q.MaxOffset)
+	}
+	if refusal, refused := errors.AsType[*remoting.Error](remoting.CheckOffset(offset, span)); refused {
+		return usage(c, "--from: %s", refusal.Remark)
+	}
+	return nil
+}
+
 func openConsumer(c *cli.Context, mq *client.Client) (*client.Consumer, error) {
 	start, ok := inspect.ParsePosition(c.String("from"), time.Now())
 	switch {
@@ -72,6 +94,9 @@ func openConsumer(c *cli.Context, mq *client.Client) (*client.Consumer, error) {
 		return nil, usage(c, "--raw does not write to a terminal: redirect it to a file or a pipe")
 	}
 	if err := atLeast(c, 1, "count"); err != nil {
+		return nil, err
+	}
+	if err := checkStart(c, mq, start); err != nil {
 		return nil, err
 	}
 	options := []client.ConsumerOption{client.WithStart(start), client.WithTags(c.String("tag")), client.WithSQL(c.String("sql"))}

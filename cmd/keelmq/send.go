@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/keelmq/keelmq/client"
+	"github.com/keelmq/keelmq/internal/inspect"
 )
 
 func sendCommand() *cli.Command {
@@ -34,7 +36,7 @@ Example:
 			&cli.StringSliceFlag{Name: "key", Aliases: []string{"k"}, Usage: "a `KEY` to look the message up by"},
 			&cli.StringFlag{Name: "order-key", Usage: "messages with one `KEY` go to one queue, in order"},
 			&cli.StringSliceFlag{Name: "property", Aliases: []string{"p"}, Usage: "a property, as `NAME=VALUE`", KeepSpace: true},
-			&cli.DurationFlag{Name: "delay", Usage: "deliver after this `DURATION`"},
+			&cli.StringFlag{Name: "delay", Usage: "deliver after this `DURATION`, such as 30s or 1d"},
 		),
 		Before: wantArgs(1, 2),
 		Action: connected(send),
@@ -54,9 +56,13 @@ func viewReceipt(line int, r client.Receipt) receiptView {
 }
 
 func send(c *cli.Context, mq *client.Client) error {
+	delay, ok := inspect.ParseDuration(cmp.Or(c.String("delay"), "0"))
+	if !ok {
+		return usage(c, "--delay %q is not a duration such as 30s, 2h or 1d", c.String("delay"))
+	}
 	m := client.Message{
 		Topic: c.Args().First(), Tag: c.String("tag"), Keys: c.StringSlice("key"), OrderKey: c.String("order-key"),
-		Delay: c.Duration("delay"), Properties: map[string]string{},
+		Delay: delay, Properties: map[string]string{},
 	}
 	for _, property := range c.StringSlice("property") {
 		name, value, ok := strings.Cut(property, "=")

@@ -5,38 +5,11 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"strconv"
-	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/keelmq/keelmq/client"
 )
-
-// PositionForms says what ParsePosition takes.
-const PositionForms = "earliest, latest, an offset, an age such as 10m, or a time such as 2026-01-31T08:00:00Z"
-
-// ParsePosition reads a place in a queue. A time without a zone is in that of now.
-func ParsePosition(text string, now time.Time) (client.Position, bool) {
-	switch text = strings.TrimSpace(text); strings.ToLower(text) {
-	case "earliest":
-		return client.Earliest(), true
-	case "latest":
-		return client.Latest(), true
-	}
-	if offset, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return client.AtOffset(offset), offset >= 0
-	}
-	if age, err := time.ParseDuration(text); err == nil {
-		return client.AtTime(now.Add(-age.Abs())), true
-	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
-			return client.AtTime(t), true
-		}
-	}
-	return client.Position{}, false
-}
 
 // Message is a message's JSON form. It has Body if that is UTF-8, and BodyBase64 otherwise.
 type Message struct {

@@ -17,16 +17,21 @@ export function groups() {
   return {title: 'Groups', content: [card('', list)], refresh: async () => list.show(await api('groups'))};
 }
 
-// inOwnZone reads a time in the browser's zone, in which the page shows all others.
+// inOwnZone gives a time without a zone that of the browser, in which the page shows all others.
+// The server reads it: a Date would turn 30 February into a day in March.
 function inOwnZone(text) {
-  const [, day, clock = '00:00'] = text.match(/^(\d{4}-\d\d-\d\d)(?:[ T]([\d:]+))?$/) ?? [];
-  return day && new Date(`${day}T${clock}`).toJSON() || text;
+  const match = text.match(/^(\d{4})-(\d\d)-(\d\d)(?:[ Tt#](\d\d?):(\d\d)[\d:.,]*)?$/);
+  if (!match) return text;
+  const [, year, month, day, hour = 0, minute = 0] = match;
+  const east = -Math.round(new Date(year, month - 1, day, hour, minute).getTimezoneOffset());
+  const pad = n => String(Math.floor(n)).padStart(2, '0');
+  return `${text} ${east < 0 ? '-' : '+'}${pad(Math.abs(east) / 60)}${pad(Math.abs(east) % 60)}`;
 }
 
 function resetForm(group, topics) {
   const fields = [
     el('label', {}, 'Topic', topics), field('Queue', 'queue', {placeholder: 'all', size: 6}),
-    field('To: earliest, latest, an offset, an age (2h) or a time (2026-01-31 08:00)', 'to', {required: true}),
+    field('To: earliest, latest, an offset, an age (2h, 1d) or a time (2026-01-31 08:00)', 'to', {required: true}),
   ];
   return form('Preview', fields, async values => {
     const moves = await api('reset', {group, ...values, to: inOwnZone(values.to.trim())});

@@ -1,0 +1,15 @@
+package remoting
+
+// offsetSlack is how far outside its queues an offset may lie and still mean their nearest end.
+const offsetSlack = 100
+
+// CheckOffset refuses an offset that a person has typed if it is far outside the range of
+// the queues that it is for. It is then likely to be a time, or a slip that would skip the backlog.
+// Zero always means the start.
+func CheckOffset(offset int64, queues QueueRange) error {
+	if offset > queues.Max+offsetSlack || offset != 0 && offset < queues.Min-offsetSlack {
+		return Errorf(InvalidParameter, "offset %d is far outside the queue, which has offsets %d to %d; a time in epoch milliseconds has 13 digits",
+			offset, queues.Min, queues.Max)
+	}
+	return nil
+}
