@@ -63,9 +63,6 @@ func (s *session) redrive(request *remoting.Command) (*remoting.Command, error) 
 	if count == 0 {
 		return reply, nil
 	}
-	if err := s.disk.take(len(commands)); err != nil {
-		return nil, err
-	}
 	_, err := s.lead.Do(commands.CommitOffset(redriveGroup, source, queue, next))
 	return reply, err
 }

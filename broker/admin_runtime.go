@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"golang.org/x/sys/unix"
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/store"
 )
 
 // Site is where a broker runs. It only reports this to tools.
@@ -74,8 +74,8 @@ var absentParts = []string{
 var unmeasured = []string{"putMessageEntireTimeMax", "getMessageEntireTimeMax", "timerDequeueTps"}
 
 func (s *session) runtimeInfo(*remoting.Command) (*remoting.Command, error) {
-	var disk unix.Statfs_t
-	if err := unix.Statfs(s.site.DataDir, &disk); err != nil {
+	total, free, err := store.DiskSize(s.site.DataDir)
+	if err != nil {
 		return nil, err
 	}
 	table, t := map[string]string{}, s.traffic
@@ -132,9 +132,8 @@ func (s *session) runtimeInfo(*remoting.Command) (*remoting.Command, error) {
 		put(state.Pending.Timers.Len(), "timerCongestNum")
 		put(int64(s.overdue(state).Seconds()), "timerReadBehind")
 	})
-	total, free := disk.Blocks*uint64(disk.Bsize), disk.Bavail*uint64(disk.Bsize)
 	put(decimal(1-float64(free)/float64(max(total, 1))), "commitLogDiskRatio", "consumeQueueDiskRatio")
-	put(fmt.Sprintf("Total : %s, Free : %s.", humanize.IBytes(total), humanize.IBytes(free)), "commitLogDirCapacity")
+	put(fmt.Sprintf("Total : %s, Free : %s.", humanize.IBytes(uint64(total)), humanize.IBytes(uint64(free))), "commitLogDirCapacity")
 	return remoting.JSONReply(struct {
 		Table map[string]string `json:"table"`
 	}{table}), nil

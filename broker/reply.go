@@ -69,9 +69,6 @@ func (s *session) sendReply(request *remoting.Command) (*remoting.Command, error
 	if err != nil {
 		return nil, err
 	}
-	if err := s.disk.take(record.Size()); err != nil {
-		return nil, err
-	}
 	results, err := s.lead.Do(create.Append(&record))
 	if err != nil {
 		return nil, err

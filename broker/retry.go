@@ -98,7 +98,7 @@ func (s *session) sendBack(request *remoting.Command, responder remoting.Respond
 	if due > 0 {
 		err = cmp.Or(err, s.checkPendingRoom())
 	}
-	if err := cmp.Or(err, s.disk.take(record.Size())); err != nil {
+	if err != nil {
 		return err
 	}
 	record.Topic, record.QueueID, record.Properties = target.Name, rand.Int32N(target.WriteQueues), properties

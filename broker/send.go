@@ -65,9 +65,6 @@ func (s *session) send(request *remoting.Command, responder remoting.Responder) 
 		}
 		prefix = prefix.Sequence(s.who.Load().Own(producer), sequence, w.count)
 	}
-	if err := s.disk.take(size); err != nil {
-		return err
-	}
 	s.lead.Submit(laneOf(w.topic, w.queue), len(prefix)+size+w.count*commandRoom, func(c fsm.Commands) fsm.Commands {
 		c = append(c, prefix...)
 		switch {

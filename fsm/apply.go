@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -18,6 +19,9 @@ type applier struct {
 	results  []Result
 	retained bool // the entry moved the start of the log
 	sequence sequence
+	// previousTime is the state's Time before the entry.
+	previousTime int64
+	storedRecord bool
 }
 
 func (a *applier) apply(e *store.Entry) error {
@@ -32,8 +36,8 @@ func (a *applier) apply(e *store.Entry) error {
 	if e.Kind != EntryCommands || len(e.Data) < EntryHeaderSize {
 		return fmt.Errorf("it is of unknown kind %d, or has no header", e.Kind)
 	}
-	a.Time = int64(be.Uint64(e.Data[1:]))
-	a.Producers.expire(a.Time)
+	a.previousTime, a.Time = a.Time, int64(be.Uint64(e.Data[1:]))
+	a.Producers.expire(cmp.Or(a.ServingTime, a.Time)) // entries of format 1 have no serving time
 	for rest := e.Data[EntryHeaderSize:]; len(rest) > 0; {
 		position := e.End() - int64(len(rest))
 		f, after, ok := nextFrame(rest)
@@ -59,6 +63,8 @@ func (a *applier) command(f frame, position int64) (Result, error) {
 		return Result{}, a.sequence.decode(f.payload())
 	case k == kindCancel:
 		return a.cancel(f.payload())
+	case k == kindElapse:
+		return a.elapse(f.payload())
 	case newChange[k] == nil:
 		return Result{}, fmt.Errorf("it has a command of kind %d, which is from a newer keelmq", k)
 	}
@@ -97,6 +103,7 @@ func (a *applier) record(f frame, position int64) (result Result, err error) {
 	}
 	if err == nil && result.Outcome == Done {
 		a.noteSequence(result)
+		a.storedRecord = true
 		if a.Open.Oldest == 0 {
 			a.Open.Oldest = a.Time
 		}
@@ -131,7 +138,7 @@ func (a *applier) enqueue(record *remoting.Record, q *Queue, place Place) Result
 			a.index.AddKey(hash(topic, key), place.Position)
 		}
 	}
-	q.run.Slots = append(q.run.Slots, store.Slot{Position: place.Position, Size: place.Size, Tag: TagHash(tag)})
+	a.index.AddSlot(q.run, store.Slot{Position: place.Position, Size: place.Size, Tag: TagHash(tag)})
 	q.Max++
 	q.notify()
 	return Result{Offset: q.Max - 1, Position: place.Position}

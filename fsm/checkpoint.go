@@ -24,6 +24,7 @@ func (r *Replica) seal() {
 
 	// Only this goroutine changes the state, so reading it needs no lock.
 	checkpoint := state.checkpoint(&r.applied)
+	r.noteCheckpoint(checkpoint)
 	r.background.add(func() error {
 		checkpoint.State = pending.append(checkpoint.State)
 		if err := r.log.Seal(index, checkpoint); err != nil {
@@ -34,6 +35,11 @@ func (r *Replica) seal() {
 		r.sealing = slices.Clone(r.sealing[1:])
 		return nil
 	})
+}
+
+// noteCheckpoint keeps the size of a checkpoint's line of JSON, to estimate the next one.
+func (r *Replica) noteCheckpoint(c *store.Checkpoint) {
+	r.tablesSize.Store(int64(bytes.IndexByte(c.State, '\n')))
 }
 
 // endSegment completes the open segment's index, and opens the segment after last.

@@ -42,6 +42,7 @@ const (
 	kindOffset   kind = 16
 	kindSequence kind = 17
 	kindCancel   kind = 18
+	kindElapse   kind = 19
 )
 
 func (k kind) hasRecord() bool { return k < kindOffset }
@@ -74,14 +75,6 @@ func (c Commands) withNumbers(k kind, record *remoting.Record, numbers ...int64)
 		c = be.AppendUint64(c, uint64(n))
 	}
 	return c.end(start)
-}
-
-// Count returns the number of commands in c.
-func (c Commands) Count() (n int) {
-	for ; len(c) > 0; n++ {
-		c = c[frameHeaderSize+be.Uint32(c[4:]):]
-	}
-	return n
 }
 
 // FinishEntry makes data, which is EntryHeaderSize spare bytes and then

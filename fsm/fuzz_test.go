@@ -76,7 +76,8 @@ func FuzzCommands(f *testing.F) {
 		if fuzztest.Bounded(t, len(data), 0, func() { err = a.apply(e) }); err != nil {
 			return
 		}
-		require.Len(t, describeCommands(e, a.results), data.Count())
+		count, _ := data.Measure()
+		require.Len(t, describeCommands(e, a.results), count)
 
 		restored, err := decodeState(encodeState(state))
 		require.NoError(t, err)

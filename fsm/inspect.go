@@ -82,6 +82,7 @@ type binaryFields struct {
 	Handle    int64  `json:"handle,omitempty"`
 	HandleDue int64  `json:"handleDue,omitempty"`
 	Due       int64  `json:"due,omitempty"`
+	Millis    int64  `json:"ms,omitempty"`
 }
 
 func (c *Command) decode(f frame) {
@@ -115,6 +116,8 @@ func (c *Command) decode(f frame) {
 		read("Carry", &fields.HandleDue, &fields.Handle)
 	case kindCancel:
 		read("Cancel", &fields.HandleDue, &fields.Handle)
+	case kindElapse:
+		read("Elapse", &fields.Millis)
 	case kindSequence:
 		fields.Sequence = new(int64)
 		read("Sequence", fields.Sequence, &fields.Count)

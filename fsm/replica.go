@@ -35,6 +35,8 @@ type Replica struct {
 	applied  store.Entry // the last entry applied
 
 	accounts atomic.Pointer[acl.Table] // the state's, for readers without the lock
+	// indexMemory is that of the open index, and tablesSize the JSON part of the newest checkpoint.
+	indexMemory, tablesSize atomic.Int64
 
 	mu      sync.RWMutex
 	state   *State
@@ -59,6 +61,7 @@ func Open(opts Options) (*Replica, error) {
 	if checkpoint != nil {
 		state, err = decodeState(checkpoint.State)
 		last = checkpoint.Last
+		r.noteCheckpoint(checkpoint)
 	}
 	if err == nil {
 		r.adopt(state, last)
@@ -226,6 +229,7 @@ func (r *Replica) commitEntry(e *store.Entry, results []Result) ([]Result, error
 	}
 	r.mu.Unlock()
 	r.applied = *e
+	r.indexMemory.Store(r.open.Memory())
 	if a.retained {
 		r.dropExpired()
 	}
@@ -254,5 +258,6 @@ func (r *Replica) Restore(file []byte) error {
 		return err
 	}
 	r.adopt(state, checkpoint.Last)
+	r.noteCheckpoint(checkpoint)
 	return nil
 }

@@ -81,7 +81,8 @@ func lead(t *rapid.T, r *fsm.Replica) *history {
 		require.NoError(t, r.Append([]store.Entry{e}))
 		results, err := r.Commit(index)
 		require.NoError(t, err)
-		require.Len(t, results, s.commands.Count())
+		count, _ := s.commands.Measure()
+		require.Len(t, results, count)
 		for i, want := range s.want {
 			if p := s.parks[i]; p != nil {
 				p.handle.Position = results[i].Position

@@ -52,9 +52,29 @@ func (r *Replica) PlanRetain(seg Segment) (Retain, error) {
 	return Retain{Through: seg.First, Minimums: minimums}, err
 }
 
+// DropBefore deletes the files before the leader's base, ahead of the Retain that made
+// it the base: a replica whose disk is full could never append that command.
+func (r *Replica) DropBefore(base uint64) {
+	r.commitMu.Lock()
+	defer r.commitMu.Unlock()
+	if first := min(base, r.state.Open.First); first > r.log.First() {
+		r.background.add(func() error { return r.log.DropBefore(first) })
+	}
+}
+
 // dropExpired has the files deleted that the state no longer lists. It queues
 // behind the sealing, so the new base checkpoint is on disk by then.
 func (r *Replica) dropExpired() {
 	first := r.state.SegmentAfter(-1).First
 	r.background.add(func() error { return r.log.DropBefore(first) })
+}
+
+// Messages returns how many messages the command would drop.
+func (c Retain) Messages(s *State) (count int64) {
+	for _, topic := range s.Topics {
+		for _, q := range topic.Queues {
+			count += max(c.Minimums[q.ID]-q.Min, 0)
+		}
+	}
+	return count
 }

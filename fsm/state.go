@@ -16,6 +16,8 @@ type State struct {
 	Term  uint64 `json:"term"`
 	// Time is that of the last entry with commands, in epoch ms.
 	Time int64 `json:"time"`
+	// ServingTime is the clock on which ages are measured: see Commands.Elapse.
+	ServingTime int64 `json:"servingTime,omitempty"`
 
 	// Configuration is Raft's membership, in Raft's encoding.
 	Configuration      []byte `json:"configuration"`
@@ -33,7 +35,8 @@ type State struct {
 	Queues int `json:"queues"`
 	// QueuesMade numbers the queues, so that a topic made anew shares nothing
 	// with a deleted one of its name.
-	QueuesMade uint32 `json:"queuesMade"`
+	QueuesMade  uint32      `json:"queuesMade"`
+	Restoration Restoration `json:"restoration,omitzero"`
 
 	Groups    map[string]*Group `json:"groups"`
 	Accounts  *acl.Table        `json:"accounts,omitempty"`
@@ -46,9 +49,12 @@ type State struct {
 type Segment struct {
 	First    uint64 `json:"first"`
 	Position int64  `json:"position"`
-	// Oldest and Newest are the times of its messages, or zero if it has none.
+	// Oldest and Newest are the wall times of its messages, or zero if it has none.
 	Oldest int64 `json:"oldest"`
 	Newest int64 `json:"newest"`
+	// Begun and Ended are the serving times of its first and its last message, or zero.
+	Begun int64 `json:"begun,omitempty"`
+	Ended int64 `json:"ended,omitempty"`
 }
 
 func (s Segment) stored() store.Segment { return store.Segment{First: s.First, Position: s.Position} }

@@ -22,8 +22,11 @@ type batch struct {
 	staged *fsm.Commands // in the order of submission
 	parts  []part
 	// fences counts the InOrder parts. It ranks before the lane.
-	fences   uint32
-	answered atomic.Bool
+	fences uint32
+	// space is what the ledger has counted for it.
+	space         int64
+	startsSegment bool
+	answered      atomic.Bool
 }
 
 // part is one submission.
@@ -39,13 +42,22 @@ func newBatch() *batch { return &batch{staged: stages.Get().(*fsm.Commands)} }
 
 func (b *batch) size() int { return fsm.EntryHeaderSize + len(*b.staged) }
 
-func (b *batch) add(lane Lane, build func(fsm.Commands) fsm.Commands, waiter Waiter) {
+// empty reports whether the batch has only waiters, who want proof of the leadership.
+func (b *batch) empty() bool { return len(*b.staged) == 0 }
+
+// add stages what build appends, unless admit refuses that.
+func (b *batch) add(lane Lane, build func(fsm.Commands) fsm.Commands, waiter Waiter, admit func(fsm.Commands, int64) error) error {
+	start, staged := len(*b.staged), build(*b.staged)
+	count, space := staged[start:].Measure()
+	if err := admit(staged[start:], space); err != nil {
+		return err
+	}
 	if lane == InOrder {
 		b.fences++ // lane 0 comes first among what follows
 	}
-	start, staged := len(*b.staged), build(*b.staged)
-	*b.staged = staged
-	b.parts = append(b.parts, part{waiter, uint64(b.fences)<<32 | uint64(lane), int32(start), int32(len(staged)), int32(staged[start:].Count())})
+	*b.staged, b.space = staged, b.space+space
+	b.parts = append(b.parts, part{waiter, uint64(b.fences)<<32 | uint64(lane), int32(start), int32(len(staged)), int32(count)})
+	return nil
 }
 
 // arrange puts the parts into their order in the log.
@@ -53,17 +65,21 @@ func (b *batch) arrange() {
 	slices.SortFunc(b.parts, func(x, y part) int { return cmp.Or(cmp.Compare(x.rank, y.rank), cmp.Compare(x.start, y.start)) })
 }
 
-// encode returns the entry, with room for its header. The batch takes no more after it.
-func (b *batch) encode() []byte {
-	pieces := append(make([][]byte, 0, 1+len(b.parts)), make([]byte, fsm.EntryHeaderSize))
+// encode returns the entry, with room for its header and with trailer at its end.
+func (b *batch) encode(trailer fsm.Commands) []byte {
+	pieces := append(make([][]byte, 0, 2+len(b.parts)), make([]byte, fsm.EntryHeaderSize))
 	for _, p := range b.parts {
 		pieces = append(pieces, (*b.staged)[p.start:p.end])
 	}
-	data := bytes.Join(pieces, nil)
+	defer b.recycle()
+	return bytes.Join(append(pieces, trailer), nil)
+}
+
+// recycle gives up the buffer. The batch takes no more after it.
+func (b *batch) recycle() {
 	*b.staged = (*b.staged)[:0]
 	stages.Put(b.staged)
 	b.staged = nil
-	return data
 }
 
 // answer tells the waiters, and reports whether this call was the first.

@@ -18,13 +18,13 @@ func TestLanesGatherButKeepTheirOrder(t *testing.T) {
 		var order []int // the submissions, as they lie in the entry
 		for i, lane := range lanes {
 			results[i].Offset = int64(i)
-			b.add(lane, func(c fsm.Commands) fsm.Commands { return command(c, i) }, WaiterFunc(func(got []fsm.Result, _ error) {
+			require.NoError(t, b.add(lane, func(c fsm.Commands) fsm.Commands { return command(c, i) }, WaiterFunc(func(got []fsm.Result, _ error) {
 				require.Equal(t, results[len(order):][:1], got)
 				order = append(order, i)
-			}))
+			}), func(fsm.Commands, int64) error { return nil }))
 		}
 		b.arrange()
-		data := b.encode()
+		data := b.encode(nil)
 		require.True(t, b.answer(results, nil))
 		require.Len(t, order, len(lanes))
 

@@ -22,13 +22,15 @@ type follower struct {
 	watches    int
 	brokerAddr string
 	dir        string
-	free       int64
-	draining   bool
+	// disk is valid once the member has reported.
+	disk     diskState
+	reported bool
+	draining bool
 }
 
 // caughtUp reports whether the follower answers, and lacks little of a log that ends at last.
 func (f follower) caughtUp(last uint64) bool {
-	return f.phase != remoting.PhaseUnreachable && f.match > 0 && f.match+closeEnough >= last
+	return f.phase != remoting.PhaseUnreachable && f.phase != remoting.PhaseFull && f.match > 0 && f.match+closeEnough >= last
 }
 
 // fit reports whether the follower can be counted on.
@@ -123,6 +125,9 @@ func (g *Group) Status() remoting.NodeStatus {
 		FirstIndex: g.log.First(), LastIndex: last, AppliedIndex: g.replica.Applied(), Members: []remoting.MemberStatus{},
 	}
 	g.replica.View(func(s *fsm.State) { status.LogBytes = max(newest.End()-s.SegmentAfter(-1).Position, 0) })
+	if v.Leadership != nil {
+		status.DiskFull = v.Leadership.diskFull()
+	}
 	switch {
 	case v.Leader == g.opts.Name:
 		status.Role = remoting.RoleLeader
@@ -133,11 +138,14 @@ func (g *Group) Status() remoting.NodeStatus {
 		member := remoting.MemberStatus{Name: nameOf(server.ID), PeerAddr: g.dialAddr(server), Voter: server.Suffrage == raft.Voter}
 		member.NonVoting = decodeAddress(server.Address).observer
 		if server.ID == g.ownID() {
-			member.Match, member.DiskFree = last, g.free.Load()
+			member.Match, member.DiskFree = last, g.disk.Load().Free
 		} else if status.Role == remoting.RoleLeader {
 			f := g.followers.get(server.ID, v.Term)
-			member.DiskFree = f.free
+			member.DiskFree = f.disk.Free
 			member.Phase, member.Match, member.Lag = cmp.Or(f.phase, remoting.PhaseCompare), f.match, last-min(f.match, last)
+		}
+		if status.Role == remoting.RoleLeader {
+			member.ClockSkewMillis = g.skewOf(server.ID).Milliseconds()
 		}
 		status.Members = append(status.Members, member)
 	}

@@ -46,7 +46,7 @@ type Options struct {
 	// ScrubInterval is the pause between two readings of the whole log.
 	ScrubInterval time.Duration
 	SegmentSize   int64
-	// Clock is the wall clock, for the times in the log. Nothing waits on it.
+	// Clock is this node's wall clock: see Group.Now. Nothing waits on it.
 	Clock  func() time.Time
 	Logger hclog.Logger
 }
@@ -73,8 +73,11 @@ type Group struct {
 	// running is set once the replica and Raft exist.
 	running atomic.Bool
 	reserve *store.Reserve
-	free    atomic.Int64 // bytes on the disk
-	stats   stats
+	disk    atomic.Pointer[diskState]
+	// leaderBase is the first entry that the leader last said it retains.
+	leaderBase atomic.Uint64
+	clock      wallClock
+	stats      stats
 
 	raft     atomic.Pointer[raft.Raft]
 	starting atomic.Bool
@@ -107,13 +110,15 @@ var errClosed = errors.New("the node is stopping")
 // Open recovers the data folder and takes part in the group, founding it if it
 // is new. It does not wait for a leader. It closes opts.Listener in the end.
 func Open(opts Options) (_ *Group, err error) {
-	reserve := store.NewReserve(opts.FS, opts.Dir, min(opts.SegmentSize, maxReserve-minReserve)+minReserve)
+	ctx, cancel := context.WithCancelCause(context.Background())
+	reserve := store.NewReserve(opts.FS, opts.Dir, min(opts.SegmentSize, maxReserve-minReserve)+minReserve, ctx.Done())
 	opts.FS, opts.ScrubInterval = reserve, cmp.Or(opts.ScrubInterval, time.Hour)
 	g := &Group{
-		opts: opts, logger: opts.Logger, reserve: reserve, stats: newStats(), guard: newGuard(),
+		opts: opts, logger: opts.Logger, ctx: ctx, cancel: cancel, reserve: reserve, stats: newStats(), guard: newGuard(),
 		rpcs: make(chan raft.RPC), unsynced: make(chan struct{}, 1), events: make(chan raft.Observation, 1),
 	}
-	g.ctx, g.cancel = context.WithCancelCause(context.Background())
+	g.clock.own = opts.Clock
+	g.disk.Store(new(diskState))
 	g.view.Store(&View{changed: make(chan struct{})})
 	if opts.Listener != nil {
 		context.AfterFunc(g.ctx, func() { opts.Listener.Close() })
@@ -126,15 +131,20 @@ func Open(opts Options) (_ *Group, err error) {
 	if err := g.openFolder(); err != nil {
 		return nil, err
 	}
+	g.replica.View(func(s *fsm.State) {
+		if s.Time != 0 {
+			g.clock.follow(time.UnixMilli(s.Time))
+		}
+	})
 	if err := g.startRaft(); err != nil {
 		return nil, err
 	}
 	if err := g.checkPeers(); err != nil {
 		return nil, err
 	}
-	g.measureDisk()
+	g.tendDisk()
 	g.running.Store(true)
-	for _, loop := range []func(){g.syncLoop, g.markLoop, g.spaceLoop, g.scrubLoop, g.repairLoop, g.watchDisk, g.viewLoop, g.followLoop, g.electLoop, g.found} {
+	for _, loop := range []func(){g.syncLoop, g.markLoop, g.spaceLoop, g.shedLoop, g.scrubLoop, g.repairLoop, g.watchDisk, g.viewLoop, g.followLoop, g.electLoop, g.found} {
 		g.workers.Go(loop)
 	}
 	g.listen()

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	peerProtocol     = 1
+	peerProtocol     = 2
 	handshakeTimeout = 5 * time.Second
 )
 
@@ -187,7 +187,7 @@ func (g *Group) accept(c *link) {
 func (g *Group) admit(h *hello) (serve func(*link), refusal string) {
 	switch {
 	case h.Protocol != peerProtocol:
-		return nil, fmt.Sprintf("it speaks peer protocol %d, not %d", peerProtocol, h.Protocol)
+		return nil, fmt.Sprintf("it speaks peer protocol %d, not %d: stop all members, and start them with one version of keelmq", peerProtocol, h.Protocol)
 	case h.Label != g.opts.Label:
 		return nil, fmt.Sprintf("it serves %s, not %s: check --cluster-name and --broker-name", g.opts.Label, h.Label)
 	case h.Channel == channelProbe:

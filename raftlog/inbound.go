@@ -51,7 +51,7 @@ func (g *Group) answer(kind messageKind, payload []byte, header raft.RPCHeader) 
 		if err != nil {
 			return nil, err
 		}
-		return encodeAppendAnswer(resp), nil
+		return g.appendReport(encodeAppendAnswer(resp)), nil
 	case msgVote:
 		return serveJSON(payload, ballot[raft.RequestVoteResponse](g, func(r *raft.RequestVoteRequest) *raft.RPCHeader { return &r.RPCHeader }))
 	case msgPreVote:
@@ -62,6 +62,8 @@ func (g *Group) answer(kind messageKind, payload []byte, header raft.RPCHeader) 
 		return serveJSON(payload, func(*struct{}) (opinion, error) { return g.opinion(), nil })
 	case msgCampaign:
 		return serveJSON(payload, g.takeOver)
+	case msgTerm:
+		return serveJSON(payload, g.currentTerm)
 	case msgRoutes:
 		return serveJSON(payload, g.routesChanged)
 	}

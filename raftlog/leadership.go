@@ -36,7 +36,8 @@ var (
 )
 
 // Waiter is told, once, what became of its commands: one result for each, or an
-// error that is ErrNotProposed or ErrUnknownOutcome. Done must not block.
+// error. That is ErrNotProposed, ErrUnknownOutcome, or the refusal of a full disk,
+// which stores nothing and leaves the leadership standing. Done must not block.
 type Waiter interface {
 	Done(results []fsm.Result, err error)
 }
@@ -63,18 +64,30 @@ type Leadership struct {
 	inFlight []*batch  // proposed, and not yet answered
 	inRaft   int       // those of them whose outcome is open
 	ended    bool
-	// used estimates the open segment's size. It is unknown until the leadership is active.
-	used int64
-	roll bool
+	// paused is set while a handover waits for the entries in flight.
+	paused   bool
+	served   stopwatch
+	segments segmenter
+	ledger   ledger
+	// headroom is, by priority, the space that the ledger last found.
+	headroom [fsm.Priorities]int64
+
+	prover prover
 }
 
 func (g *Group) startLeadership(term uint64) *Leadership {
 	l := &Leadership{group: g, term: term}
 	l.ctx, l.cancel = context.WithCancel(g.ctx)
 	l.work.L, l.room.L = &l.mu, &l.mu
+	l.prover.answered.L, l.prover.voters = &l.prover.mu, map[raft.ServerID]*witness{}
+	context.AfterFunc(l.ctx, l.prover.abandon)
+	l.segments.maxIndex = indexLimit()
+	l.ledger.low = make(chan struct{}, 1)
+	l.ledger.allowed[fsm.Freeing] = entrySize // the first entry brings the reports on the disks
 	go l.proposeLoop(g.raft.Load())
 	g.workers.Go(func() {
-		if l.Barrier() != nil {
+		g.clock.lead(g.otherVoters())
+		if l.LogServingTime() != nil {
 			l.end()
 			return
 		}
@@ -82,10 +95,13 @@ func (g *Group) startLeadership(term uint64) *Leadership {
 		g.replica.View(func(s *fsm.State) { start = s.Open.Position })
 		last := g.log.Last()
 		l.mu.Lock()
-		l.used = last.End() - start
+		l.segments.used = last.End() - start
 		l.mu.Unlock()
+		l.balance()
 		l.active.Store(true)
 		g.update(nil)
+		g.workers.Go(l.keepLedger)
+		g.workers.Go(l.watchClocks)
 		l.manageMembers()
 	})
 	return l
@@ -113,14 +129,22 @@ func (l *Leadership) Submit(lane Lane, size int, build func(fsm.Commands) fsm.Co
 	if n := len(l.waiting); n == 0 || l.waiting[n-1].size()+size > entrySize {
 		l.waiting = append(l.waiting, newBatch())
 	}
-	l.waiting[len(l.waiting)-1].add(lane, build, waiter)
+	last := len(l.waiting) - 1
+	refusal := l.waiting[last].add(lane, build, waiter, l.ledger.admit)
+	if len(l.waiting[last].parts) == 0 {
+		l.waiting[last].recycle()
+		l.waiting = l.waiting[:last]
+	}
 	if l.due() {
 		l.work.Signal()
 	}
 	l.mu.Unlock()
+	if refusal != nil {
+		waiter.Done(nil, refusal)
+	}
 }
 
-// Go submits encoded commands.
+// Go submits encoded commands. With none, it is a Barrier that does not block.
 func (l *Leadership) Go(commands fsm.Commands, done WaiterFunc) {
 	l.Submit(InOrder, len(commands), func(c fsm.Commands) fsm.Commands { return append(c, commands...) }, done)
 }
@@ -151,24 +175,17 @@ func (l *Leadership) Change(changes ...fsm.Change) error {
 }
 
 // Barrier returns nil if this node led at some moment after the call, and has
-// applied all that was committed or submitted before it. It shares the next
-// entry, so under load it costs no write.
+// applied all that was committed or submitted before it. It writes nothing: it
+// shares the next entry if there is one, and otherwise a round among the voters.
 func (l *Leadership) Barrier() error { return Repeatable(l.Change()) }
-
-// Roll makes the next entry start a segment, so that retention can take the open one.
-func (l *Leadership) Roll() error {
-	l.mu.Lock()
-	l.roll = true
-	l.mu.Unlock()
-	return l.Change()
-}
 
 // due reports whether the first waiting entry should be proposed now.
 func (l *Leadership) due() bool {
-	if len(l.waiting) == 0 || l.inRaft == maxInRaft {
+	if len(l.waiting) == 0 || l.inRaft == maxInRaft || l.paused {
 		return false
 	}
-	return l.inRaft == 0 || len(l.waiting) > 1 || l.waiting[0].size() >= overlapSize
+	first := l.waiting[0]
+	return l.inRaft == 0 || !first.empty() && (len(l.waiting) > 1 || first.size() >= overlapSize)
 }
 
 // proposeLoop never waits on a timer: entries grow only while Raft is busy.
@@ -185,18 +202,19 @@ func (l *Leadership) proposeLoop(r *raft.Raft) {
 		b := l.waiting[0]
 		l.waiting, l.inFlight = slices.Delete(l.waiting, 0, 1), append(l.inFlight, b)
 		l.inRaft++
-		b.arrange()
-		size := int64(b.size()) + 32
-		roll := l.roll || l.used > 0 && l.used+size > l.group.opts.SegmentSize
-		if roll {
-			l.used, l.roll = 0, false
-		}
-		l.used += size
 		l.room.Broadcast()
+		if b.empty() {
+			l.mu.Unlock()
+			go l.settleByProof(b)
+			continue
+		}
+		b.arrange()
+		b.startsSegment = l.segments.next(int64(b.size()), l.group.replica.OpenIndexMemory())
+		elapsed := l.served.take()
 		l.mu.Unlock()
 
-		data := b.encode()
-		fsm.FinishEntry(data, l.group.opts.Clock().UnixMilli(), roll)
+		data := b.encode(fsm.Commands{}.Elapse(elapsed))
+		fsm.FinishEntry(data, l.group.Now().UnixMilli(), b.startsSegment)
 		go l.settle(b, time.Now(), r.Apply(data, 0))
 	}
 }
@@ -205,7 +223,7 @@ func (l *Leadership) settle(b *batch, proposed time.Time, future raft.ApplyFutur
 	err := future.Error()
 	if err == nil {
 		if results, ok := future.Response().([]fsm.Result); ok {
-			l.committed()
+			l.committed(b)
 			l.finish(b, results, nil)
 			l.group.stats.commit.Observe(time.Since(proposed).Seconds())
 			return
@@ -221,10 +239,25 @@ func (l *Leadership) settle(b *batch, proposed time.Time, future raft.ApplyFutur
 	}
 }
 
+// settleByProof answers a batch without commands. All before it is applied already.
+func (l *Leadership) settleByProof(b *batch) {
+	b.recycle()
+	if !l.prove() {
+		l.end()
+		l.finish(b, nil, ErrNotProposed)
+		return
+	}
+	l.committed(b)
+	l.finish(b, nil, nil)
+}
+
 // committed lets the next entry go to the disks while this one's waiters are answered.
-func (l *Leadership) committed() {
+func (l *Leadership) committed(b *batch) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if b.startsSegment {
+		l.segments.starting = false
+	}
 	if l.inRaft--; l.due() {
 		l.work.Signal()
 	}
@@ -236,6 +269,7 @@ func (l *Leadership) finish(b *batch, results []fsm.Result, err error) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.ledger.uncommitted -= b.space
 	l.inFlight = slices.DeleteFunc(l.inFlight, func(other *batch) bool { return other == b })
 	l.room.Broadcast()
 }

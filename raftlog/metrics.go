@@ -32,6 +32,8 @@ var (
 	lagDesc       = prometheus.NewDesc("keelmq_replication_lag_entries", "Entries that a follower lacks. Only the leader reports it.", []string{"member"}, nil)
 	reachableDesc = prometheus.NewDesc("keelmq_member_reachable", "1 if a follower answers. Only the leader reports it.", []string{"member"}, nil)
 	freeDesc      = prometheus.NewDesc("keelmq_disk_free_bytes", "Space left on the data folder's disk.", nil, nil)
+	diskFullDesc  = prometheus.NewDesc("keelmq_disk_full", "1 if a full disk makes this node refuse sends as the leader, or keeps entries from it as a follower.", nil, nil)
+	skewDesc      = prometheus.NewDesc("keelmq_clock_skew_seconds", "How far this node's wall clock is ahead of the voters' median.", nil, nil)
 	logSizeDesc   = prometheus.NewDesc("keelmq_log_bytes", "Size of the retained log.", nil, nil)
 )
 
@@ -55,7 +57,9 @@ func (g collector) Collect(out chan<- prometheus.Metric) {
 	gauge(isLeaderDesc, float64(flag(status.Role == remoting.RoleLeader)))
 	gauge(hasLeaderDesc, float64(flag(status.Leader != "")))
 	gauge(appliedDesc, float64(status.AppliedIndex))
-	gauge(freeDesc, float64(g.free.Load()))
+	gauge(freeDesc, float64(g.disk.Load().Free))
+	gauge(diskFullDesc, float64(flag(status.DiskFull != "" || g.View().full || g.reserve.Waiting())))
+	gauge(skewDesc, g.skewOf(g.ownID()).Seconds())
 	gauge(logSizeDesc, float64(status.LogBytes))
 	for i, m := range status.Members {
 		// A member that is being replaced is listed twice.

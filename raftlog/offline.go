@@ -129,7 +129,7 @@ func Refound(dir, name string, seats []Seat, now time.Time) (err error) {
 	}
 
 	// It starts a segment, as the log may end with a sealed one.
-	commands := append(make([]byte, fsm.EntryHeaderSize), detach...)
+	commands := append(make([]byte, fsm.EntryHeaderSize), detach.Elapse(0)...)
 	fsm.FinishEntry(commands, now.UnixMilli(), true)
 	err = replica.Append([]store.Entry{
 		{Index: last.Index + 1, Term: term, Kind: fsm.EntryCommands, Data: commands},

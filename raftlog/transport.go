@@ -67,7 +67,14 @@ func (t transport) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req 
 	t.fill(req)
 	// The library counts this node's copy before it is durable.
 	commit := min(req.LeaderCommitIndex, t.log.Synced())
+	if err := t.awaitRoom(id, req.Term, req.PrevLogEntry, func(d diskState) bool { return fits(req.Entries, d) }); err != nil {
+		return err
+	}
+	asked := time.Now()
 	answer, err := t.persist(raft.Server{ID: id, Address: addr}, req.Term, msgAppend, encodeAppend(req, commit)...)
+	if err == nil {
+		answer, err = t.takeReport(id, req.Term, asked, answer)
+	}
 	if err == nil {
 		err = decodeAppendAnswer(answer, resp)
 	}
@@ -112,6 +119,10 @@ func (t transport) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, re
 	if err != nil {
 		return err
 	}
+	// The checkpoint replaces the member's log, so it may take the room that is kept for sealing that.
+	if err := t.awaitRoom(id, req.Term, req.LastLogIndex, func(d diskState) bool { return int64(len(checkpoint)) < d.Free+d.Reserve }); err != nil {
+		return err
+	}
 	t.followers.setPhase(id, req.Term, remoting.PhaseSnapshot)
 	answer, err := t.persist(raft.Server{ID: id, Address: addr}, req.Term, msgSnapshot, remoting.Marshal(snapshotMessage{req, checkpoint}))
 	if err != nil {
@@ -120,13 +131,18 @@ func (t transport) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, re
 	return json.Unmarshal(answer, resp)
 }
 
+func (t transport) leads(term uint64) bool {
+	r := t.raft.Load()
+	return r.State() == raft.Leader && r.CurrentTerm() == term && t.ctx.Err() == nil
+}
+
 // persist repeats a leader's request until the follower answers. Returning an
 // error would start a back-off of up to 10 s that nothing can interrupt.
 func (t transport) persist(to raft.Server, term uint64, kind messageKind, payload ...[]byte) ([]byte, error) {
 	for {
 		// Checked after the request was built: a deposed leader's log may have been
 		// rewritten meanwhile, and the request would then mix two histories.
-		if r := t.raft.Load(); r.State() != raft.Leader || r.CurrentTerm() != term || t.ctx.Err() != nil {
+		if !t.leads(term) {
 			return nil, errDeposed
 		}
 		answer, err := t.request(t.ctx, to, kind, payload...)

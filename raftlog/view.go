@@ -28,6 +28,7 @@ type View struct {
 	role    raft.RaftState
 	leader  raft.Server // as the library knows it, in touch or not
 	stalled bool
+	full    bool // the leader sends no entries, for want of room here
 	changed chan struct{}
 }
 
@@ -40,6 +41,7 @@ type local struct {
 	silent   uint64
 	counted  uint64 // the last term that counted as an election
 	stalled  bool
+	full     bool
 	caughtUp bool
 	draining bool
 	// leadership is the current one, which is published once it is active.
@@ -109,7 +111,7 @@ func (g *Group) update(change func(*local)) {
 	if change != nil {
 		change(l)
 	}
-	v := View{Silent: l.silent, stalled: l.stalled && len(g.voters()) > 1, changed: old.changed}
+	v := View{Silent: l.silent, full: l.full, stalled: l.stalled && len(g.voters()) > 1, changed: old.changed}
 	for again := true; again; again = v.Term != r.CurrentTerm() {
 		v.Term, v.role = r.CurrentTerm(), r.State()
 		v.leader.Address, v.leader.ID = r.LeaderWithID()
@@ -125,7 +127,7 @@ func (g *Group) update(change func(*local)) {
 		l.leadership = g.startLeadership(v.Term)
 	}
 	if l.leadership != nil && l.leadership.active.Load() {
-		v.Leadership, l.caughtUp = l.leadership, true
+		v.Leadership, l.caughtUp, l.full = l.leadership, true, false
 	}
 	if leading || v.leader.ID != g.id && l.lost != v.Term && !stopped {
 		v.Leader = nameOf(v.leader.ID)
@@ -154,6 +156,9 @@ func (g *Group) update(change func(*local)) {
 }
 
 func (g *Group) logChange(old, v *View) {
+	if v.full && !old.full {
+		g.logger.Error("the disk is full: this node takes no part until there is room", "folder", g.opts.Dir)
+	}
 	switch {
 	case g.ctx.Err() != nil || v.Leader == old.Leader && (v.Leader == "" || v.Term == old.Term):
 	case v.Leader == "":

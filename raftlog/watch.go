@@ -2,21 +2,34 @@ package raftlog
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"io"
 	"os"
 	"time"
+
+	"github.com/keelmq/keelmq/remoting"
 )
 
-// A watch is a follower's channel to the leader. The leader sends its applied
-// index as a ping, and closes the channel when it stops leading. The follower
-// answers each ping with whether it is draining, and its free space. Neither
-// waits for a disk, as Raft's heartbeats do.
+// A watch is a follower's channel to the leader. The leader sends pings, and closes
+// the channel when it stops leading. The follower answers each ping with whether it is
+// draining. Neither waits for a disk, as Raft's heartbeats do.
 const (
 	pingsPerIdle = 6
 	// A follower that is silent for this many times the idle limit leaves the routes.
 	followerIdleFactor = 10
 )
+
+type ping struct {
+	// Applied is zero until the leader has caught up, and Base is its first retained entry.
+	Applied, Base uint64
+	// Time is the group's wall time, in epoch µs.
+	Time int64
+	// Full says that the follower gets no entries until its disk has room.
+	Full bool
+}
+
+var pingSize = binary.Size(ping{})
 
 func (g *Group) pingInterval() time.Duration { return g.opts.LeaderIdle / pingsPerIdle }
 
@@ -28,25 +41,26 @@ func (g *Group) serveWatch(c *link, h *hello) {
 		defer c.Close()
 		for {
 			_ = c.SetReadDeadline(time.Now().Add(followerIdleFactor * g.opts.LeaderIdle)) // a dead socket fails the read too
-			var pong [9]byte
+			var pong [1]byte
 			if _, err := io.ReadFull(c.in, pong[:]); err != nil {
 				return
 			}
 			g.followers.change(id, h.Term, func(f *follower) {
 				f.watches, f.brokerAddr, f.draining = f.watches+1-listed, h.BrokerAddr, pong[0] == 1
-				f.dir, f.free = h.Dir, int64(be.Uint64(pong[1:]))
+				f.dir = h.Dir
 			})
 			listed = 1
 		}
 	})
 	tick := time.NewTicker(g.pingInterval())
 	defer tick.Stop()
-	var applied uint64
+	var p ping
 	for v := g.View(); g.leadsIn(v, h.Term) && g.isMember(id); v = g.View() {
 		if v.Leadership != nil { // before that, what it has applied is no measure
-			applied = g.replica.Applied()
+			p.Applied, p.Time = g.replica.Applied(), g.Now().UnixMicro()
 		}
-		if _, err := c.Write(be.AppendUint64(nil, applied)); err != nil {
+		p.Base, p.Full = g.log.First(), g.followers.get(id, h.Term).phase == remoting.PhaseFull
+		if binary.Write(c, be, p) != nil {
 			return
 		}
 		select {
@@ -113,7 +127,7 @@ func (g *Group) readPings(c *link, missed *int) (closed bool, err error) {
 	// Silence is counted in steps, so that a pause of this process is not the leader's.
 	for heard := false; ; {
 		_ = c.SetDeadline(time.Now().Add(g.pingInterval())) // a dead socket fails the read too
-		ping, err := c.in.Peek(8)
+		raw, err := c.in.Peek(pingSize)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			if *missed++; *missed < pingsPerIdle {
 				continue
@@ -123,17 +137,24 @@ func (g *Group) readPings(c *link, missed *int) (closed bool, err error) {
 		if err != nil {
 			return heard, err
 		}
-		if goal == 0 {
-			goal = be.Uint64(ping)
+		var p ping
+		_, _ = binary.Decode(raw, be, &p) // it has the right size
+		_, _ = c.in.Discard(pingSize)     // they are in the buffer
+		if goal == 0 || p.Full {
+			goal = p.Applied
 		}
-		_, _ = c.in.Discard(8) // they are in the buffer
+		g.leaderBase.Store(p.Base)
+		if p.Time != 0 {
+			g.clock.follow(time.UnixMicro(p.Time))
+		}
 		*missed, heard = 0, true
 		draining, caughtUp := false, goal > 0 && g.replica.Applied() >= goal
 		g.update(func(l *local) {
-			l.lost, l.silent, l.caughtUp, draining = 0, min(l.silent, g.View().Term-1), l.caughtUp || caughtUp, l.draining
+			l.lost, l.silent, draining = 0, min(l.silent, g.View().Term-1), l.draining
+			l.full, l.caughtUp = p.Full, !p.Full && (l.caughtUp || caughtUp)
 		})
 		_ = c.SetDeadline(time.Time{})
-		if _, err := c.Write(be.AppendUint64([]byte{flag(draining)}, uint64(g.free.Load()))); err != nil {
+		if _, err := c.Write([]byte{flag(draining)}); err != nil {
 			return true, err
 		}
 	}

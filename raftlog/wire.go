@@ -30,6 +30,7 @@ const (
 	msgCampaign
 	msgRoutes
 	msgPiece
+	msgTerm
 )
 
 const (

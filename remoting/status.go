@@ -19,6 +19,8 @@ const (
 	PhaseCommit = "commit"
 	// PhaseSnapshot: the follower is too far behind and is receiving a checkpoint.
 	PhaseSnapshot = "snapshot"
+	// PhaseFull: the follower gets no entries until its disk has room for them.
+	PhaseFull = "full"
 	// PhaseUnreachable: the follower does not answer.
 	PhaseUnreachable = "unreachable"
 )
@@ -37,7 +39,9 @@ type NodeStatus struct {
 	LastIndex    uint64 `json:"lastIndex"`
 	AppliedIndex uint64 `json:"appliedIndex"`
 	// LogBytes is the size of the retained log.
-	LogBytes int64          `json:"logBytes"`
+	LogBytes int64 `json:"logBytes"`
+	// DiskFull, from a leader, says why it refuses sends.
+	DiskFull string         `json:"diskFull,omitempty"`
 	Members  []MemberStatus `json:"members"`
 }
 
@@ -57,4 +61,6 @@ type MemberStatus struct {
 	Lag uint64 `json:"lag"`
 	// DiskFree is the bytes left on its disk, or zero if that is not known.
 	DiskFree int64 `json:"diskFree"`
+	// ClockSkewMillis is how far its wall clock is ahead of the voters' median. Only the leader knows it.
+	ClockSkewMillis int64 `json:"clockSkewMillis"`
 }

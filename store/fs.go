@@ -81,9 +81,16 @@ func (OS) SyncDir(dir string) error {
 
 // Free implements FS.
 func (OS) Free(dir string) (int64, error) {
+	_, free, err := DiskSize(dir)
+	return free, err
+}
+
+// DiskSize returns the bytes of the file system under dir, and how many of them can still be written.
+func DiskSize(dir string) (total, free int64, err error) {
 	var stat unix.Statfs_t
-	err := unix.Statfs(dir, &stat)
-	return int64(stat.Bavail * uint64(stat.Bsize)), err
+	err = unix.Statfs(dir, &stat)
+	unit := fragmentSize(&stat)
+	return int64(stat.Blocks) * unit, int64(stat.Bavail) * unit, err
 }
 
 type osFile struct{ *os.File }

@@ -3,6 +3,7 @@ package store
 import (
 	"maps"
 	"slices"
+	"unsafe"
 )
 
 // Slot locates one message of a queue.
@@ -26,13 +27,34 @@ type OpenIndex struct {
 	Segment Segment
 	// Runs is by queue ID. When sealed it must have a run, if only an empty one,
 	// for every queue that exists: lookups rely on that to search the segments.
-	Runs map[uint32]*Run
-	keys []uint64 // hash<<32 | offset in the segment
+	Runs  map[uint32]*Run
+	keys  []uint64 // hash<<32 | offset in the segment
+	slots int      // of all runs
 }
+
+func (c indexCounts) size() int { return c.keysAt() + c.keys*keySize }
 
 // NewOpenIndex returns the empty index of a segment.
 func NewOpenIndex(seg Segment) *OpenIndex {
 	return &OpenIndex{Segment: seg, Runs: map[uint32]*Run{}}
+}
+
+// AddSlot adds a message to the end of one of the index's runs.
+func (x *OpenIndex) AddSlot(run *Run, slot Slot) {
+	run.Slots = append(run.Slots, slot)
+	x.slots++
+}
+
+// Memory returns the bytes that the slots and the keys take.
+func (x *OpenIndex) Memory() int64 {
+	return int64(x.slots)*int64(unsafe.Sizeof(Slot{})) + int64(len(x.keys))*keySize
+}
+
+// FileSize returns the size that the index would have on disk, for a log with this
+// many queues and a segment with this many entries.
+func (x *OpenIndex) FileSize(queues, entries int) int64 {
+	counts := indexCounts{bounds: entries + 1, runs: queues, slots: x.slots, keys: len(x.keys)}
+	return int64(counts.size()/pageContent+1) * pageSize
 }
 
 // AddKey records that the message at a position has a key with this hash.
@@ -56,7 +78,7 @@ func (x *OpenIndex) encode(seg segment) []byte {
 		slots += len(run.Slots)
 	}
 	counts := indexCounts{bounds: len(seg.bounds), runs: len(x.Runs), slots: slots, keys: len(x.keys)}
-	b := appendPreamble(make([]byte, 0, counts.keysAt()+counts.keys*keySize), KindIndex)
+	b := appendPreamble(make([]byte, 0, counts.size()), KindIndex)
 	for _, n := range []int{counts.bounds, counts.runs, counts.slots, counts.keys} {
 		b = be.AppendUint32(b, uint32(n))
 	}

@@ -5,53 +5,81 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 // ReserveName is the file whose blocks a Reserve holds.
 const ReserveName = "reserve"
 
-// releaseStep is given back at a time, so that whatever filled the disk cannot
-// take the whole reserve at once.
-const releaseStep = 256 << 10
+const (
+	// releaseStep is given back at a time, so that whatever filled the disk cannot
+	// take the whole reserve at once.
+	releaseStep = 256 << 10
+	// roomPoll is how often a write that found no room is tried again.
+	roomPoll = 100 * time.Millisecond
+)
 
-// Reserve is an FS that keeps some disk space to itself, and gives it up to the
-// writes that would otherwise fail because something else has filled the disk.
-// A refused write has changed nothing, so unlike an fsync it can be repeated.
+// Reserve is an FS on which no write fails for lack of space. It keeps some disk
+// space to itself, and gives that up when something else has filled the disk. Once
+// it is spent, the write waits for room. A refused write has changed nothing, so
+// unlike an fsync it can be repeated.
 type Reserve struct {
 	FS
-	path string
-	size int64
-	mu   sync.Mutex
+	path    string
+	size    int64
+	stop    <-chan struct{}
+	waiting atomic.Int32
+	mu      sync.Mutex
 }
 
-// NewReserve returns a Reserve of size bytes in dir. It is empty until Fill.
-func NewReserve(fsys FS, dir string, size int64) *Reserve {
-	return &Reserve{FS: fsys, path: filepath.Join(dir, ReserveName), size: size}
+// NewReserve returns a Reserve of size bytes in dir. It is empty until Fill. Closing
+// stop makes the writes that wait fail.
+func NewReserve(fsys FS, dir string, size int64, stop <-chan struct{}) *Reserve {
+	return &Reserve{FS: fsys, path: filepath.Join(dir, ReserveName), size: size, stop: stop}
 }
 
-// Fill takes the space that the reserve lacks, if the disk has plenty.
+// Held returns the space that the reserve has now.
+func (r *Reserve) Held() int64 {
+	info, err := os.Stat(r.path)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
+// Waiting reports whether a write is waiting for room.
+func (r *Reserve) Waiting() bool { return r.waiting.Load() > 0 }
+
+// Fill takes the space that the reserve lacks, but never more than it leaves free.
 func (r *Reserve) Fill() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if info, err := os.Stat(r.path); err == nil && info.Size() >= r.size {
+	held := r.Held()
+	if held >= r.size {
 		return nil
 	}
-	if free, err := r.Free(filepath.Dir(r.path)); err != nil || free < 2*r.size {
+	free, err := r.Free(filepath.Dir(r.path))
+	size := min(r.size, (held+free)/2)
+	if err != nil || size < min(r.size, held+releaseStep) {
 		return err
 	}
 	f, err := os.OpenFile(r.path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	return errors.Join(allocate(f, r.size), f.Close())
+	return errors.Join(allocate(f, size), f.Close())
 }
 
-// retry runs step until it no longer fails for lack of space, or the reserve is spent.
+// retry runs step until it no longer fails for lack of space.
 func (r *Reserve) retry(step func() error) error {
 	for {
 		err := step()
-		if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) || !r.release() {
+		if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+			return err
+		}
+		if !r.release() && !r.wait() {
 			return err
 		}
 	}
@@ -60,8 +88,21 @@ func (r *Reserve) retry(step func() error) error {
 func (r *Reserve) release() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	info, err := os.Stat(r.path)
-	return err == nil && info.Size() > 0 && os.Truncate(r.path, max(info.Size()-releaseStep, 0)) == nil
+	held := r.Held()
+	return held > 0 && os.Truncate(r.path, max(held-releaseStep, 0)) == nil
+}
+
+// wait reports whether to try again.
+func (r *Reserve) wait() bool {
+	r.waiting.Add(1)
+	// It counts as waiting through the next try, too.
+	time.AfterFunc(2*roomPoll, func() { r.waiting.Add(-1) })
+	select {
+	case <-time.After(roomPoll):
+		return true
+	case <-r.stop:
+		return false
+	}
 }
 
 // OpenFile implements FS.

@@ -1,0 +1,96 @@
+package fsm
+
+import (
+	"strings"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// Priority says which commands a filling disk goes on taking: the lowest stop first.
+type Priority uint8
+
+const (
+	// NewMessages are producers' sends.
+	NewMessages Priority = iota
+	// Retries are the copies that consumers cause: retries and dead letters.
+	Retries
+	// Releases enqueue pending records, for which room was set aside.
+	Releases
+	// Progress is what consumers need to drain a backlog, and all that is not listed here.
+	Progress
+	// Freeing makes room, or removes something that an earlier command added.
+	Freeing
+	// Priorities is their number.
+	Priorities
+)
+
+// Priority returns the lowest priority among the commands.
+func (c Commands) Priority() Priority {
+	lowest := Freeing
+	for f, rest, ok := nextFrame(c); ok; f, rest, ok = nextFrame(rest) {
+		lowest = min(lowest, f.priority())
+	}
+	return lowest
+}
+
+func (f frame) priority() Priority {
+	switch f.kind() {
+	case kindRelease:
+		return Releases
+	case kindCarry, kindCancel, kindRetain, kindElapse,
+		kindDeleteTopic, kindDeleteGroup, kindLeave, kindUnregisterBroker, kindSetNodes, kindSetFilterServer:
+		return Freeing
+	}
+	if !f.kind().hasRecord() {
+		return Progress
+	}
+	var record remoting.Record
+	_, _ = record.Decode(f.payload()) // this node has just encoded it
+	if strings.HasPrefix(record.Topic, remoting.RetryTopicPrefix) || strings.HasPrefix(record.Topic, remoting.DeadLetterPrefix) {
+		return Retries
+	}
+	return NewMessages
+}
+
+// Measure returns the number of commands, and the disk space that they will take:
+// their own bytes, and the room to set aside for the records that they leave pending.
+func (c Commands) Measure() (count int, space int64) {
+	for f, rest, ok := nextFrame(c); ok; f, rest, ok = nextFrame(rest) {
+		count++
+		space += int64(len(f))
+		if k := f.kind(); k == kindTimer || k == kindHalf {
+			space += roomToRelease(int64(len(f)))
+		}
+	}
+	return count, space
+}
+
+// roomToRelease is what enqueueing pending records of this size will write: their
+// copies, and half as much again for the indexes and checkpoints that come with those.
+func roomToRelease(pending int64) int64 { return pending + pending/2 }
+
+// Liabilities is the disk space that the committed log is yet to need.
+type Liabilities struct {
+	// Pending is the size of the pending records, and Releases the room to enqueue them all.
+	Pending, Releases int64
+	// Index and Checkpoint estimate the files that sealing the open segment will write.
+	Index, Checkpoint int64
+}
+
+// Liabilities takes no time that grows with the state.
+func (r *Replica) Liabilities() Liabilities {
+	// What a row of a checkpoint takes, a half message's with its group.
+	const timerRow, halfRow = 12, 48
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	pending := &r.state.Pending
+	size := pending.Bytes()
+	return Liabilities{
+		Pending: size, Releases: roomToRelease(size),
+		Index:      r.open.FileSize(r.state.Queues, int(r.state.Index+1-r.open.Segment.First)),
+		Checkpoint: r.tablesSize.Load() + int64(timerRow*pending.Timers.Len()+halfRow*pending.Halves.Len()),
+	}
+}
+
+// OpenIndexMemory returns the memory of the open segment's index. It takes no lock.
+func (r *Replica) OpenIndexMemory() int64 { return r.indexMemory.Load() }

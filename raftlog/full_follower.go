@@ -1,0 +1,40 @@
+package raftlog
+
+import (
+	"errors"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+var errOvertaken = errors.New("retention has overtaken the request")
+
+// fits reports whether a member has room for entries.
+func fits(entries []*raft.Log, disk diskState) bool {
+	size := 0
+	for _, e := range entries {
+		size += entryOverhead + len(e.Data)
+	}
+	return size == 0 || int64(size) <= disk.room()
+}
+
+// awaitRoom holds back a request, which continues the log after an entry, for as long
+// as the member's disk cannot take it. Heartbeats go on, and bring new reports.
+func (t transport) awaitRoom(id raft.ServerID, term, after uint64, hasRoom func(diskState) bool) error {
+	for {
+		f := t.followers.get(id, term)
+		switch {
+		case !f.reported || hasRoom(f.disk) || !t.isMember(id):
+			return nil
+		case !t.leads(term):
+			return errDeposed
+		case after+1 < t.log.First():
+			return errOvertaken // the library sends the base instead, which frees the member's disk
+		case f.phase != remoting.PhaseFull && f.watches > 0:
+			t.logger.Warn("a follower's disk is full: it takes no part until there is room", "member", nameOf(id))
+			t.followers.setPhase(id, term, remoting.PhaseFull)
+		}
+		sleep(t.ctx, redialInterval)
+	}
+}

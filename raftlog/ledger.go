@@ -1,0 +1,207 @@
+package raftlog
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/hashicorp/raft"
+	"golang.org/x/time/rate"
+
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const (
+	ledgerInterval = 50 * time.Millisecond
+	// handoverGain is how much more room the others must have for a leader to hand over.
+	handoverGain = 2 << 20
+)
+
+// ledger admits every command to the log, by its priority and the space on a
+// majority's disks. It is under the leadership's lock.
+type ledger struct {
+	// allowed is, by priority, how much may be accepted until the disks are next looked at.
+	allowed [fsm.Priorities]int64
+	// fullest is, by priority, the disk that sets that limit.
+	fullest [fsm.Priorities]fullDisk
+	// accepted counts since that look, and uncommitted all that is accepted and not yet answered.
+	accepted, uncommitted int64
+	refused               error
+	// low asks for the next look early.
+	low chan struct{}
+}
+
+// admit counts commands that will take this much space, or says why they may not be written.
+func (d *ledger) admit(commands fsm.Commands, space int64) error {
+	if space == 0 {
+		return nil
+	}
+	if d.accepted+space > d.allowed[fsm.NewMessages]/2 { // so with plenty of room no record is decoded
+		priority := commands.Priority()
+		if d.allowed[priority] > 0 && d.accepted > 0 {
+			signal(d.low)
+		}
+		if d.accepted+space > d.allowed[priority] {
+			d.refused = d.fullest[priority].refusal()
+			return d.refused
+		}
+	}
+	d.accepted += space
+	d.uncommitted += space
+	return nil
+}
+
+// CheckRoom refuses work that frees space, if what it must write first does not fit.
+func (l *Leadership) CheckRoom(size int64) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if size > l.headroom[fsm.Freeing] {
+		return l.ledger.fullest[fsm.Freeing].refusal()
+	}
+	return nil
+}
+
+// diskFull returns why sends are being refused, or "" if they are not.
+func (l *Leadership) diskFull() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.headroom[fsm.NewMessages] > 0 {
+		return ""
+	}
+	return l.ledger.fullest[fsm.NewMessages].String()
+}
+
+// margins is what a disk must keep for the work of higher priorities.
+type margins struct {
+	segment int64
+	// releases is set aside for the pending records, and carry for copying those of one segment forward.
+	releases, carry int64
+	seal            int64
+}
+
+// headroom returns, by priority, how much more a disk can take. Only the two
+// highest may use the member's reserve.
+func (m margins) headroom(d diskState) (room [fsm.Priorities]int64) {
+	const mib = 1 << 20
+	all, seals, carry := d.Free+d.Reserve, 2*m.seal, m.carry
+	room[fsm.NewMessages] = d.Free - m.releases - seals - 2*m.segment - 8*mib
+	room[fsm.Retries] = d.Free - m.releases - seals - m.segment - 6*mib
+	room[fsm.Releases] = d.Free - carry - seals - 2*mib
+	if all < carry+seals {
+		carry = 0 // something else has taken that room, so consumers need not wait for it
+	}
+	room[fsm.Progress] = all - carry - seals - mib
+	room[fsm.Freeing] = all - m.seal - 2*zerosAhead
+	return room
+}
+
+// fullDisk names a disk in a refusal.
+type fullDisk struct {
+	id   raft.ServerID
+	dir  string
+	free int64
+}
+
+func (d fullDisk) String() string {
+	return fmt.Sprintf("the disk of %s:%s is full (%s free, which is kept for work under way)", nameOf(d.id), d.dir, humanize.IBytes(uint64(max(d.free, 0))))
+}
+
+func (d fullDisk) refusal() error {
+	return remoting.Errorf(remoting.ServiceNotAvailable, "%s: nothing was stored", d)
+}
+
+// account is a voter's disk, as it will be once it has all of the leader's log.
+type account struct {
+	fullDisk
+	headroom [fsm.Priorities]int64
+}
+
+// accounts returns this node's, and then those of the voters that answer.
+func (l *Leadership) accounts() []account {
+	g := l.group
+	owed, last := g.replica.Liabilities(), g.log.Last()
+	l.segments.resize(g.opts.SegmentSize, owed)
+	carried := min(owed.Pending, l.segments.size.Load())
+	m := margins{segment: g.opts.SegmentSize, releases: owed.Releases, carry: carried + carried/4, seal: sealSize(owed, last)}
+	var base int64
+	g.replica.View(func(s *fsm.State) { base = s.SegmentAfter(-1).Position })
+
+	own := g.measureDisk(m.seal + zerosAhead)
+	accounts := []account{{fullDisk{g.ownID(), g.opts.Dir, own.Free}, m.headroom(own)}}
+	for _, id := range g.otherVoters() {
+		if f := g.followers.get(id, l.term); f.reported && f.phase != remoting.PhaseUnreachable {
+			d := f.disk
+			d.Free -= max(last.End()-max(d.LogEnd, base), 0)
+			accounts = append(accounts, account{fullDisk{id, f.dir, f.disk.Free}, m.headroom(d)})
+		}
+	}
+	return accounts
+}
+
+// tightest returns the fullest disk among the roomiest that make a majority.
+func tightest(accounts []account, majority int, priority fsm.Priority) account {
+	byRoom := slices.SortedStableFunc(slices.Values(accounts), func(a, b account) int { return cmp.Compare(b.headroom[priority], a.headroom[priority]) })
+	return byRoom[min(majority, len(byRoom))-1]
+}
+
+// balance looks at the disks and renews the ledger. It returns a member that should
+// lead in place of this node, if this one's disk is full and a majority's are not.
+func (l *Leadership) balance() (successor string) {
+	// What commits during the look may not show on the disks yet, so it is read before.
+	l.mu.Lock()
+	before := l.ledger
+	l.mu.Unlock()
+	accounts, members := l.accounts(), int64(len(l.group.members()))
+	own, majority := accounts[0], len(l.group.voters())/2+1
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for priority := range fsm.Priorities {
+		limit, by := tightest(accounts, majority, priority), priority
+		if room := limit.headroom[priority]; own.headroom[priority] <= 0 && room > handoverGain {
+			successor = cmp.Or(successor, nameOf(tightest(accounts, 1, priority).id))
+		}
+		// The leader must write everything too, but may use its reserve until it has handed over.
+		if last := max(priority, fsm.Progress); own.headroom[last] < limit.headroom[priority] {
+			limit, by = own, last
+		}
+		// Members may share a disk, which then gets each byte several times.
+		l.headroom[priority] = limit.headroom[by]
+		l.ledger.allowed[priority] = limit.headroom[by]/members - before.uncommitted
+		l.ledger.fullest[priority] = limit.fullDisk
+	}
+	l.ledger.accepted -= before.accepted
+	return successor
+}
+
+// keepLedger runs for as long as the leadership lasts.
+func (l *Leadership) keepLedger() {
+	g := l.group
+	refusing, handingOver := rate.Sometimes{Interval: time.Minute}, rate.Sometimes{Interval: time.Second}
+	for sleep(l.ctx, time.Millisecond) {
+		if successor := l.balance(); successor != "" {
+			handingOver.Do(func() {
+				g.logger.Warn("this node's disk is full: handing the leadership over", "to", successor)
+				go l.Transfer(successor) //nolint:errcheck // the next look finds the disk still full, and tries again
+			})
+		}
+		l.mu.Lock()
+		refused := l.ledger.refused
+		l.ledger.refused = nil
+		l.mu.Unlock()
+		if refused != nil {
+			refusing.Do(func() { g.logger.Error("refusing writes until there is room", "reason", refused) })
+		}
+		select {
+		case <-time.After(ledgerInterval):
+		case <-l.ledger.low:
+		case <-l.ctx.Done():
+		}
+	}
+}
+
+// Space returns the free space on this node's disk, and its name.
+func (l *Leadership) Space() (int64, string) { return l.group.disk.Load().Free, l.group.opts.Dir }

@@ -1,0 +1,34 @@
+package raftlog
+
+import (
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// A member ends each answer to an append or a heartbeat with a report: its wall clock
+// in epoch µs, and its diskState. So a leader that has committed an entry has the
+// reports of a majority.
+const reportSize = 5 * 8
+
+func (g *Group) appendReport(answer []byte) []byte {
+	d := g.diskNow()
+	for _, n := range []int64{g.opts.Clock().UnixMicro(), d.LogEnd, d.Free, d.Reserve, d.Floor} {
+		answer = be.AppendUint64(answer, uint64(n))
+	}
+	return answer
+}
+
+// takeReport notes the report at the end of an answer, and returns the rest.
+func (g *Group) takeReport(id raft.ServerID, term uint64, asked time.Time, answer []byte) ([]byte, error) {
+	at := len(answer) - reportSize
+	if at < 0 {
+		return nil, errBadAppend
+	}
+	field := func(i int) int64 { return int64(be.Uint64(answer[at+8*i:])) }
+	g.clock.note(id, term, reading{shown: time.UnixMicro(field(0)), asked: asked, answered: time.Now()})
+	g.followers.change(id, term, func(f *follower) {
+		f.disk, f.reported = diskState{LogEnd: field(1), Free: field(2), Reserve: field(3), Floor: field(4)}, true
+	})
+	return answer[:at], nil
+}

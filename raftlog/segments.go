@@ -1,0 +1,61 @@
+package raftlog
+
+import (
+	"sync/atomic"
+
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/memory"
+)
+
+const (
+	// entryOverhead is what the store adds to an entry.
+	entryOverhead = 32
+	// logPerCheckpoint keeps checkpoints to a quarter of the log: a segment grows beyond
+	// the configured size while the state is large.
+	logPerCheckpoint = 4
+	// A segment ends early once its index takes this share of the memory, or maxIndexMemory.
+	// Several indexes and their copies are alive while segments are sealed.
+	indexShare     = 64
+	maxIndexMemory = 32 << 20
+)
+
+// segmenter decides which entries start a segment. All but size is under the leadership's lock.
+type segmenter struct {
+	// size is where a segment ends.
+	size     atomic.Int64
+	maxIndex int64
+	// used estimates the open segment's size. It is unknown until the leadership is active.
+	used  int64
+	asked bool
+	// starting is set while the entry that started the segment is not applied, and the
+	// replica's open index is still that of the one before.
+	starting bool
+}
+
+func (s *segmenter) resize(configured int64, owed fsm.Liabilities) {
+	s.size.Store(max(configured, logPerCheckpoint*owed.Checkpoint))
+}
+
+func indexLimit() int64 { return min(memory.Limit()/indexShare, maxIndexMemory) }
+
+// next reports whether an entry of this size starts a segment, and counts it.
+func (s *segmenter) next(size, indexMemory int64) (starts bool) {
+	size += entryOverhead
+	starts = s.asked || s.used > 0 && (s.used+size > s.size.Load() || !s.starting && indexMemory > s.maxIndex)
+	if starts {
+		s.used, s.asked, s.starting = 0, false, true
+	}
+	s.used += size
+	return starts
+}
+
+// Roll makes the next entry start a segment, so that retention can take the open one.
+func (l *Leadership) Roll() error {
+	if err := l.CheckRoom(sealSize(l.group.replica.Liabilities(), l.group.log.Last())); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	l.segments.asked = true
+	l.mu.Unlock()
+	return l.LogServingTime()
+}

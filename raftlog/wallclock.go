@@ -1,0 +1,171 @@
+package raftlog
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	// sameTime is how far apart two clocks may be and still count as one.
+	sameTime = 10 * time.Millisecond
+	// MaxSkew is how far a member's clock may be from the group's before it is reported.
+	MaxSkew = time.Second
+)
+
+// reading is what another node's wall clock showed at some moment between two of
+// this node's monotonic times.
+type reading struct {
+	shown           time.Time
+	asked, answered time.Time
+}
+
+// earliest and latest bound what that clock shows at the monotonic time now.
+func (r reading) earliest(now time.Time) time.Time { return r.shown.Add(now.Sub(r.answered)) }
+func (r reading) latest(now time.Time) time.Time   { return r.shown.Add(now.Sub(r.asked)) }
+
+// addsNothingTo reports whether r is only a vaguer form of an earlier reading, as
+// when its answer waited for a disk or a frozen process.
+func (r reading) addsNothingTo(earlier reading) bool {
+	now := r.answered
+	return r.earliest(now).Before(earlier.earliest(now)) && r.latest(now).After(earlier.latest(now))
+}
+
+// estimate returns own unless the reading shows that the two clocks differ. So
+// the network's delay is never taken for skew.
+func (r reading) estimate(own, now time.Time) time.Time {
+	if own.After(r.shown.Add(-sameTime)) && own.Before(r.latest(now).Add(sameTime)) {
+		return own
+	}
+	return r.earliest(now)
+}
+
+// wallClock is the group's wall time: the median of the voters' clocks. A leader
+// works it out from their reports, and a follower has it from the leader.
+type wallClock struct {
+	own func() time.Time
+
+	mu sync.Mutex
+	// readings is the other members' clocks, while this node leads term.
+	term     uint64
+	readings map[raft.ServerID]reading
+	// voters is the other voters, and majority counts this node too. It is zero on a follower.
+	voters   []raft.ServerID
+	majority int
+	// agreed is the last time that is known to have been the group's.
+	agreed reading
+}
+
+// Now returns the group's wall time, which one wrong clock cannot move.
+func (g *Group) Now() time.Time { return g.clock.now() }
+
+func (c *wallClock) now() time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now, own := time.Now(), c.own().Round(0)
+	times := append(make([]time.Time, 0, maxMembers), own)
+	for _, id := range c.voters {
+		if r, reported := c.readings[id]; reported {
+			times = append(times, r.estimate(own, now))
+		}
+	}
+	if c.majority == 0 || len(times) < c.majority {
+		if c.agreed.shown.IsZero() {
+			return own
+		}
+		return c.agreed.estimate(own, now)
+	}
+	median := c.median(times, now)
+	c.agreed = reading{median, now, now}
+	return median
+}
+
+// median copes with voters that have not reported, which leave several candidates.
+// It takes the earliest, so that nothing is early, unless time would then run backwards.
+func (c *wallClock) median(times []time.Time, now time.Time) time.Time {
+	slices.SortFunc(times, time.Time.Compare)
+	candidates := times[len(times)-c.majority : c.majority]
+	for _, t := range candidates {
+		if c.agreed.shown.IsZero() || t.After(c.agreed.earliest(now).Add(-MaxSkew)) {
+			return t
+		}
+	}
+	return candidates[len(candidates)-1]
+}
+
+// lead says who votes beside this node, which leads.
+func (c *wallClock) lead(others []raft.ServerID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.voters, c.majority = others, (len(others)+1)/2+1
+}
+
+// follow takes the group's time from a leader, or from the log.
+func (c *wallClock) follow(shown time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	c.agreed, c.majority, c.readings = reading{shown, now, now}, 0, nil
+}
+
+// note keeps a member's report to the leader of a term.
+func (c *wallClock) note(id raft.ServerID, term uint64, r reading) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if term > c.term || c.readings == nil {
+		c.term, c.readings = term, map[raft.ServerID]reading{}
+	}
+	if earlier, known := c.readings[id]; term == c.term && !(known && r.addsNothingTo(earlier)) {
+		c.readings[id] = r
+	}
+}
+
+// skew returns how far a member's clock is ahead of the group's, or zero if it has not reported.
+func (c *wallClock) skew(id raft.ServerID) time.Duration {
+	group := c.now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r, reported := c.readings[id]; reported {
+		return r.estimate(group, time.Now()).Sub(group)
+	}
+	return 0
+}
+
+// skewOf is skew for any member, this one included. Only a leader knows it.
+func (g *Group) skewOf(id raft.ServerID) time.Duration {
+	if id == g.ownID() {
+		return g.clock.own().Round(0).Sub(g.clock.now()).Truncate(sameTime)
+	}
+	return g.clock.skew(id).Truncate(sameTime)
+}
+
+// otherVoters returns the IDs of the voters beside this node.
+func (g *Group) otherVoters() (ids []raft.ServerID) {
+	for _, voter := range g.voters() {
+		if voter.ID != g.ownID() {
+			ids = append(ids, voter.ID)
+		}
+	}
+	return ids
+}
+
+// watchClocks logs each member whose clock leaves the group's time, or returns to it.
+func (l *Leadership) watchClocks() {
+	g, wrong := l.group, map[raft.ServerID]bool{}
+	for sleep(l.ctx, g.opts.LeaderIdle) {
+		g.clock.lead(g.otherVoters())
+		for _, member := range g.members() {
+			skew := g.skewOf(member.ID)
+			switch isWrong := skew.Abs() > MaxSkew; {
+			case isWrong == wrong[member.ID]:
+			case isWrong:
+				g.logger.Warn("a member's clock is skewed: the group uses its voters' median", "member", nameOf(member.ID), "ahead by", skew)
+			default:
+				g.logger.Info("a member's clock is right again", "member", nameOf(member.ID))
+			}
+			wrong[member.ID] = skew.Abs() > MaxSkew
+		}
+	}
+}
