@@ -161,11 +161,16 @@ func (s *session) reset(group, topic string, moves []remoting.Move) error {
 // announceReset sends request 220 to the members that broadcast, or to the others.
 func (l *leader) announceReset(group, topic string, moves []remoting.Move, broadcasting bool) {
 	notice := remoting.NewCommand(remoting.ResetClientOffsets, remoting.Text("topic", topic), remoting.Text("group", group),
-		remoting.Number("timestamp", l.now()), remoting.Text("isForce", "true")).WithBody(offsetTable(moves))
+		remoting.Number("timestamp", l.now()), remoting.Text("isForce", "true"))
+	table, list := offsetTable(moves), remoting.MarshalOffsetList(moves)
 	var clients []remoting.ClientInfo
 	l.replica.View(func(s *fsm.State) { clients = clientsOf(s, group) })
 	for _, c := range clients {
 		if member, err := l.callerOf(group, c.ClientID); err == nil && len(moves) > 0 && (c.Role == roleBroadcast) == broadcasting {
+			notice.Body = table
+			if c.Language == remoting.LanguageCPP.String() {
+				notice.Body = list
+			}
 			_ = member.Notify(notice) // one that has gone reads the stored offsets when it returns
 		}
 	}

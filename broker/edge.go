@@ -61,8 +61,11 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 	return nil
 }
 
-func (e *edge) noteHalfSender(request *remoting.Command) error {
+func (e *edge) noteSend(request *remoting.Command) error {
 	names := sendNamesOf(request.Code)
+	if request.Language == remoting.LanguageCPP {
+		request.Fields.RespellTrue(names.batch)
+	}
 	if sysFlag, _ := strconv.Atoi(request.Fields.Get(names.sysFlag)); sysFlag&remoting.SysPrepared != 0 {
 		e.note(request, memberKey{role: producer, group: request.Fields.Get(names.group)}, remoting.ConsumerData{})
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -70,7 +71,7 @@ const (
 
 func causeOf(failure remoting.Failure) causes {
 	switch code := failure.Reply.Code; {
-	case failure.Stage == remoting.NoLeader:
+	case failure.Stage == remoting.NoLeader, failure.Reply.Remark == raftlog.ErrUnknownOutcome.Error():
 		return noLeader
 	case code == remoting.ServiceNotAvailable || code == remoting.SystemBusy:
 		return busy

@@ -47,8 +47,8 @@ var handlers map[remoting.Code]handler
 // The methods in the table refer back to it, so it cannot be the variable's initializer.
 func init() {
 	handlers = map[remoting.Code]handler{
-		remoting.SendMessage:        {async: (*session).send, rule: sends, arrive: (*edge).noteHalfSender},
-		remoting.SendMessageV2:      {async: (*session).send, rule: sends, arrive: (*edge).noteHalfSender},
+		remoting.SendMessage:        {async: (*session).send, rule: sends, arrive: (*edge).noteSend},
+		remoting.SendMessageV2:      {async: (*session).send, rule: sends, arrive: (*edge).noteSend},
 		remoting.SendBatchMessage:   {async: (*session).send, rule: sends},
 		remoting.SendReplyMessage:   {serve: (*session).sendReply, rule: sends},
 		remoting.SendReplyMessageV2: {serve: (*session).sendReply, rule: sends},

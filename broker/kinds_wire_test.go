@@ -47,10 +47,10 @@ func kindsStart(t *testing.T, size int, options ...keelmqtest.Option) *kindsClus
 		o.FS, o.LeaderIdle, o.SegmentSize, o.Retention = faultfs.New(), 2*time.Second, 64<<10, 1000*kindsDay
 		o.Clock = func() time.Time { return time.UnixMilli(c.clock.Load()) }
 		o.Logger = hclog.New(&hclog.LoggerOptions{Name: o.ID, Output: &c.log, Mutex: &c.mu, Level: hclog.Warn})
-		c.nodes[o.ID] = *o
 	}
+	remember := func(o *node.Options) { c.nodes[o.ID] = *o }
 	var err error
-	c.Cluster, err = keelmqtest.New(c.ctx(), size, append([]keelmqtest.Option{defaults}, options...)...)
+	c.Cluster, err = keelmqtest.New(c.ctx(), size, slices.Concat([]keelmqtest.Option{defaults}, options, []keelmqtest.Option{remember})...)
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		require.NoError(t, c.Close())

@@ -80,7 +80,7 @@ func (s *session) lockable(body remoting.LockRequest) []remoting.Queue {
 		known = slices.DeleteFunc(slices.Clone(body.Queues), func(q remoting.Queue) bool { return locks[q.Topic][q.QueueID].ClientID == "" })
 	})
 	if err := s.take(&s.quotas.places, len(body.Queues)-len(known)); isRefusal(err) {
-		s.room.complaints.Do(func() { s.logger.Warn("refused new locks", "group", body.Group, "because", err) })
+		s.noteInPassing(remoting.LockQueues, body.Group, "", err)
 		return known
 	}
 	return body.Queues

@@ -34,7 +34,11 @@ func (s *session) commitOffset(request *remoting.Command, responder remoting.Res
 
 // commitInPassing stores the offset that a pull carries. Nobody waits for it.
 func (s *session) commitInPassing(group, topic string, queue int32, offset int64) {
-	if differs, err := s.roomForOffset(group, topic, queue, offset); differs && err == nil {
+	differs, err := s.roomForOffset(group, topic, queue, offset)
+	if isRefusal(err) {
+		s.noteInPassing(remoting.UpdateConsumerOffset, group, topic, err)
+	}
+	if differs && err == nil {
 		// In a lane, so that it does not part the messages around it.
 		s.lead.Submit(laneOf(topic, -1), commandRoom+len(group)+len(topic), func(c fsm.Commands) fsm.Commands {
 			return c.CommitOffset(group, topic, queue, offset)

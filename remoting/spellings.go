@@ -68,3 +68,26 @@ func (s *Subscription) UnmarshalJSON(data []byte) (err error) {
 	}
 	return nil
 }
+
+// MarshalOffsetList returns the body of ResetClientOffsets for the C++ client, which
+// reads only standard JSON: a list where the others have a table with queues as keys.
+func MarshalOffsetList(moves []Move) []byte {
+	type place struct {
+		Queue
+		Offset int64 `json:"offset"`
+	}
+	places := make([]place, len(moves))
+	for i, m := range moves {
+		places[i] = place{m.Queue, m.To}
+	}
+	return Marshal(map[string][]place{"offsetTable": places})
+}
+
+// RespellTrue rewrites a field from "1", as released C++ clients write that, to "true".
+func (fields Fields) RespellTrue(key string) {
+	for i, f := range fields {
+		if f.Key == key && f.Value == "1" {
+			fields[i].Value = "true"
+		}
+	}
+}
