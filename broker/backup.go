@@ -14,7 +14,11 @@ func (s *session) logRange(*remoting.Command) (*remoting.Command, error) {
 	log := s.replica.Log()
 	// In this order, the range holds the command that made First the first.
 	first := log.First()
-	last, err := log.Entry(s.replica.Applied())
+	var last store.Entry
+	err := log.ReadWhole(func() (err error) {
+		last, err = log.Entry(s.replica.Applied())
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +42,11 @@ func inParts(load func(s *session, index uint64) ([]byte, error)) serveFunc {
 		case uint64(index) > s.replica.Applied():
 			return nil, remoting.Errorf(remoting.ServiceNotAvailable, "entry %d is not committed here yet", index)
 		}
-		whole, err := load(s, uint64(index))
+		var whole []byte
+		err := s.replica.Log().ReadWhole(func() (err error) {
+			whole, err = load(s, uint64(index))
+			return err
+		})
 		if errors.Is(err, store.ErrNotFound) {
 			return nil, remoting.Errorf(remoting.QueryNotFound, "retention has taken entry %d", index)
 		}

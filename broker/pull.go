@@ -118,7 +118,12 @@ func (s *session) servePull(p *pullRequest, responder remoting.Responder) error 
 				return nil
 			}
 		}
-		page, err := s.deliver(p, responder)
+		// It waits for a repair out here, where it keeps no other pull from reading.
+		var page fsm.Page
+		err := s.replica.Log().ReadWhole(func() (err error) {
+			page, err = s.deliver(p, responder)
+			return err
+		})
 		switch {
 		case errors.Is(err, fsm.ErrNoQueue):
 			return noTopic(p.query.Topic)

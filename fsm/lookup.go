@@ -17,7 +17,7 @@ const maxFrameSize = remoting.MaxBodySize + 2*remoting.MaxPropertiesSize
 
 // Records reads single records. It is for one goroutine, and what it returns is
 // valid only until its next call. Records that do not exist, or no longer do, give
-// store.ErrNotFound.
+// store.ErrNotFound. A read that meets damage waits for its repair.
 type Records struct {
 	replica *Replica
 	reader  store.Reader
@@ -27,7 +27,20 @@ type Records struct {
 func (r *Replica) Records() *Records { return &Records{replica: r, reader: r.log.Reader()} }
 
 // At returns the record at a place that the state or an index vouches for.
-func (rs *Records) At(place Place) (record remoting.Record, err error) {
+func (rs *Records) At(place Place) (remoting.Record, error) {
+	return whole(rs.replica, func() (remoting.Record, error) { return rs.at(place) })
+}
+
+// whole is store.ReadWhole for a read with a result.
+func whole[T any](r *Replica, read func() (T, error)) (result T, err error) {
+	err = r.log.ReadWhole(func() (err error) {
+		result, err = read()
+		return err
+	})
+	return result, err
+}
+
+func (rs *Records) at(place Place) (record remoting.Record, err error) {
 	b, err := rs.reader.Read(place.Position, int(place.Size))
 	if err != nil {
 		return record, err
@@ -57,7 +70,7 @@ func (rs *Records) Pending(h Handle) (record remoting.Record, err error) {
 
 // InQueue returns the record at a queue's offset.
 func (rs *Records) InQueue(topic string, queue int32, offset int64) (record remoting.Record, err error) {
-	slots, err := rs.replica.slots(&Page{Next: offset}, topic, queue, 1)
+	slots, err := whole(rs.replica, func() ([]store.Slot, error) { return rs.replica.slots(&Page{Next: offset}, topic, queue, 1) })
 	if err != nil || len(slots) == 0 {
 		return record, cmp.Or(err, store.ErrNotFound)
 	}
@@ -71,6 +84,17 @@ var errNoFrame = fmt.Errorf("no record starts there: %w", store.ErrNotFound)
 
 // frameAt reads a record whose size is not known, and returns its frame too.
 func (rs *Records) frameAt(position int64) (record remoting.Record, f frame, err error) {
+	err = rs.replica.log.ReadWhole(func() (err error) {
+		record, f, err = rs.readFrame(position)
+		if errors.Is(err, errNoFrame) {
+			return cmp.Or(rs.replica.log.CheckAt(position), err)
+		}
+		return err
+	})
+	return record, f, err
+}
+
+func (rs *Records) readFrame(position int64) (record remoting.Record, f frame, err error) {
 	header, err := rs.reader.Read(position, frameHeaderSize)
 	if err != nil {
 		return record, nil, err
@@ -141,7 +165,7 @@ func (r *Replica) offsetAt(topic string, id int32, position int64) (int64, error
 		return run.First + int64(i), nil
 	}
 	r.mu.RUnlock()
-	return r.log.OffsetAt(queue.ID, position)
+	return whole(r, func() (int64, error) { return r.log.OffsetAt(queue.ID, position) })
 }
 
 // findKey calls visit with the position of each record that has a key hash,
@@ -172,7 +196,7 @@ func (r *Replica) findKey(hash uint32, want func(Segment) bool, visit func(posit
 		if !want(seg) {
 			continue
 		}
-		positions, err := r.log.Find(seg.stored(), hash)
+		positions, err := whole(r, func() ([]int64, error) { return r.log.Find(seg.stored(), hash) })
 		if errors.Is(err, store.ErrNotFound) {
 			break
 		}
@@ -191,7 +215,8 @@ func (rs *Records) ByKey(topic, key string, begin, end int64, visit func(*remoti
 	found := rs.replica.findKey(hash(hash(0, topic), key), want, func(position int64) bool {
 		var record remoting.Record
 		if record, err = rs.ByPosition(position); errors.Is(err, errNoFrame) {
-			err = rs.reader.Damaged(position) // the index vouches for the position
+			// The index vouches for the position, so this is damage that a node alone has had to accept.
+			err = rs.replica.log.ReadWhole(func() error { return rs.reader.Damaged(position) })
 		}
 		if errors.Is(err, store.ErrNotFound) {
 			err = nil

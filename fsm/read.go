@@ -53,6 +53,7 @@ type Page struct {
 }
 
 // Read appends a page of a queue's messages to dst, and returns it as Page.Records.
+// It never waits for a repair: see store.ReadWhole.
 func (r *Replica) Read(dst []byte, q Query) (Page, error) {
 	reader := r.log.Reader()
 	defer reader.Recycle()

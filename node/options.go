@@ -55,7 +55,7 @@ type Options struct {
 	DiskStall, DiskTimeout time.Duration
 	// Drain is how long Shutdown goes on relaying for clients that are still connected.
 	Drain time.Duration
-	// ScrubInterval is how often the whole log is checked for damage.
+	// ScrubInterval is the time over which one check of the whole log for damage is spread.
 	ScrubInterval time.Duration
 	FS            store.FS
 
@@ -71,7 +71,7 @@ func DefaultOptions() Options {
 		ID: "n0", DataDir: "./keelmq-data",
 		BrokerAddr: "127.0.0.1:10911", NamesrvAddr: "127.0.0.1:9876", HTTPAddr: "127.0.0.1:9880", Console: console.On,
 		BrokerExpiry: 120 * s, LeaderIdle: 300 * time.Millisecond, DiskStall: 3 * s, DiskTimeout: 20 * s, Drain: 35 * s,
-		ScrubInterval: h, FS: store.OS{},
+		ScrubInterval: 7 * 24 * h, FS: store.OS{},
 		Options: broker.Options{
 			ClusterName: "DefaultCluster", BrokerName: "broker-a",
 			ScanInterval: 10 * s, ClientExpiry: 120 * s,

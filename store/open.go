@@ -40,7 +40,7 @@ func OpenWith(fsys FS, dir string, leniency Leniency) (*Store, *Checkpoint, erro
 	if err != nil {
 		return nil, nil, err
 	}
-	s := &Store{fs: fsys, dir: dir, pages: pages, handles: handles{open: map[uint64]*handle{}}, suspected: make(chan struct{}, 1)}
+	s := &Store{fs: fsys, dir: dir, pages: pages, handles: handles{open: map[uint64]*handle{}}, suspects: suspects{more: make(chan struct{}, 1)}}
 	checkpoint, err := s.recover(leniency)
 	if err != nil {
 		return nil, nil, errors.Join(err, s.Close())

@@ -62,16 +62,19 @@ func (s *Store) changedSince(last *Entry, index uint64) bool {
 	return index <= s.anchor.Index || s.last.Index < last.Index || s.last.Term != last.Term
 }
 
+// boundsFrom returns the offsets that enclose at least limit entries from index on, if there are as many.
+func (s *Store) boundsFrom(seg segment, index uint64, limit int) ([]uint32, error) {
+	if seg.bounds != nil {
+		return seg.bounds[index-seg.First:], nil
+	}
+	return s.index(seg.Segment).bounds(int(index-seg.First), limit)
+}
+
 func (s *Store) readEntries(seg segment, index uint64, maxBytes int) ([]Entry, error) {
 	limit := min(1+maxBytes/entryHeaderSize, maxEntriesPerRead)
-	var bounds []uint32
-	if seg.bounds != nil {
-		bounds = seg.bounds[index-seg.First:]
-	} else {
-		var err error
-		if bounds, err = s.index(seg.Segment).bounds(int(index-seg.First), limit); err != nil {
-			return nil, err
-		}
+	bounds, err := s.boundsFrom(seg, index, limit)
+	if err != nil {
+		return nil, err
 	}
 	count := 1
 	for count < min(len(bounds)-1, limit) && int(bounds[count+1]-bounds[0]) <= maxBytes {

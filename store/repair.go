@@ -2,8 +2,7 @@ package store
 
 import (
 	"errors"
-	"path/filepath"
-	"slices"
+	"sync"
 )
 
 // Expected is a file that the store should have.
@@ -40,39 +39,46 @@ func (s *Store) Files(committed uint64) (files []Expected) {
 	return files
 }
 
-// Suspects returns the files in which reads have met damage since the last call,
-// and a channel that is signalled when there are more.
-func (s *Store) Suspects() ([]LogFile, <-chan struct{}) {
-	s.suspectMu.Lock()
-	defer s.suspectMu.Unlock()
-	files := s.suspects
-	s.suspects = nil
-	return files, s.suspected
+// Bytes returns the size of the retained segments.
+func (s *Store) Bytes() int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if len(s.segments) == 0 {
+		return 0
+	}
+	return s.last.End() - s.segments[0].Position
 }
 
-// suspect notes the file that err says is damaged, if it does, and returns err.
-func (s *Store) suspect(err error) error {
-	damage, ok := errors.AsType[*DamageError](err)
-	if !ok {
-		return err
-	}
-	if file, ok := ParseLogFile(filepath.Base(damage.Path)); ok {
-		s.Suspect(file)
-	}
+// Mend is MendSegment for a store that is open, and may be appending to that segment.
+func (s *Store) Mend(first, last uint64, sources []Source) error {
+	_, _, err := MendSegment(betweenAppends{s.fs, &s.writeMu}, s.dir, first, last, sources)
 	return err
 }
 
-// Suspect adds a file to the Suspects.
-func (s *Store) Suspect(file LogFile) {
-	s.suspectMu.Lock()
-	defer s.suspectMu.Unlock()
-	if !slices.Contains(s.suspects, file) {
-		s.suspects = append(s.suspects, file)
-		select {
-		case s.suspected <- struct{}{}:
-		default:
-		}
+// betweenAppends is an FS whose writes exclude those of Append. An uncached append
+// reads its first block and writes it back, which would undo a repair made in between.
+type betweenAppends struct {
+	FS
+	mu *sync.Mutex
+}
+
+func (b betweenAppends) OpenFile(path string, flag int) (File, error) {
+	f, err := b.FS.OpenFile(path, flag)
+	if err != nil {
+		return nil, err
 	}
+	return lockedFile{f, b.mu}, nil
+}
+
+type lockedFile struct {
+	File
+	mu *sync.Mutex
+}
+
+func (f lockedFile) WriteAt(b []byte, offset int64) (int, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.File.WriteAt(b, offset)
 }
 
 // Rewrite writes a sealed segment's index and the checkpoint after it anew.

@@ -47,9 +47,9 @@ type Store struct {
 
 	marker markerFile
 
-	suspectMu sync.Mutex
-	suspects  []LogFile
-	suspected chan struct{}
+	// writeMu is held to write entries, new or repaired.
+	writeMu  sync.Mutex
+	suspects suspects
 	tolerate  func(*Entry) bool
 
 	failure           atomic.Pointer[error]

@@ -87,6 +87,8 @@ func (s *Store) writeFrames(frames []byte, offset int64, copied bool) error {
 	if copied {
 		f = s.uncached
 	}
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
 	_, err := f.WriteAt(frames, offset)
 	return err
 }

@@ -79,7 +79,7 @@ func flags(o *node.Options) []cli.Flag {
 		parsed("segment-size", humanize.IBytes(uint64(o.SegmentSize)), "`size` of a log file", sizeInto(&o.SegmentSize)),
 		duration("retention", &o.Retention, "how long messages are kept"),
 		parsed("retention-size", "none", "`size` above which the oldest messages go sooner", sizeInto(&o.RetentionSize)),
-		duration("scrub-interval", &o.ScrubInterval, "how often the whole log is checked for damage"),
+		duration("scrub-interval", &o.ScrubInterval, "the time over which one check of the whole log for damage is spread"),
 		parsed("max-message-size", "4MiB", "`size` of the largest body, at most the default", sizeInto(&o.MaxMessageSize)),
 		toggle("auto-create-topics", &o.AutoCreateTopics, "let a send create its topic"),
 		toggle("auto-create-groups", &o.AutoCreateGroups, "let a consumer create its group"),
