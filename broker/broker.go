@@ -47,7 +47,7 @@ type Options struct {
 	MaxMessageSize int64
 	// AutoCreateTopics and AutoCreateGroups let a client's first use create them.
 	AutoCreateTopics, AutoCreateGroups bool
-	// Clock is the wall clock, for store times, timers and retention.
+	// Clock is this node's wall clock. Store times and timers use the median of the voters'.
 	Clock  func() time.Time
 	Logger hclog.Logger
 }
@@ -100,7 +100,8 @@ func (b *Broker) Status() remoting.NodeStatus {
 	return status
 }
 
-func (b *Broker) now() int64 { return b.opts.Clock().UnixMilli() }
+// now is the group's wall time, in epoch ms.
+func (b *Broker) now() int64 { return b.group.Now().UnixMilli() }
 
 // leader is the broker's state for one leadership.
 type leader struct {
@@ -129,7 +130,7 @@ func (l *leader) run() {
 	l.createSystemTopics()
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	for _, job := range []func(){l.scanClients, l.scanFilterServers, l.fireTimers, l.checkTransactions, l.retain, l.watchDisk, l.watchConflicts, l.watchRights} {
+	for _, job := range []func(){l.scanClients, l.scanFilterServers, l.fireTimers, l.checkTransactions, l.retain, l.watchConflicts, l.watchRights} {
 		wg.Go(job)
 	}
 }

@@ -6,7 +6,6 @@ type diskBudget struct{ left interface{ Load() int64 } }
 const diskMargin = 8 << 20
 
 func (l *leader) measureDisk() { l.disk.left = roomy{} }
-func (l *leader) watchDisk()   {}
 
 type roomy struct{}
 

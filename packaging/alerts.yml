@@ -36,6 +36,16 @@ groups:
         for: 10m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} is running out of disk, and sends will be refused."}
+      - alert: KeelmqDiskFull
+        expr: keelmq_disk_full == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "A full disk makes {{ $labels.instance }} refuse sends or fall behind: keelmq status names it."}
+      - alert: KeelmqClockSkew
+        expr: abs(keelmq_clock_skew_seconds) > 1
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "The clock of {{ $labels.instance }} is {{ $value | humanizeDuration }} away from its group's."}
       - alert: KeelmqDamagedFiles
         expr: keelmq_damaged_files > 0
         for: 5m

@@ -118,7 +118,7 @@ func TestFailedTransferGoesOnLeading(t *testing.T) {
 
 	target := c.others(leader)[0]
 	target.hang(faultfs.Write)
-	require.NoError(t, lead.Barrier())
+	c.send(1, 10)
 	_, err = lead.Transfer(target.name)
 	require.ErrorContains(t, err, "did not receive the last entries")
 	c.send(1, 10)

@@ -167,6 +167,9 @@ func (g *Group) openFolder() error {
 		return err
 	}
 	g.log, g.closers = g.replica.Log(), append(g.closers, g.replica)
+	if err := g.upgradeFolder(); err != nil {
+		return err
+	}
 	if g.votes, err = openVotes(g.opts.Dir); err != nil {
 		return err
 	}

@@ -187,6 +187,8 @@ func (g *Group) accept(c *link) {
 func (g *Group) admit(h *hello) (serve func(*link), refusal string) {
 	switch {
 	case h.Protocol != peerProtocol:
+		g.complain("refused a member that runs another version of keelmq: stop all members, and start them with one version",
+			fmt.Errorf("%.80q speaks peer protocol %d, and this node %d", nameOf(h.From.ID), h.Protocol, peerProtocol))
 		return nil, fmt.Sprintf("it speaks peer protocol %d, not %d: stop all members, and start them with one version of keelmq", peerProtocol, h.Protocol)
 	case h.Label != g.opts.Label:
 		return nil, fmt.Sprintf("it serves %s, not %s: check --cluster-name and --broker-name", g.opts.Label, h.Label)

@@ -42,6 +42,17 @@ func (id identity) save(fsys store.FS, dir string) error {
 	return store.WriteFile(fsys, filepath.Join(dir, identityName), append(remoting.Marshal(id), '\n'))
 }
 
+// upgradeFolder marks a folder of an earlier format as this one's, before anything is
+// written that an earlier keelmq could not read. The log needs no rewriting.
+func (g *Group) upgradeFolder() error {
+	if g.identity.ID == "" || g.identity.Format == store.FormatVersion {
+		return nil
+	}
+	g.logger.Info("upgrading the data folder: earlier versions of keelmq will refuse it", "from format", g.identity.Format, "to", store.FormatVersion)
+	g.identity.Format = store.FormatVersion
+	return g.identity.save(g.opts.FS, g.opts.Dir)
+}
+
 func randomName() string { return strings.ToLower(rand.Text()[:16]) }
 
 func newIdentity(name string) identity {

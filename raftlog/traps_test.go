@@ -99,7 +99,7 @@ func TestTrapLeadershipLostDuringATransfer(t *testing.T) {
 	old, lead := c.leader()
 	target := c.others(old)[0]
 	target.hang(faultfs.Write) // so that the transfer waits for it
-	require.NoError(t, lead.Barrier())
+	c.send(1, 10)
 	failed := make(chan error, 1)
 	go func() {
 		_, err := lead.Transfer(target.name)
@@ -319,12 +319,15 @@ func TestTrapBarrierDoesNotCountNonVoters(t *testing.T) {
 	voter, observer := c.others(leader)[0], c.add()
 	observer.start()
 	require.NoError(t, lead.AddMember(observer.name, c.peers[observer.name], true))
+	voterID := voter.ownID()
 	voter.kill()
 	var passed atomic.Bool
-	before := leader.log.Last().Index
-	go func() { passed.Store(lead.Barrier() == nil) }()
-	eventually(t, "the observer has the entry", func() bool { return observer.log.Synced() > before })
-	settle()
+	go func() { passed.Store(lead.prove()) }()
+	eventually(t, "the voter has been asked", func() bool {
+		lead.prover.mu.Lock()
+		defer lead.prover.mu.Unlock()
+		return len(lead.prover.voters) == 1 && lead.prover.voters[voterID] != nil
+	})
 	require.False(t, passed.Load())
 	voter.start()
 	eventually(t, "a voter makes the majority", passed.Load)

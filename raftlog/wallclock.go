@@ -6,14 +6,12 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/remoting"
 )
 
-const (
-	// sameTime is how far apart two clocks may be and still count as one.
-	sameTime = 10 * time.Millisecond
-	// MaxSkew is how far a member's clock may be from the group's before it is reported.
-	MaxSkew = time.Second
-)
+// sameTime is how far apart two clocks may be and still count as one.
+const sameTime = 10 * time.Millisecond
 
 // reading is what another node's wall clock showed at some moment between two of
 // this node's monotonic times.
@@ -88,7 +86,7 @@ func (c *wallClock) median(times []time.Time, now time.Time) time.Time {
 	slices.SortFunc(times, time.Time.Compare)
 	candidates := times[len(times)-c.majority : c.majority]
 	for _, t := range candidates {
-		if c.agreed.shown.IsZero() || t.After(c.agreed.earliest(now).Add(-MaxSkew)) {
+		if c.agreed.shown.IsZero() || t.After(c.agreed.earliest(now).Add(-remoting.MaxClockSkew)) {
 			return t
 		}
 	}
@@ -158,14 +156,14 @@ func (l *Leadership) watchClocks() {
 		g.clock.lead(g.otherVoters())
 		for _, member := range g.members() {
 			skew := g.skewOf(member.ID)
-			switch isWrong := skew.Abs() > MaxSkew; {
+			switch isWrong := skew.Abs() > remoting.MaxClockSkew; {
 			case isWrong == wrong[member.ID]:
 			case isWrong:
 				g.logger.Warn("a member's clock is skewed: the group uses its voters' median", "member", nameOf(member.ID), "ahead by", skew)
 			default:
 				g.logger.Info("a member's clock is right again", "member", nameOf(member.ID))
 			}
-			wrong[member.ID] = skew.Abs() > MaxSkew
+			wrong[member.ID] = skew.Abs() > remoting.MaxClockSkew
 		}
 	}
 }

@@ -1,5 +1,7 @@
 package remoting
 
+import "time"
+
 // Roles of a node.
 const (
 	RoleLeader    = "leader"
@@ -63,4 +65,12 @@ type MemberStatus struct {
 	DiskFree int64 `json:"diskFree"`
 	// ClockSkewMillis is how far its wall clock is ahead of the voters' median. Only the leader knows it.
 	ClockSkewMillis int64 `json:"clockSkewMillis"`
+}
+
+// MaxClockSkew is how far a member's clock may be from its group's before that is reported.
+const MaxClockSkew = time.Second
+
+// ClockSkew returns ClockSkewMillis as a duration.
+func (m MemberStatus) ClockSkew() time.Duration {
+	return time.Duration(m.ClockSkewMillis) * time.Millisecond
 }

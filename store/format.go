@@ -10,8 +10,13 @@ import (
 	"strings"
 )
 
-// FormatVersion is the version that every file starts with.
-const FormatVersion = 1
+const (
+	// FormatVersion is the format of a data folder or a backup as a whole: which files
+	// it has, and which commands its log may hold. Each format reads all earlier ones.
+	FormatVersion = 2
+	// layoutVersion is in the preamble of segments, indexes, checkpoints and the marker.
+	layoutVersion = 1
+)
 
 // FileKind is a file's extension, and the tag in its preamble.
 type FileKind string
@@ -54,7 +59,7 @@ func damaged(path, format string, args ...any) error {
 }
 
 func appendPreamble(dst []byte, kind FileKind) []byte {
-	return append(append(append(dst, "keel"...), kind...), FormatVersion)
+	return append(append(append(dst, "keel"...), kind...), layoutVersion)
 }
 
 func hasPreamble(b []byte, kind FileKind) bool {

@@ -125,11 +125,20 @@ func viewStatus(status client.Status) statusView {
 			}
 			continue
 		}
+		if group.Leader.DiskFull != "" {
+			note(degraded, "%s refuses sends: %s", group.Name, printable(group.Leader.DiskFull))
+		}
 		for _, m := range group.Leader.Members {
-			if m.Phase == remoting.PhaseUnreachable {
+			switch {
+			case m.Phase == remoting.PhaseUnreachable:
 				note(degraded, "%s of %s is unreachable", m.Name, group.Name)
-			} else if !m.Voter && !m.NonVoting {
+			case m.Phase == remoting.PhaseFull:
+				note(degraded, "%s of %s takes no part, because its disk is full", m.Name, group.Name)
+			case !m.Voter && !m.NonVoting:
 				note(degraded, "%s of %s is still catching up", m.Name, group.Name)
+			}
+			if m.ClockSkew().Abs() > remoting.MaxClockSkew {
+				note(degraded, "in %s, %s", group.Name, describeSkew(m))
 			}
 		}
 	}
@@ -142,7 +151,7 @@ func (v statusView) verdict() error {
 	case unavailable:
 		return &failure{problems, exitUnavailable, "A group needs a majority of its members: start those that are down, and check that their peer ports reach each other."}
 	case degraded:
-		return &failure{problems, exitDegraded, "The cluster still serves. Check that the member is running, and read its log."}
+		return &failure{problems, exitDegraded, "The cluster still serves. Check the member's process, disk and clock, and read its log."}
 	}
 	return nil
 }
@@ -190,5 +199,19 @@ func formatGroup(leader *client.NodeStatus) string {
 		t.row(m.Name, role, m.Phase, last, m.Lag, m.BrokerAddr, m.PeerAddr, free)
 	}
 	title := fmt.Sprintf("%s of %s: %s leads in term %d", leader.BrokerName, leader.Cluster, leader.Leader, leader.Term)
-	return printable(title) + "\n" + t.String()
+	text := printable(title) + "\n" + t.String()
+	for _, m := range leader.Members {
+		if m.ClockSkew().Abs() > remoting.MaxClockSkew {
+			text += "\n" + printable(describeSkew(m))
+		}
+	}
+	return text
+}
+
+func describeSkew(m remoting.MemberStatus) string {
+	side := "ahead of"
+	if m.ClockSkew() < 0 {
+		side = "behind"
+	}
+	return fmt.Sprintf("the clock of %s is skewed: %v %s the others'", m.Name, m.ClockSkew().Abs().Round(100*time.Millisecond), side)
 }

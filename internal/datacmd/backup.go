@@ -108,6 +108,9 @@ func (b *Backup) claim(log client.LogRange) (*Manifest, error) {
 	case m != nil && m.Group != log.Group:
 		return nil, fmt.Errorf("%s is the backup of another group (%s, and this one is %s; restore and recover make a new group): name a new folder",
 			b.Dir, m.Group, log.Group)
+	case m != nil && m.Format < store.FormatVersion: // it is about to get commands of this format
+		m.Format = store.FormatVersion
+		return m, m.save(b.FS, b.Dir)
 	case m != nil:
 		return m, nil
 	}
