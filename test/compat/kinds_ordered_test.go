@@ -72,7 +72,9 @@ func orderlyConsumerRespectsLocks(s scene) {
 
 	a := s.app(driver.AppConfig{Orderly: true})
 	s.awaitInOrder(a.Consumer, first)
-	require.Equal(s, queues, a.Queues(), "only the lock keeps the consumer from the second queue")
+	if s.lib.Flavor != driver.Spring && s.lib.Flavor != driver.Cpp { // they report no assignments
+		require.Equal(s, queues, a.Queues(), "only the lock keeps the consumer from the second queue")
+	}
 	require.False(s, s.rivalLocks(free))
 
 	s.asRival(remoting.UnlockQueues, taken)

@@ -7,15 +7,22 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/test/driver"
 )
 
 func failuresAreRetriedThenDead(s scene) {
-	s.createTopic(1)
-	a := s.app(driver.AppConfig{MaxRetries: 2})
+	queue := s.createTopic(1)[0]
+	const maxRetries = 2
+	if s.lib.Flavor == driver.Cpp { // it has no limit of its own, so the group's applies
+		group := remoting.DefaultGroupConfig(s.group)
+		group.RetryMaxTimes = maxRetries
+		require.NoError(s, s.askBroker(remoting.NewCommand(remoting.UpdateGroup).WithBody(remoting.Marshal(group))).Err())
+	}
+	a := s.app(driver.AppConfig{MaxRetries: maxRetries})
 	poison := s.marked("poison", driver.Failures, "99")
 	poison.Tag, poison.Keys = "tag", "key"
-	sent := s.send(a.Producer, poison, s.marked("flaky", driver.Failures, "1"), s.message("", "fine"))
+	s.send(a.Producer, poison, s.marked("flaky", driver.Failures, "1"), s.message("", "fine"))
 
 	attempts := map[string][]driver.Arrival{}
 	for _, arrival := range s.awaitBodies(a.Consumer, "poison", "poison", "poison", "flaky", "flaky", "fine") {
@@ -31,12 +38,18 @@ func failuresAreRetriedThenDead(s scene) {
 		}
 	}
 
-	s.topic, s.group = "%DLQ%"+s.group, s.group+"_audit"
+	deadLetters := "%DLQ%" + s.group
+	if !slices.Contains(driver.Defaults, s.lib.Flavor) { // not all of the others have a reader
+		s = s.with(driver.Go)
+	}
+	s.group += "_audit"
+	original := s.readQueue(s.reader(""), queue)[0]
+	s.topic = deadLetters
 	dead := s.readQueue(s.reader(""), awaitQueues(s, driver.Go, s.nameServers, s.topic, 1)[0])
 	require.Equal(s, []string{"poison"}, bodies(dead))
 	require.Equal(s, []string{"tag", "key"}, []string{dead[0].Tag, dead[0].Keys})
 	require.Subset(s, dead[0].Properties, map[string]string{
-		"RETRY_TOPIC": poison.Topic, "ORIGIN_MESSAGE_ID": sent[0].OffsetID, "UNIQ_KEY": attempts["poison"][0].Properties["UNIQ_KEY"],
+		"RETRY_TOPIC": poison.Topic, "ORIGIN_MESSAGE_ID": original.OffsetID, "UNIQ_KEY": attempts["poison"][0].Properties["UNIQ_KEY"],
 	})
 }
 

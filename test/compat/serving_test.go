@@ -61,12 +61,17 @@ func TestServing(t *testing.T) {
 	}
 }
 
-func TestJavaFlavorsAreWhatTheySay(t *testing.T) {
+func TestFlavorsAreWhatTheySay(t *testing.T) {
 	for f, want := range map[driver.Flavor]string{
 		driver.Java4:       "V4_9_8 JSON",
 		driver.Java4Binary: "V4_9_8 ROCKETMQ",
 		driver.Java5:       "V5_3_3 JSON",
 		driver.Java5Binary: "V5_3_3 ROCKETMQ",
+		driver.Java44:      "V4_4_0 JSON",
+		driver.Java55:      "V5_5_1 JSON",
+		driver.Spring:      "V5_3_2 JSON",
+		driver.Go212:       "v2.1.2",
+		driver.Cpp:         "0.4.4",
 	} {
 		require.Equal(t, want, use(t, f).Library(t))
 	}

@@ -1,7 +1,7 @@
 // Package driver lets a test use any official RocketMQ client through one API, so that each scenario is
 // written once.
 //
-// A library runs in a long-lived driver program, godriver or java/Driver.java, that reads one JSON Request
+// A library runs in a long-lived driver program, in godriver, java, spring or python, that reads one JSON Request
 // a line and writes one JSON Reply a line, in any order. Each client that it opens has connections and a
 // client ID of its own, as if it were a separate application.
 //
@@ -156,8 +156,8 @@ func (d *Driver) open(t testing.TB, op string, config Config, listener func(Repl
 func (d *Driver) tryOpen(t testing.TB, op string, config Config, listener func(Reply)) (client, error) {
 	t.Helper()
 	require.NotEmpty(t, config.NameServers, "without name servers, a client looks for them on the internet")
-	if d.isGo() {
-		require.Equal(t, d.Flavor == GoTLS, config.TLS, "Go clients use TLS in the flavor GoTLS, and only there")
+	if !d.isJava() {
+		require.Equal(t, d.Flavor == GoTLS, config.TLS, "only Java and the flavor GoTLS use TLS, and GoTLS always does")
 	}
 	if config.Tags == "" {
 		config.Tags = "*"

@@ -1,13 +1,8 @@
 package driver
 
 import (
-	"embed"
 	"fmt"
-	"io/fs"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
 
 	"github.com/keelmq/keelmq/test/rocketmq"
 )
@@ -15,7 +10,7 @@ import (
 // Flavor is an official client library and the header encoding that it sends.
 type Flavor struct {
 	Name string
-	// Release is unset for Go.
+	// Release is set for the Java library.
 	Release rocketmq.Release
 	Binary  bool
 }
@@ -33,46 +28,38 @@ var (
 	GoSigned = Flavor{Name: "go-signed"}
 	// Go212 is the library's newest tag. The other Go flavors are the commit of master that go.mod names.
 	Go212 = Flavor{Name: "go212"}
+	// Java44 has no lite pull, namespaces or request-reply, and leaves the broker's name out of a delivery.
+	Java44 = Flavor{Name: "java44", Release: rocketmq.V44}
+	Java55 = Flavor{Name: "java55", Release: rocketmq.V55}
+	// Spring is rocketmq-spring-boot-starter, and Cpp the C++ library under PyPI's "rocketmq". They have
+	// producers, push consumers, and Apps that retry or keep order. Only Spring has transactions.
+	// Neither reports assignments, and Cpp leaves out what the library does not tell: see python/driver.py.
+	Spring = Flavor{Name: "spring"}
+	Cpp    = Flavor{Name: "cpp"}
 
 	// Defaults are the libraries as they come.
 	Defaults = []Flavor{Go, Java4, Java5}
 	All      = []Flavor{Go, Java4, Java5, Java4Binary, Java5Binary}
+	// Others are the libraries that run only the everyday scenarios.
+	Others = []Flavor{Go212, Java44, Java55, Spring, Cpp}
 	// OverTLS are the libraries for clients whose Config has TLS.
 	OverTLS = []Flavor{GoTLS, Java4, Java5}
 )
 
-func (f Flavor) isGo() bool { return f.Release == rocketmq.Release{} }
-
-//go:embed java/*.java
-var javaSources embed.FS
-
-// build compiles the flavor's driver program into dir and returns the command that runs it.
+// build makes the flavor's driver program in dir and returns the command that runs it.
 func (f Flavor) build(dir string) (*exec.Cmd, error) {
-	if f.isGo() {
-		return f.buildGo(dir)
+	switch {
+	case f == Cpp:
+		return buildPython(dir)
+	case f == Spring:
+		return buildSpring(dir)
+	case f.isJava():
+		return f.buildJava(dir)
 	}
-
-	jars, err := f.Release.ClientClassPath()
-	if err != nil {
-		return nil, err
-	}
-	if err := os.CopyFS(dir, javaSources); err != nil {
-		return nil, err
-	}
-	sources, err := fs.Glob(javaSources, "java/*")
-	if err != nil {
-		return nil, err
-	}
-	javac := exec.Command("javac", slices.Concat([]string{
-		"-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-proc:none", "-cp", jars, "-d", "classes",
-	}, sources)...)
-	javac.Dir = dir
-	args := []string{"Driver"}
-	if f.Binary {
-		args = slices.Insert(args, 0, "-Drocketmq.serialize.type=ROCKETMQ")
-	}
-	return rocketmq.Java(dir, "classes"+string(filepath.ListSeparator)+jars, args...), compile(javac)
+	return f.buildGo(dir)
 }
+
+func (f Flavor) isJava() bool { return f.Release != rocketmq.Release{} }
 
 func compile(cmd *exec.Cmd) error {
 	if out, err := cmd.CombinedOutput(); err != nil {

@@ -60,6 +60,8 @@ type Config struct {
 	SecretKey string `json:"secretKey"`
 	// TLS encrypts every connection. The libraries accept any certificate. Go needs the flavor GoTLS.
 	TLS bool `json:"tls"`
+	// VIP turns the VIP channel on, for Java. In 4.4.0 it is on anyway.
+	VIP bool `json:"vip"`
 	// App is for an App.
 	App AppConfig `json:"app"`
 }

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Resolves one RocketMQ release, given as -Drocketmq.version, with the profile "client" or "server". -->
+<!-- Resolves the jars of one profile, in the version given as -Drocketmq.version. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>com.github.keelmq</groupId>
@@ -34,6 +34,26 @@
         <dependency>
           <groupId>org.apache.rocketmq</groupId>
           <artifactId>rocketmq-broker</artifactId>
+          <version>${rocketmq.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>spring</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.rocketmq</groupId>
+          <artifactId>rocketmq-spring-boot-starter</artifactId>
+          <version>${rocketmq.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>fastjson</id>
+      <dependencies>
+        <dependency>
+          <groupId>com.alibaba</groupId>
+          <artifactId>fastjson</artifactId>
           <version>${rocketmq.version}</version>
         </dependency>
       </dependencies>

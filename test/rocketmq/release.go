@@ -24,6 +24,10 @@ var (
 	V4 = Release{Client: "4.9.8", Server: "4.9.7"}
 	V5 = Release{Client: "5.3.3", Server: "5.3.3"}
 
+	// V44 and V55 are the oldest and the newest client that is tested. Their servers are not.
+	V44 = Release{Client: "4.4.0"}
+	V55 = Release{Client: "5.5.1"}
+
 	Releases = []Release{V4, V5}
 )
 
@@ -32,6 +36,12 @@ func (r Release) ClientClassPath() (string, error) { return resolve("client", r.
 
 // ServerClassPath returns the class path of the name server and broker.
 func (r Release) ServerClassPath() (string, error) { return resolve("server", r.Server) }
+
+// SpringClassPath returns the class path of rocketmq-spring-boot-starter, with the client and the Spring that it brings.
+func SpringClassPath() (string, error) { return resolve("spring", "2.3.6") }
+
+// FastjsonClassPath returns the class path of a JSON library that clients before 5.5 bring along.
+func FastjsonClassPath() (string, error) { return resolve("fastjson", "1.2.83") }
 
 func resolve(profile, version string) (string, error) {
 	return maven.ClassPath("rocketmq", profile+"-"+version, "-P", profile, "-Drocketmq.version="+version)

@@ -1,9 +1,7 @@
 import com.alibaba.fastjson.JSONObject;
 import java.nio.charset.StandardCharsets;
 import java.util.Base64;
-import java.util.HashMap;
 import java.util.List;
-import java.util.concurrent.CompletableFuture;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.MessageSelector;
@@ -13,7 +11,6 @@ import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.LocalTransactionState;
-import org.apache.rocketmq.client.producer.RequestCallback;
 import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.client.producer.TransactionListener;
 import org.apache.rocketmq.client.producer.TransactionMQProducer;
@@ -112,15 +109,7 @@ final class App implements Driver.Client, TransactionListener {
     }
 
     private void report(MessageExt message) {
-        Driver.emit(new JSONObject().fluentPut("id", id).fluentPut("event", "delivered").fluentPut("deliveries", deliveries(List.of(message))));
-    }
-
-    private static List<JSONObject> deliveries(List<MessageExt> messages) {
-        return messages.stream().map(m -> {
-            var properties = new HashMap<>(m.getProperties());
-            properties.put("reconsumed", String.valueOf(m.getReconsumeTimes()));
-            return Convert.fromMessages(List.of(m)).get(0).fluentPut("properties", properties);
-        }).toList();
+        Driver.deliver(id, Convert.withRetries(List.of(message)));
     }
 
     @Override
@@ -154,18 +143,18 @@ final class App implements Driver.Client, TransactionListener {
         switch (op) {
             case "send" -> reply.put("receipt", Producer.receipt(send(Convert.toMessage(m), queue)));
             case "request" -> reply.put("deliveries", List.of(new JSONObject().fluentPut("body",
-                Base64.getEncoder().encodeToString(request(Convert.toMessage(m), queue).getBody()))));
+                Base64.getEncoder().encodeToString(Requests.request(producer, Convert.toMessage(m), queue).getBody()))));
             case "recall" -> {
                 // By reflection, since 4.x lacks these methods.
                 Object handle = SendResult.class.getMethod("getRecallHandle").invoke(producer.send(Convert.toMessage(m)));
                 DefaultMQProducer.class.getMethod("recallMessage", String.class, String.class).invoke(producer, topic, handle);
             }
             case "byKey" -> reply.put("deliveries",
-                deliveries(producer.queryMessage(topic, m.getString("keys"), 32, 0, Long.MAX_VALUE).getMessageList()));
+                Convert.withRetries(producer.queryMessage(topic, m.getString("keys"), 32, 0, Long.MAX_VALUE).getMessageList()));
             // viewMessage takes these too, but first reads them as an address to dial.
             case "byUniqueKey" -> reply.put("deliveries",
-                deliveries(List.of(producer.getDefaultMQProducerImpl().queryMessageByUniqKey(topic, m.getString("keys")))));
-            case "byOffsetId" -> reply.put("deliveries", deliveries(List.of(producer.viewMessage(topic, m.getString("keys")))));
+                Convert.withRetries(List.of(producer.getDefaultMQProducerImpl().queryMessageByUniqKey(topic, m.getString("keys")))));
+            case "byOffsetId" -> reply.put("deliveries", Convert.withRetries(List.of(producer.viewMessage(topic, m.getString("keys")))));
             default -> throw Driver.unknown(op);
         }
     }
@@ -175,25 +164,6 @@ final class App implements Driver.Client, TransactionListener {
             return producer.sendMessageInTransaction(message, null);
         }
         return queue.getTopic().isEmpty() ? producer.send(message) : producer.send(message, queue);
-    }
-
-    /** Uses the one overload that works in both releases: 5.x's blocking ones give up once the send succeeds. */
-    private Message request(Message message, MessageQueue queue) throws Exception {
-        var outcome = new CompletableFuture<Message>();
-        producer.request(message, queue, new RequestCallback() {
-            @Override
-            public void onSuccess(Message answer) {
-                if (answer != null) {
-                    outcome.complete(answer);
-                }
-            }
-
-            @Override
-            public void onException(Throwable e) {
-                outcome.completeExceptionally(e);
-            }
-        }, TIMEOUT);
-        return outcome.get();
     }
 
     private void close() {

@@ -1,6 +1,7 @@
 import com.alibaba.fastjson.JSONObject;
 import java.util.Base64;
 import java.util.Collection;
+import java.util.HashMap;
 import java.util.List;
 import org.apache.rocketmq.acl.common.AclClientRPCHook;
 import org.apache.rocketmq.acl.common.SessionCredentials;
@@ -27,6 +28,11 @@ final class Convert {
     static void connect(ClientConfig client, JSONObject config) {
         client.setNamesrvAddr(String.join(";", nameServers(config)));
         client.setUseTLS(config.getBooleanValue("tls"));
+        // Later releases do this themselves. In 4.4.0, all clients of a process would share one ID.
+        client.setInstanceName(ProcessHandle.current().pid() + "#" + System.nanoTime());
+        if (config.getBooleanValue("vip")) {
+            client.setVipChannelEnabled(true);
+        }
     }
 
     static MessageQueue toQueue(JSONObject q) {
@@ -63,10 +69,27 @@ final class Convert {
             .fluentPut("flag", m.getFlag())
             .fluentPut("properties", m.getProperties())
             .fluentPut("body", Base64.getEncoder().encodeToString(m.getBody()))
-            .fluentPut("queue", fromQueue(new MessageQueue(m.getTopic(), m.getBrokerName(), m.getQueueId())))
+            .fluentPut("queue", fromQueue(new MessageQueue(m.getTopic(), brokerName(m), m.getQueueId())))
             .fluentPut("offset", m.getQueueOffset())
             .fluentPut("offsetId", m instanceof MessageClientExt pulled ? pulled.getOffsetMsgId() : m.getMsgId())
             .fluentPut("storeMillis", m.getStoreTimestamp())
             .fluentPut("storeSize", m.getStoreSize())).toList();
+    }
+
+    /** Adds each message's count of retries to its properties. */
+    static List<JSONObject> withRetries(List<MessageExt> messages) {
+        return messages.stream().map(m -> {
+            var properties = new HashMap<>(m.getProperties());
+            properties.put("reconsumed", String.valueOf(m.getReconsumeTimes()));
+            return fromMessages(List.of(m)).get(0).fluentPut("properties", properties);
+        }).toList();
+    }
+
+    private static String brokerName(MessageExt message) {
+        try {
+            return message.getBrokerName();
+        } catch (NoSuchMethodError e) {
+            return ""; // 4.4.0 does not tell
+        }
     }
 }

@@ -6,6 +6,7 @@ import java.io.FileOutputStream;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executors;
@@ -13,34 +14,40 @@ import org.apache.rocketmq.common.MQVersion;
 import org.apache.rocketmq.remoting.protocol.RemotingCommand;
 
 /**
- * Runs the official Java client for the Go package driver, whose protocol.go defines requests and replies.
+ * Serves Java clients to the Go package driver, whose protocol.go defines requests and replies.
  * The same source builds against 4.x and 5.x, so it never names a class that moved between them.
  */
-public final class Driver {
+final class Driver {
     /** An open producer, consumer, reader, admin or app. It serves "close" and the ops of its kind. */
     interface Client {
         void serve(String op, JSONObject request, JSONObject reply) throws Exception;
+    }
+
+    /** Starts a client. Its events carry id. */
+    interface Opener {
+        Client open(long id, JSONObject config) throws Exception;
     }
 
     private static final PrintStream STDOUT =
         new PrintStream(new FileOutputStream(FileDescriptor.out), true, StandardCharsets.UTF_8);
     private static final Map<Long, Client> CLIENTS = new ConcurrentHashMap<>();
 
-    public static void main(String[] args) throws Exception {
+    /** Serves requests until the input ends. openers is by op. */
+    static void run(Map<String, Opener> openers) throws Exception {
         System.setOut(System.err);
         var threads = Executors.newCachedThreadPool();
         var stdin = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         for (String line; (line = stdin.readLine()) != null; ) {
             JSONObject request = JSON.parseObject(line);
-            threads.execute(() -> answer(request));
+            threads.execute(() -> answer(openers, request));
         }
         System.exit(0);
     }
 
-    private static void answer(JSONObject request) {
+    private static void answer(Map<String, Opener> openers, JSONObject request) {
         var reply = new JSONObject().fluentPut("id", request.getLongValue("id"));
         try {
-            dispatch(request, reply);
+            dispatch(openers, request, reply);
         } catch (Throwable e) {
             e.printStackTrace();
             var text = new StringBuilder(e.toString());
@@ -52,20 +59,17 @@ public final class Driver {
         emit(reply);
     }
 
-    private static void dispatch(JSONObject request, JSONObject reply) throws Exception {
+    private static void dispatch(Map<String, Opener> openers, JSONObject request, JSONObject reply) throws Exception {
         String op = request.getString("op");
         long id = request.getLongValue("id");
         long client = request.getLongValue("client");
-        JSONObject config = request.getJSONObject("config");
+        if (openers.containsKey(op)) {
+            CLIENTS.put(id, openers.get(op).open(id, request.getJSONObject("config")));
+            return;
+        }
         switch (op) {
             case "library" -> reply.put("library", MQVersion.getVersionDesc(MQVersion.CURRENT_VERSION)
                 + " " + RemotingCommand.getSerializeTypeConfigInThisServer());
-            case "producer" -> CLIENTS.put(id, new Producer(config));
-            case "push" -> CLIENTS.put(id, Consumers.push(id, config));
-            case "lite" -> CLIENTS.put(id, Consumers.lite(id, config));
-            case "app" -> CLIENTS.put(id, new App(id, config));
-            case "reader" -> CLIENTS.put(id, new Reader(config));
-            case "admin" -> CLIENTS.put(id, new Admin(config));
             case "close" -> CLIENTS.remove(client).serve(op, request, reply);
             default -> CLIENTS.get(client).serve(op, request, reply);
         }
@@ -73,6 +77,14 @@ public final class Driver {
 
     static void emit(JSONObject reply) {
         STDOUT.println(reply.toJSONString());
+    }
+
+    static JSONObject event(long id, String kind) {
+        return new JSONObject().fluentPut("id", id).fluentPut("event", kind);
+    }
+
+    static void deliver(long id, List<JSONObject> deliveries) {
+        emit(event(id, "delivered").fluentPut("deliveries", deliveries));
     }
 
     static Exception unknown(String op) {

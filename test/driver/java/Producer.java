@@ -46,7 +46,12 @@ final class Producer implements Driver.Client {
 
     private SendResult sendAsync(Message message) throws Exception {
         var outcome = new CompletableFuture<SendResult>();
-        producer.send(message, new SendCallback() {
+        producer.send(message, completing(outcome));
+        return outcome.get();
+    }
+
+    static SendCallback completing(CompletableFuture<SendResult> outcome) {
+        return new SendCallback() {
             @Override
             public void onSuccess(SendResult result) {
                 outcome.complete(result);
@@ -56,8 +61,7 @@ final class Producer implements Driver.Client {
             public void onException(Throwable e) {
                 outcome.completeExceptionally(e);
             }
-        });
-        return outcome.get();
+        };
     }
 
     static JSONObject receipt(SendResult result) {

@@ -1,0 +1,172 @@
+"""Runs the C++ client, through PyPI's "rocketmq", for the Go package driver, whose protocol.go defines the lines.
+
+The library tells less than the others: a receipt has only the offset, and a delivery has no flag, broker name or
+offset ID, and only the properties that are asked for by name. Bodies end at the first zero byte.
+"""
+
+import base64
+import importlib.metadata
+import json
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Protocol
+
+from rocketmq import client as library
+from rocketmq.ffi import dll
+
+Object = dict[str, Any]
+
+KNOWN_PROPERTIES = ("UNIQ_KEY", "user")
+CONSUME_SUCCESS, RECONSUME_LATER = 0, 1
+
+# The library prints to the standard output, so the replies get a descriptor of their own.
+replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+replies_lock = threading.Lock()
+
+
+def emit(reply: Object) -> None:
+    with replies_lock:
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+def to_message(m: Object) -> Any:
+    message = library.Message(m["topic"])
+    message.set_body(base64.b64decode(m["body"]))
+    if m["tag"]:
+        message.set_tags(m["tag"])
+    if m["keys"]:
+        message.set_keys(m["keys"])
+    for name, value in (m["properties"] or {}).items():
+        message.set_property(name, value)
+    return message
+
+
+def from_message(m: Any) -> Object:
+    properties = {name: value.decode() for name in KNOWN_PROPERTIES if (value := m.get_property(name))}
+    return {
+        "topic": m.topic,
+        "tag": m.tags.decode(),
+        "keys": m.keys.decode(),
+        "properties": properties | {"reconsumed": str(m.reconsume_times)},
+        "body": base64.b64encode(m.body).decode(),
+        "queue": {"topic": m.topic, "id": m.queue_id},
+        "offset": m.queue_offset,
+        "storeMillis": m.store_timestamp,
+    }
+
+
+class Client(Protocol):
+    """An open producer, consumer or app."""
+
+    def serve(self, request: Object) -> Object: ...
+
+
+class Producer:
+    def __init__(self, opened: Object) -> None:
+        config = opened["config"]
+        self.producer = library.Producer(config["group"], timeout=config["sendTimeoutMillis"] or None)
+        self.producer.set_namesrv_addr(";".join(config["nameServers"]))
+        dll.SetProducerInstanceName(self.producer._handle, f"producer{opened['id']}".encode())
+        self.producer.start()
+
+    def serve(self, request: Object) -> Object:
+        if request["op"] == "close":
+            self.producer.shutdown()
+            return {}
+        messages = [to_message(m) for m in request["messages"]]
+        if request["mode"] == "oneway":
+            self.producer.send_oneway(messages[0])
+            return {}
+        result = self.send(request["mode"], request["queue"], messages)
+        if result.status != library.SendStatus.OK:
+            raise RuntimeError(f"send status {result.status.name}")
+        return {"receipt": {"offset": result.offset}}
+
+    def send(self, mode: str, queue: Object, messages: list[Any]) -> Any:
+        if mode == "batch":
+            return self.producer.send_batch(messages)
+        if mode == "async":
+            outcome: Future[Any] = Future()
+            self.producer.send_async(messages[0], outcome.set_result, outcome.set_exception)
+            return outcome.result()
+        if queue["topic"]:
+            return self.producer.send_orderly(messages[0], queue["id"])
+        return self.producer.send_sync(messages[0])
+
+
+class Consumer:
+    """A push consumer that fails a message as often as the message asks."""
+
+    def __init__(self, opened: Object) -> None:
+        config = opened["config"]
+        self.id = opened["id"]
+        self.consumer = library.PushConsumer(config["group"], orderly=config["app"]["orderly"])
+        self.consumer.set_namesrv_addr(";".join(config["nameServers"]))
+        self.consumer.set_instance_name(f"consumer{self.id}")
+        # The package's own subscribe() cannot fail a message: its callback raises instead of returning the status.
+        library.ffi_check(dll.Subscribe(self.consumer._handle, config["topic"].encode(), config["tags"].encode()))
+        self.consumer._register_callback(self.consume)
+        self.consumer.start()
+
+    def consume(self, _consumer: int, handle: int) -> int:
+        message = library.RecvMessage(handle)
+        emit({"id": self.id, "event": "delivered", "deliveries": [from_message(message)]})
+        time.sleep(int(message.get_property("userPauseMillis") or 0) / 1000)
+        failures = int(message.get_property("userFailures") or 0)
+        return CONSUME_SUCCESS if message.reconsume_times >= failures else RECONSUME_LATER
+
+    def serve(self, request: Object) -> Object:
+        if request["op"] != "close":
+            raise NotImplementedError(f"a C++ consumer has no op {request['op']}")
+        self.consumer.shutdown()
+        return {}
+
+
+class App:
+    def __init__(self, opened: Object) -> None:
+        self.producer = Producer(opened)
+        self.consumer = Consumer(opened)
+
+    def serve(self, request: Object) -> Object:
+        if request["op"] == "close":
+            self.consumer.serve(request)
+        return self.producer.serve(request)
+
+
+OPENERS: dict[str, Callable[[Object], Client]] = {"producer": Producer, "push": Consumer, "app": App}
+
+# Closed clients stay here, since the package shuts a client down again when it is collected.
+clients: dict[int, Client] = {}
+
+
+def dispatch(request: Object) -> Object:
+    op = request["op"]
+    if op == "library":
+        return {"library": importlib.metadata.version("rocketmq")}
+    if op in OPENERS:
+        clients[request["id"]] = OPENERS[op](request)
+        return {}
+    return clients[request["client"]].serve(request)
+
+
+def answer(request: Object) -> None:
+    try:
+        reply = dispatch(request)
+    except Exception as error:  # noqa: BLE001 - the test judges it
+        reply = {"error": repr(error)}
+    emit(reply | {"id": request["id"]})
+
+
+def main() -> None:
+    for line in sys.stdin:
+        threading.Thread(target=answer, args=(json.loads(line),), daemon=True).start()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
