@@ -22,10 +22,17 @@ func failuresAreRetriedThenDead(s scene) {
 	a := s.app(driver.AppConfig{MaxRetries: maxRetries})
 	poison := s.marked("poison", driver.Failures, "99")
 	poison.Tag, poison.Keys = "tag", "key"
-	s.send(a.Producer, poison, s.marked("flaky", driver.Failures, "1"), s.message("", "fine"))
+	var want []string
+	for i, m := range []driver.Message{poison, s.marked("flaky", driver.Failures, "1"), s.message("", "fine")} {
+		s.send(a.Producer, m)
+		want = append(want, slices.Repeat([]string{string(m.Body)}, 3-i)...) // three deliveries, two and one
+		if s.lib.Flavor == driver.Cpp {                                      // it would fail all that came in one pull together
+			s.awaitBodies(a.Consumer, want...)
+		}
+	}
 
 	attempts := map[string][]driver.Arrival{}
-	for _, arrival := range s.awaitBodies(a.Consumer, "poison", "poison", "poison", "flaky", "flaky", "fine") {
+	for _, arrival := range s.awaitBodies(a.Consumer, want...) {
 		attempts[string(arrival.Body)] = append(attempts[string(arrival.Body)], arrival)
 	}
 	for _, all := range attempts {

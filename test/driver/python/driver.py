@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Protocol
@@ -105,7 +106,10 @@ class Consumer:
     def __init__(self, opened: Object) -> None:
         config = opened["config"]
         self.id = opened["id"]
-        self.consumer = library.PushConsumer(config["group"], orderly=config["app"]["orderly"])
+        self.orderly = config["app"]["orderly"]
+        # An orderly consumer retries in place, and the library does not count that.
+        self.attempts: Counter[tuple[int, int]] = Counter()
+        self.consumer = library.PushConsumer(config["group"], orderly=self.orderly)
         self.consumer.set_namesrv_addr(";".join(config["nameServers"]))
         self.consumer.set_instance_name(f"consumer{self.id}")
         # The package's own subscribe() cannot fail a message: its callback raises instead of returning the status.
@@ -118,7 +122,12 @@ class Consumer:
         emit({"id": self.id, "event": "delivered", "deliveries": [from_message(message)]})
         time.sleep(int(message.get_property("userPauseMillis") or 0) / 1000)
         failures = int(message.get_property("userFailures") or 0)
-        return CONSUME_SUCCESS if message.reconsume_times >= failures else RECONSUME_LATER
+        retries = message.reconsume_times
+        if self.orderly:
+            place = (message.queue_id, message.queue_offset)
+            retries = self.attempts[place]
+            self.attempts[place] += 1
+        return CONSUME_SUCCESS if retries >= failures else RECONSUME_LATER
 
     def serve(self, request: Object) -> Object:
         if request["op"] != "close":
