@@ -3,8 +3,9 @@ export CGO_ENABLED := 0
 FUZZTIME ?= 5m
 # The linter is built once into the cache folder, so that only Go is needed.
 LINTER := $(CURDIR)/.cache/golangci-lint-v2.13.2
+PYTHON_LINTERS := $(CURDIR)/.cache/ruff-0.17.8-mypy-2.5.0
 
-.PHONY: build run test lint compat fuzz chaos bench bench-soak bench-failover dist clean
+.PHONY: build run test lint lint-python compat fuzz chaos bench bench-soak bench-failover dist clean
 
 build:
 	$(GO) build -o bin/ ./cmd/...
@@ -49,6 +50,14 @@ lint: $(LINTER)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	$(GO) build ./... && $(GO) vet ./... && $(LINTER) run
 	cd test && $(GO) build ./... && $(GO) vet ./... && $(LINTER) run
+
+# The only Python is the tests' driver for the C++ client.
+lint-python: $(PYTHON_LINTERS)/bin/ruff
+	cd test/driver/python && $(PYTHON_LINTERS)/bin/ruff check && $(PYTHON_LINTERS)/bin/ruff format --check && $(PYTHON_LINTERS)/bin/mypy
+
+$(PYTHON_LINTERS)/bin/ruff:
+	python3 -m venv $(PYTHON_LINTERS)
+	$(PYTHON_LINTERS)/bin/pip install --quiet ruff==0.17.8 mypy==2.5.0
 
 $(LINTER):
 	GOBIN=$(CURDIR)/.cache $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.13.2

@@ -66,11 +66,7 @@ func (s scene) receiveContent(c *driver.Consumer, want ...driver.Message) {
 func firstSendCreatesTheTopic(s scene) {
 	awaitQueues(s, driver.Go, s.nameServers, "TBW102", 8)
 	p, m := s.producer(), s.message("", "first")
-	// A JVM's first request loads so many classes that it can time out.
-	eventually(s, patience, func() error {
-		_, err := p.Try(driver.Sync, m)
-		return err
-	})
+	s.sendUntilAcknowledged(p, m) // a JVM's first request loads so many classes that it can time out
 	awaitQueues(s, driver.Go, s.nameServers, s.topic, 4)
 	s.receiveContent(s.defaultConsumer(""), m)
 }

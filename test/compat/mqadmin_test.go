@@ -46,8 +46,9 @@ func (m tool) awaitLag(want int64) {
 
 func TestMQAdmin(t *testing.T) {
 	t.Parallel()
-	for _, f := range []driver.Flavor{driver.Java4, driver.Java5} {
-		t.Run(f.Name, func(t *testing.T) {
+	// The last is the library of rocketmq-dashboard 2.1.0, as that sets it up.
+	for name, f := range map[string]driver.Flavor{"java4": driver.Java4, "java5": driver.Java5, "java5-vip": driver.Java5} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := newKeelmq(t, 3)
 			c.Start(t)
@@ -55,6 +56,7 @@ func TestMQAdmin(t *testing.T) {
 			require.NoError(t, err)
 			defer sdk.Close()
 			m := tool{newScene(t, c, f), f.Release.Shell(t, c.NameServers()), sdk}
+			m.run("setProperty", "com.rocketmq.sendMessageWithVIPChannel", fmt.Sprint(name == "java5-vip"))
 
 			sent := m.createAndFill()
 			m.lookAtBroker()

@@ -8,7 +8,12 @@ public final class Shell {
         System.setErr(System.out);
         var stdin = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = stdin.readLine()) != null; ) {
-            MQAdminStartup.main(line.split("\t"));
+            String[] words = line.split("\t");
+            if (words[0].equals("setProperty")) {
+                System.setProperty(words[1], words[2]);
+            } else {
+                MQAdminStartup.main(words);
+            }
             System.out.println("\f");
         }
         System.exit(0);

@@ -16,6 +16,7 @@ import (
 
 // Shell starts one JVM, which costs more than many commands, and returns a function
 // that runs mqadmin in it against nameServers. That returns all that mqadmin printed.
+// The command "setProperty NAME VALUE" sets a system property for those that follow.
 // toolsYML is the lines of its conf/tools.yml, which holds its credentials.
 func (r Release) Shell(t testing.TB, nameServers []string, toolsYML ...string) func(args ...string) string {
 	t.Helper()
