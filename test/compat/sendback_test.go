@@ -45,7 +45,7 @@ func TestFailedMessagesOutliveAnOutage(t *testing.T) {
 		t.Skip("it needs keelmq's simulated disks")
 	}
 	t.Parallel()
-	for _, f := range []driver.Flavor{driver.Go212} {
+	for _, f := range []driver.Flavor{driver.Go212, driver.Cpp} {
 		for name, suffer := range map[string]outage{"no majority": noMajority, "full disks": fullDisks} {
 			t.Run(f.Name+"/"+name, func(t *testing.T) {
 				t.Parallel()
@@ -83,7 +83,7 @@ func failDuring(t *testing.T, f driver.Flavor, suffer outage) {
 			return unless(len(missing) == 0, "%q have not arrived %d times", missing, times)
 		}
 	}
-	eventually(t, patience, arrivedAll(1))
+	eventually(t, pollPatience, arrivedAll(1))
 	suffer(t, c, disks)
-	eventually(t, patience, arrivedAll(2))
+	eventually(t, pollPatience, arrivedAll(2))
 }
