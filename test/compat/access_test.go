@@ -44,6 +44,9 @@ func newGuarded(t *testing.T, c keelmq, sdk *client.Client, f driver.Flavor) gua
 	require.NoError(t, sdk.PutAccounts(t.Context(), "broker-a", client.Account{
 		Credentials: s.account, Role: acl.User, Topics: acl.Rights{s.topic: acl.PubSub}, Groups: acl.Rights{s.group: acl.Sub},
 	}))
+	if f == driver.Spring || f == driver.Cpp || f == driver.Go212 { // they have no admin, or one that does not sign for routes
+		return s
+	}
 	// A JVM's first request loads so many classes that it can time out.
 	routes := s.lib.AdminWith(t, s.as(s.account))
 	eventually(t, patience, func() error {
@@ -76,6 +79,12 @@ func TestAccounts(t *testing.T) {
 			t.Run("rights suffice/"+f.Name, func(t *testing.T) { narrowRightsSuffice(newGuarded(t, c, sdk, f)) })
 			t.Run("ordered/"+f.Name, func(t *testing.T) { narrowRightsSufficeForLocks(newGuarded(t, c, sdk, f)) })
 			t.Run("refusals/"+f.Name, func(t *testing.T) { othersAreRefused(newGuarded(t, c, sdk, f)) })
+		})
+	}
+	for _, f := range driver.Others {
+		wg.Go(func() {
+			t.Run("everyday/"+f.Name, func(t *testing.T) { narrowRightsSufficeEveryday(newGuarded(t, c, sdk, f)) })
+			t.Run("ordered/"+f.Name, func(t *testing.T) { narrowRightsSufficeForLocks(newGuarded(t, c, sdk, f)) })
 		})
 	}
 	wg.Wait()
@@ -116,10 +125,30 @@ func narrowRightsSuffice(s guarded) {
 		trace, err := s.sdk.Trace(s.Context(), first.Properties["UNIQ_KEY"])
 		return errors.Join(err, unless(len(trace) > 0, "the message has no trace"))
 	})
+	s.awaitStoredOffsets()
+}
+
+func (s guarded) awaitStoredOffsets() {
 	eventually(s, patience, func() error {
 		progress, err := s.sdk.GroupProgress(s.Context(), s.group, s.topic)
 		return errors.Join(err, unless(len(progress) == 1 && progress[0].Lag == 0, "the group has committed %+v", progress))
 	})
+}
+
+// narrowRightsSufficeEveryday is there because each library has its own idea of what a signature covers.
+func narrowRightsSufficeEveryday(s guarded) {
+	a := s.lib.App(s, s.as(s.account))
+	p := s.lib.Producer(s, s.as(s.account))
+	s.sendUntilAcknowledged(p, s.marked("retried", driver.Failures, "1", "userText", "引号\"\\ \t"))
+	s.awaitBodies(a.Consumer, "retried", "retried")
+	p.Send(s, driver.Async, s.message("", "async"))
+	p.Send(s, driver.OneWay, s.message("", "one way"))
+	p.Send(s, driver.Batch, s.numbered("batch", 2)...)
+	s.awaitBodies(a.Consumer, "retried", "retried", "async", "one way", "batch-0", "batch-1")
+	s.awaitStoredOffsets()
+
+	_, err := s.lib.Producer(s, s.as(acl.Credentials{AccessKey: s.account.AccessKey, SecretKey: rootKeys.SecretKey})).Try(driver.Sync, s.message("", "refused"))
+	require.Error(s, err)
 }
 
 func narrowRightsSufficeForLocks(s guarded) {

@@ -35,6 +35,12 @@ def emit(reply: Object) -> None:
         print(json.dumps(reply), file=replies, flush=True)
 
 
+def connect(client: Any, config: Object) -> None:
+    client.set_namesrv_addr(";".join(config["nameServers"]))
+    if config["accessKey"]:
+        client.set_session_credentials(config["accessKey"], config["secretKey"], "ALIYUN")  # the library's own channel
+
+
 def to_message(m: Object) -> Any:
     message = library.Message(m["topic"])
     message.set_body(base64.b64decode(m["body"]))
@@ -71,7 +77,7 @@ class Producer:
     def __init__(self, opened: Object) -> None:
         config = opened["config"]
         self.producer = library.Producer(config["group"], timeout=config["sendTimeoutMillis"] or None)
-        self.producer.set_namesrv_addr(";".join(config["nameServers"]))
+        connect(self.producer, config)
         dll.SetProducerInstanceName(self.producer._handle, f"producer{opened['id']}".encode())
         self.producer.start()
 
@@ -110,7 +116,7 @@ class Consumer:
         # An orderly consumer retries in place, and the library does not count that.
         self.attempts: Counter[tuple[int, int]] = Counter()
         self.consumer = library.PushConsumer(config["group"], orderly=self.orderly)
-        self.consumer.set_namesrv_addr(";".join(config["nameServers"]))
+        connect(self.consumer, config)
         self.consumer.set_instance_name(f"consumer{self.id}")
         # The package's own subscribe() cannot fail a message: its callback raises instead of returning the status.
         library.ffi_check(dll.Subscribe(self.consumer._handle, config["topic"].encode(), config["tags"].encode()))

@@ -40,6 +40,12 @@ final class SpringApp implements Driver.Client {
         if (config.getIntValue("sendTimeoutMillis") > 0) {
             properties.put("rocketmq.producer.send-message-timeout", config.getIntValue("sendTimeoutMillis"));
         }
+        if (!config.getString("accessKey").isEmpty()) {
+            for (String side : List.of("producer", "consumer")) {
+                properties.put("rocketmq." + side + ".access-key", config.getString("accessKey"));
+                properties.put("rocketmq." + side + ".secret-key", config.getString("secretKey"));
+            }
+        }
         var builder = new SpringApplicationBuilder(Application.class).bannerMode(Banner.Mode.OFF).properties(properties);
         if (consumes) {
             builder.sources(app.getBooleanValue("orderly") ? Listeners.Orderly.class : Listeners.Concurrent.class);
