@@ -2,18 +2,12 @@ package broker
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/remoting"
-	"github.com/keelmq/keelmq/store"
 )
-
-// maxListed bounds a list of pending messages, each of which is read from disk.
-const maxListed = 1000
 
 func (s *session) overview(*remoting.Command) (*remoting.Command, error) {
 	c := &s.charts
@@ -23,7 +17,7 @@ func (s *session) overview(*remoting.Command) (*remoting.Command, error) {
 		Clients: s.clients(),
 	}
 	s.replica.View(func(state *fsm.State) {
-		o.Timers, o.Transactions = state.Pending.Timers.Len(), state.Pending.Halves.Len()
+		o.Timers, o.Transactions = state.Pending.Total().Timers, state.Pending.Total().Halves
 		for name, topic := range state.Topics {
 			summary := remoting.TopicSummary{Name: name, Queues: max(topic.Config.ReadQueues, topic.Config.WriteQueues)}
 			for _, q := range topic.Queues[:summary.Queues] {
@@ -62,41 +56,4 @@ func (s *session) listSystemTopics(*remoting.Command) (*remoting.Command, error)
 		list.Topics = append(list.Topics, config.Name)
 	}
 	return remoting.JSONReply(list), nil
-}
-
-func (s *session) listPending(request *remoting.Command) (*remoting.Command, error) {
-	header := request.Reader()
-	limit := int(min(max(header.Int32("limit"), 1), maxListed))
-	list := remoting.PendingList{Broker: s.opts.BrokerName, Timers: []remoting.PendingMessage{}, Transactions: []remoting.PendingMessage{}}
-	var timers, halves []fsm.Half
-	s.replica.View(func(state *fsm.State) {
-		list.TimerCount, list.TransactionCount = state.Pending.Timers.Len(), state.Pending.Halves.Len()
-		state.Pending.Timers.Ascend(func(t fsm.Timer) bool {
-			timers = append(timers, fsm.Half{Handle: t.Handle})
-			return len(timers) < limit
-		})
-		state.Pending.Halves.Ascend(func(h fsm.Half) bool {
-			halves = append(halves, h)
-			return len(halves) < limit
-		})
-	})
-	records := s.replica.Records()
-	for _, p := range slices.Concat(timers, halves) {
-		record, err := records.Pending(p.Handle)
-		if errors.Is(err, store.ErrNotFound) { // it has just been released
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		into := &list.Timers
-		if p.Due == 0 {
-			into = &list.Transactions
-		}
-		properties := remoting.Properties(strings.Clone(string(record.Properties))) // the next read reuses the record's memory
-		*into = append(*into, remoting.PendingMessage{
-			ID: properties.Get(remoting.PropertyUniqueKey), Keys: properties.Get(remoting.PropertyKeys), Topic: strings.Clone(record.Topic),
-			StoredAt: record.StoreTime, Due: p.Due, Group: p.Group, Checks: p.Checks,
-		})
-	}
-	return remoting.JSONReply(list), header.Err
 }

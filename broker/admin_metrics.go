@@ -35,21 +35,22 @@ var (
 	missed      = counter("keelmq_consumer_missed_messages_total", "Messages that expired before the group read them, counted when it skips them.", outLabels...)
 	evictions   = counter("keelmq_client_evictions_total", "Clients that this node removed for their silence.", "role")
 
-	lagMessages = gauge("rocketmq_consumer_lag_messages", "Stored messages that the group has not committed.", outLabels...)
-	lagLatency  = gauge("rocketmq_consumer_lag_latency_milliseconds", "Age of the oldest of those messages.", outLabels...)
-	expired     = gauge("keelmq_consumer_expired_messages", "Messages that expired unread, and that the group has yet to skip.", outLabels...)
-	toDLQ       = counter("rocketmq_send_to_dlq_messages_total", "Dead letters that the group has ever had.", "consumer_group")
-	deadLetters = gauge("keelmq_dead_letters", "Dead letters that are kept and have not been redriven.", "consumer_group")
-	conflicts   = gauge("keelmq_subscription_conflict", "1 if the group's members subscribe differently, so that messages are skipped.", "consumer_group")
-	consumers   = gauge("rocketmq_consumer_connections", "Live consumers.", "consumer_group", "language", "consume_mode")
-	producers   = gauge("rocketmq_producer_connections", "Live producers, once for each of their groups.", "language")
-	topicCount  = gauge("rocketmq_topic_number", "Topics.")
-	groupCount  = gauge("rocketmq_consumer_group_number", "Consumer groups.")
-	queueCount  = gauge("keelmq_queues", "Queues of all topics.")
-	halfCount   = gauge("rocketmq_half_messages", "Transactions that are not decided yet.")
-	undecided   = counter("keelmq_transactions_abandoned_total", "Transactions that were set aside because no producer decided them.")
-	timerCount  = gauge("keelmq_pending_timers", "Delayed messages and retries that wait for their time.")
-	timerDelay  = gauge("keelmq_timer_overdue_seconds", "How long the most urgent of them has been due.")
+	lagMessages  = gauge("rocketmq_consumer_lag_messages", "Stored messages that the group has not committed.", outLabels...)
+	lagLatency   = gauge("rocketmq_consumer_lag_latency_milliseconds", "Age of the oldest of those messages.", outLabels...)
+	expired      = gauge("keelmq_consumer_expired_messages", "Messages that expired unread, and that the group has yet to skip.", outLabels...)
+	toDLQ        = counter("rocketmq_send_to_dlq_messages_total", "Dead letters that the group has ever had.", "consumer_group")
+	deadLetters  = gauge("keelmq_dead_letters", "Dead letters that are kept and have not been redriven.", "consumer_group")
+	conflicts    = gauge("keelmq_subscription_conflict", "1 if the group's members subscribe differently, so that messages are skipped.", "consumer_group")
+	consumers    = gauge("rocketmq_consumer_connections", "Live consumers.", "consumer_group", "language", "consume_mode")
+	producers    = gauge("rocketmq_producer_connections", "Live producers, once for each of their groups.", "language")
+	topicCount   = gauge("rocketmq_topic_number", "Topics.")
+	groupCount   = gauge("rocketmq_consumer_group_number", "Consumer groups.")
+	queueCount   = gauge("keelmq_queues", "Queues of all topics.")
+	halfCount    = gauge("rocketmq_half_messages", "Transactions that are not decided yet.")
+	undecided    = counter("keelmq_transactions_abandoned_total", "Transactions that were set aside because no producer decided them.")
+	timerCount   = gauge("keelmq_pending_timers", "Delayed messages and retries that wait for their time.")
+	damagedCount = gauge("keelmq_pending_damaged", "Delayed messages, retries and transactions that are known to be unreadable.")
+	timerDelay   = gauge("keelmq_timer_overdue_seconds", "How long the most urgent of them has been due.")
 )
 
 // Collector returns the broker's metrics. Only the leader reports the replicated
@@ -88,6 +89,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	if lead := c.group.View().Leadership; lead != nil {
 		c.collectState(e)
 		c.collectGroups(e)
+		e.emit(damagedCount, int64(c.leaders.Get(lead).damagedPending()))
 		collectClients(e, c.leaders.Get(lead).clients())
 	}
 }
@@ -102,7 +104,7 @@ func (c collector) collectState(e emitter) {
 	var overdue float64
 	c.replica.View(func(s *fsm.State) {
 		counts[topicCount], counts[queueCount] = int64(len(s.Topics)), int64(s.Queues)
-		counts[timerCount], counts[halfCount] = int64(s.Pending.Timers.Len()), int64(s.Pending.Halves.Len())
+		counts[timerCount], counts[halfCount] = int64(s.Pending.Total().Timers), int64(s.Pending.Total().Halves)
 		overdue = c.overdue(s).Seconds()
 		for name, topic := range s.Topics {
 			if group, isDead := strings.CutPrefix(name, remoting.DeadLetterPrefix); isDead {

@@ -129,7 +129,7 @@ func (s *session) runtimeInfo(*remoting.Command) (*remoting.Command, error) {
 			earliest = cmp.Or(segment.Oldest, earliest)
 		}
 		put(cmp.Or(earliest, s.now()), "earliestMessageTimeStamp")
-		put(state.Pending.Timers.Len(), "timerCongestNum")
+		put(state.Pending.Total().Timers, "timerCongestNum")
 		put(int64(s.overdue(state).Seconds()), "timerReadBehind")
 	})
 	put(decimal(1-float64(free)/float64(max(total, 1))), "commitLogDiskRatio", "consumeQueueDiskRatio")
@@ -140,12 +140,9 @@ func (s *session) runtimeInfo(*remoting.Command) (*remoting.Command, error) {
 }
 
 // overdue returns how long the most urgent timer has been due.
-func (b *Broker) overdue(s *fsm.State) (overdue time.Duration) {
-	s.Pending.Timers.Ascend(func(first fsm.Timer) bool {
-		overdue = time.Duration(max(b.now()-first.Due, 0)) * time.Millisecond
-		return false
-	})
-	return overdue
+func (b *Broker) overdue(s *fsm.State) time.Duration {
+	now := b.now()
+	return time.Duration(max(now-cmp.Or(s.Pending.NextDue(), now), 0)) * time.Millisecond
 }
 
 func decimal(value float64) string { return strconv.FormatFloat(value, 'f', 4, 64) }

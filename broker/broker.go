@@ -12,6 +12,7 @@
 package broker
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -47,6 +48,8 @@ type Options struct {
 	MaxMessageSize int64
 	// AutoCreateTopics and AutoCreateGroups let a client's first use create them.
 	AutoCreateTopics, AutoCreateGroups bool
+	// Memory, unless zero, is what the broker's limits follow from, in place of the process's memory limit.
+	Memory int64
 	// Clock is this node's wall clock. Store times and timers use the median of the voters'.
 	Clock  func() time.Time
 	Logger hclog.Logger
@@ -72,7 +75,7 @@ type Broker struct {
 
 // New returns the broker of a group's member. The caller must call Run.
 func New(group *raftlog.Group, gate *acl.Gate, opts Options, site Site) *Broker {
-	b := &Broker{opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, traffic: newTraffic(), room: newRoom(memory.Limit())}
+	b := &Broker{opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, traffic: newTraffic(), room: newRoom(cmp.Or(opts.Memory, memory.Limit()))}
 	b.stamp = b.stamp.With(remoting.PropertyCluster, opts.ClusterName).With(remoting.PropertyRegion, region)
 	b.refusals = newRefusals(opts.Logger)
 	b.leaders.New = b.newLeader
@@ -114,12 +117,14 @@ type leader struct {
 	redriving sync.Mutex
 	// changingAccounts lets each change be checked against the one before.
 	changingAccounts sync.Mutex
+	unreadable       unreadable
 	// timerAdded wakes the loop that fires timers.
 	timerAdded chan struct{}
 }
 
 func (b *Broker) newLeader(lead *raftlog.Leadership) *leader {
 	l := &leader{Broker: b, lead: lead, quotas: newQuotas(), timerAdded: make(chan struct{}, 1)}
+	l.limitPending() // before any session can send
 	l.adoptMembers()
 	l.measureDisk()
 	return l
@@ -130,7 +135,7 @@ func (l *leader) run() {
 	l.createSystemTopics()
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	for _, job := range []func(){l.scanClients, l.scanFilterServers, l.fireTimers, l.checkTransactions, l.retain, l.watchConflicts, l.watchRights} {
+	for _, job := range []func(){l.scanClients, l.scanFilterServers, l.fireTimers, l.checkTransactions, l.tidyPending, l.adoptPending, l.retain, l.watchConflicts, l.watchRights} {
 		wg.Go(job)
 	}
 }

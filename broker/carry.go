@@ -1,39 +1,62 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/store"
 )
 
+// carriedAtOnce is how many records are sorted into the order of the log, to be read in that order.
+const carriedAtOnce = 32 << 10
+
 // carryForward stores anew the pending records that lie before a position.
-func (l *leader) carryForward(position int64) error {
+func (l *leader) carryForward(position int64) (err error) {
+	if err := l.sweepPending(); err != nil {
+		return err
+	}
 	// Copying only some would use up the last room and free nothing.
-	var size int64
-	l.replica.Pending().Before(position, func(_ fsm.Handle, place fsm.Place) bool {
+	pending, size := l.replica.Pending(), int64(0)
+	pending.Before(position, func(_ fsm.Handle, place fsm.Place) bool {
 		size += int64(place.Size)
 		return true
 	})
 	if err := l.lead.CheckRoom(size); err != nil {
 		return err
 	}
-	handles := l.replica.PendingBefore(position)
-	records := l.replica.Records()
-	var commands fsm.Commands
-	for i, h := range handles {
-		record, err := records.Pending(h)
+	var handles []fsm.Handle
+	pending.Before(position, func(h fsm.Handle, _ fsm.Place) bool {
+		handles = append(handles, h)
+		if len(handles) == carriedAtOnce {
+			handles, err = handles[:0], l.carry(handles)
+		}
+		return err == nil
+	})
+	if err != nil {
+		return err
+	}
+	return l.carry(handles)
+}
+
+func (l *leader) carry(handles []fsm.Handle) error {
+	slices.SortFunc(handles, func(a, b fsm.Handle) int { return cmp.Compare(a.Position, b.Position) })
+	records, entry := l.replica.Records(), entryWriter{lead: l.lead}
+	for _, h := range handles {
+		record, err := l.readPending(records, h)
+		switch {
+		case errors.Is(err, fsm.ErrLost):
+			record, err = records.Remains(h), nil
+		case isDamage(err):
+			record, err = l.salvage(records, h, err)
+		}
 		if err == nil {
-			commands = commands.Carry(&record, h)
-		} else if !errors.Is(err, store.ErrNotFound) {
+			err = entry.add(entry.commands.Carry(&record, h))
+		}
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		if len(commands) >= movedPerEntry || i == len(handles)-1 {
-			if _, err := l.lead.Do(commands); err != nil {
-				return err
-			}
-			commands = commands[:0]
-		}
 	}
-	return nil
+	return entry.flush()
 }

@@ -2,18 +2,18 @@ package broker
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/housekeeping"
+	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/remoting"
-	"github.com/keelmq/keelmq/store"
 )
 
 const (
@@ -21,6 +21,8 @@ const (
 	checkedPerScan = 4096
 	// answerTime is how long a producer has to answer before another is asked too.
 	answerTime = 2 * time.Second
+	// maxRounds bounds the checks whose answer is waited for. Any other has only its first producer.
+	maxRounds = 32 << 10
 )
 
 // checker asks producers about the transactions that they have not decided. One
@@ -29,69 +31,141 @@ const (
 type checker struct {
 	*leader
 	producers map[string][]*session
+	// allowed is, for one scan, those of them that may be asked about a topic.
+	allowed map[groupTopic][]*session
 	// rounds is, by position, who has had a half's latest check, while none has answered.
 	rounds map[int64]round
-	// topics is, by position, those of the halves that this scan and the last had to read.
-	topics, lastTopics map[int64]string
+	// turns is, by owner, what this scan has for each topic.
+	turns map[uint32]*turn
+	// busy is how many topics had work in the last scan.
+	busy     int
+	warnings rate.Sometimes
 }
 
+type groupTopic struct{ group, topic string }
+
 type round struct {
-	asked []*session
+	asked []int64 // the sessions' born
 	last  time.Time
 }
 
+// turn is a topic's part of a scan.
+type turn struct{ checks, bytes, rounds int }
+
+// question is a half message to act on.
+type question struct {
+	fsm.Half
+	topic string
+}
+
 func (l *leader) checkTransactions() {
-	c := &checker{leader: l}
+	c := &checker{leader: l, warnings: rate.Sometimes{First: 100, Interval: time.Second}}
 	interval := min(answerTime/4, l.opts.TransactionTimeout/2, l.opts.TransactionCheckInterval/2)
 	housekeeping.Every(l.lead.Context(), interval, c.scan)
 }
 
 func (c *checker) scan() {
-	var counted fsm.Checked
-	var ask, undecided []fsm.Half
-	now, size, earlier := c.now(), 0, c.rounds
-	c.producers, c.rounds = c.producersByGroup(), map[int64]round{}
-	c.topics, c.lastTopics = map[int64]string{}, c.topics
-	c.replica.Pending().Halves.Ascend(func(h fsm.Half) bool {
-		r, asked := earlier[h.Position]
-		if asked && h.Unanswered {
-			c.rounds[h.Position] = r
+	ask, undecided, counted := c.choose()
+	records, entry := c.replica.Records(), entryWriter{lead: c.lead}
+	for _, h := range undecided {
+		record, err := c.readPending(records, h.Handle)
+		if err == nil && entry.add(c.setAside(entry.commands, &record, h)) != nil {
+			return
 		}
-		due := now-h.Since >= c.waitBeforeCheck(h)
+	}
+	if len(ask) > 0 {
+		// The count is committed first: it proves the leadership, and precedes any answer.
+		entry.commands = entry.commands.Change(counted)
+	}
+	if entry.flush() != nil {
+		return
+	}
+	clear(c.allowed) // a producer may have lost its right meanwhile
+	for _, q := range ask {
+		s := c.nextToAsk(q)
+		if s == nil {
+			continue
+		}
+		record, err := c.readPending(records, q.Handle)
+		if err != nil {
+			continue
+		}
+		if r, kept := c.rounds[q.Position]; kept {
+			c.rounds[q.Position] = round{asked: append(r.asked, s.born), last: time.Now()}
+		}
+		_ = s.askAbout(&record, q.Half) // a failure is a missing answer
+	}
+}
+
+// choose returns a scan's work. The topics that have any share a scan equally, so that
+// one's flood does not hold up the checks of others.
+func (c *checker) choose() (ask []question, undecided []fsm.Half, counted fsm.Checked) {
+	pending, now, earlier := c.replica.Pending(), c.now(), c.rounds
+	c.producers, c.allowed = c.producersByGroup(), map[groupTopic][]*session{}
+	c.rounds, c.turns = map[int64]round{}, map[uint32]*turn{}
+	for position, r := range earlier {
+		if h, isPending := pending.Half(position); isPending && h.Unanswered {
+			c.keepRound(h, r)
+		}
+	}
+	parts, busy := max(c.busy, 1), 0
+	pending.Halves(-1, func(h fsm.Half, owner *fsm.Owner) bool {
+		// A time ahead of now means that the clocks were set back.
+		due := now-h.Since >= c.waitBeforeCheck(h) || h.Since > now+answerTime.Milliseconds()
+		if !due && !h.Unanswered {
+			return true
+		}
+		q, t := question{h, owner.Topic}, c.turnOf(h.Owner)
+		// Each topic has one check in any case. The sum matters only when many have just become busy.
+		full := t.checks >= checkedPerScan/parts || t.bytes > maxPullBytes/parts || len(ask)+len(undecided) >= 2*checkedPerScan
 		switch {
-		case len(ask)+len(undecided) >= checkedPerScan || size > maxPullBytes:
+		case t.checks > 0 && full, pending.Lost(h.Handle), c.unreadable.rests(h.Handle):
 			return true
 		case due && h.Checks >= int64(c.opts.TransactionCheckMax):
 			undecided = append(undecided, h)
-		case due && len(c.producersOf(h)) > 0: // with nobody to ask, no check is counted
-			delete(c.rounds, h.Position)
-			h.Checks++
-			ask, counted.Positions = append(ask, h), append(counted.Positions, h.Position)
-		case h.Unanswered && time.Since(r.last) >= answerTime && c.nextToAsk(h) != nil:
-			ask = append(ask, h)
+		case due && len(c.producersOf(q)) > 0: // with nobody to ask, no check is counted
+			c.keepRound(h, round{})
+			q.Checks++
+			ask, counted.Positions = append(ask, q), append(counted.Positions, h.Position)
+		case h.Unanswered && c.mayAskAgain(q):
+			ask = append(ask, q)
 		default:
 			return true
 		}
-		size += int(h.Place.Size)
+		if t.checks == 0 {
+			busy++
+		}
+		t.checks, t.bytes = t.checks+1, t.bytes+int(h.Place.Size)
 		return true
 	})
-	if size == 0 {
-		return
+	c.busy = busy
+	return ask, undecided, counted
+}
+
+func (c *checker) turnOf(owner uint32) *turn {
+	if c.turns[owner] == nil {
+		c.turns[owner] = &turn{}
 	}
-	var commands fsm.Commands
-	c.eachRecord(undecided, func(record *remoting.Record, h fsm.Half) { commands = c.setAside(commands, record, h) })
-	// The count is committed first: it proves the leadership, and precedes any answer.
-	if _, err := c.lead.Do(commands.Change(counted)); err != nil {
-		return
-	}
-	c.eachRecord(ask, func(record *remoting.Record, h fsm.Half) {
-		s := c.nextToAsk(h)
-		if s == nil { // it has just lost its right
-			return
+	return c.turns[owner]
+}
+
+// keepRound reports whether there was room for it.
+func (c *checker) keepRound(h fsm.Half, r round) bool {
+	if _, kept := c.rounds[h.Position]; !kept {
+		t := c.turnOf(h.Owner)
+		if !memory.MayGrow(int64(t.rounds), int64(len(c.rounds)), maxRounds) {
+			return false
 		}
-		c.rounds[h.Position] = round{asked: append(c.rounds[h.Position].asked, s), last: time.Now()}
-		_ = s.askAbout(record, h) // a failure is a missing answer
-	})
+		t.rounds++
+	}
+	c.rounds[h.Position] = r
+	return true
+}
+
+// mayAskAgain reports whether a check that has no answer should go to another producer now.
+func (c *checker) mayAskAgain(q question) bool {
+	r := c.rounds[q.Position]
+	return time.Since(r.last) >= answerTime && c.nextToAsk(q) != nil && c.keepRound(q.Half, r)
 }
 
 // waitBeforeCheck is in ms.
@@ -107,10 +181,10 @@ func (c *checker) waitBeforeCheck(h fsm.Half) int64 {
 
 // nextToAsk returns a producer that has not had the latest check, if there is one.
 // Each check starts with another, since one may not know the answer.
-func (c *checker) nextToAsk(h fsm.Half) *session {
-	sessions := c.producersOf(h)
+func (c *checker) nextToAsk(q question) *session {
+	sessions := c.producersOf(q)
 	for i := range sessions {
-		if s := sessions[(i+int(h.Checks))%len(sessions)]; !slices.Contains(c.rounds[h.Position].asked, s) {
+		if s := sessions[(i+int(q.Checks))%len(sessions)]; !slices.Contains(c.rounds[q.Position].asked, s.born) {
 			return s
 		}
 	}
@@ -119,37 +193,21 @@ func (c *checker) nextToAsk(h fsm.Half) *session {
 
 // producersOf returns the members of a half's producer group that may send to its
 // topic. Anybody can join a group, and a check carries the message.
-func (c *checker) producersOf(h fsm.Half) []*session {
-	sessions := c.producers[h.Group]
-	barred := func(s *session) bool {
-		who, err := c.gate.Caller(s.who.Load().Stamp)
-		return err != nil || !who.IsAdmin() && (c.topicOf(h) == "" || c.mayUse(who, acl.Pub, c.topicOf(h)) != nil)
-	}
-	if !slices.ContainsFunc(sessions, barred) {
+func (c *checker) producersOf(q question) []*session {
+	key := groupTopic{q.Group, q.topic}
+	sessions, known := c.allowed[key]
+	if known || len(c.producers[q.Group]) == 0 {
 		return sessions
 	}
-	return slices.DeleteFunc(slices.Clone(sessions), barred)
-}
-
-func (c *checker) topicOf(h fsm.Half) string {
-	topic := cmp.Or(c.topics[h.Position], c.lastTopics[h.Position])
-	if topic == "" {
-		c.eachRecord([]fsm.Half{h}, func(record *remoting.Record, _ fsm.Half) { topic = strings.Clone(record.Topic) })
+	barred := func(s *session) bool {
+		who, err := c.gate.Caller(s.who.Load().Stamp)
+		return err != nil || !who.IsAdmin() && (q.topic == "" || c.mayUse(who, acl.Pub, q.topic) != nil)
 	}
-	c.topics[h.Position] = topic
-	return topic
-}
-
-// eachRecord visits those of the halves that are still pending.
-func (c *checker) eachRecord(halves []fsm.Half, visit func(*remoting.Record, fsm.Half)) {
-	records := c.replica.Records()
-	for _, h := range halves {
-		if record, err := records.Pending(h.Handle); err == nil {
-			visit(&record, h)
-		} else if !errors.Is(err, store.ErrNotFound) {
-			c.logger.Error("cannot read a transactional message", "error", err)
-		}
+	if sessions = c.producers[q.Group]; slices.ContainsFunc(sessions, barred) {
+		sessions = slices.DeleteFunc(slices.Clone(sessions), barred)
 	}
+	c.allowed[key] = sessions
+	return sessions
 }
 
 func (l *leader) producersByGroup() map[string][]*session {
@@ -179,10 +237,12 @@ func (s *session) askAbout(record *remoting.Record, h fsm.Half) error {
 }
 
 // setAside moves a transaction that nobody decides to where an operator can find it.
-func (l *leader) setAside(c fsm.Commands, record *remoting.Record, h fsm.Half) fsm.Commands {
-	l.logger.Warn("no producer decided a transaction: it is set aside", "topic", record.Topic, "group", h.Group, "now in", undecidedTopic)
+func (c *checker) setAside(commands fsm.Commands, record *remoting.Record, h fsm.Half) fsm.Commands {
+	c.warnings.Do(func() {
+		c.logger.Warn("no producer decided a transaction: it is set aside", "topic", record.Topic, "group", h.Group, "now in", undecidedTopic)
+	})
 	record.Properties = record.Properties.Without(scheduling...).
 		With(remoting.PropertyRealTopic, record.Topic).With(remoting.PropertyRealQueue, strconv.Itoa(int(record.QueueID)))
 	record.Topic, record.QueueID, record.SysFlag = undecidedTopic, 0, record.SysFlag&^remoting.SysTransactionMask
-	return c.Release(record, h.Handle, 0)
+	return commands.Release(record, h.Handle, 0)
 }

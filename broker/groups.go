@@ -59,7 +59,14 @@ func (s *session) deleteGroup(request *remoting.Command) (*remoting.Command, err
 	if err := remoting.CheckGroup(name); err != nil {
 		return nil, err
 	}
-	return nil, s.lead.Change(fsm.DeleteGroup{Name: name, Offsets: fields.Get("removeOffset") == "true" || fields.Get("cleanOffset") == "true"})
+	// Its retries go with it, waiting or not, so that none reaches a new group of its name.
+	retries := plainTopic(remoting.RetryTopicPrefix+name, 1)
+	changes := []fsm.Change{fsm.DeleteTopic{Name: retries.Name}}
+	if len(s.membersOf(name)) > 0 {
+		changes = append(changes, fsm.PutTopic{Config: retries})
+	}
+	offsets := fields.Get("removeOffset") == "true" || fields.Get("cleanOffset") == "true"
+	return nil, s.lead.Change(append(changes, fsm.DeleteGroup{Name: name, Offsets: offsets})...)
 }
 
 func (s *session) groupConfig(request *remoting.Command) (*remoting.Command, error) {

@@ -96,7 +96,7 @@ func (s *session) sendBack(request *remoting.Command, responder remoting.Respond
 		err = remoting.Errorf(remoting.NoPermission, "topic %s does not take messages", target.Name)
 	}
 	if due > 0 {
-		err = cmp.Or(err, s.checkPendingRoom())
+		err = cmp.Or(err, s.checkPendingRoom(target.Name))
 	}
 	if err != nil {
 		return err

@@ -30,6 +30,8 @@ const (
 // room bounds the memory that all sessions use to serve requests. While there is
 // plenty, it costs a request no lock.
 type room struct {
+	// memory is what the node plans with.
+	memory     int64
 	pending    atomic.Int64 // bytes
 	maxPending int64
 	// readers is passed to make a reply of megabytes, and writers to make such a command.
@@ -37,15 +39,15 @@ type room struct {
 	// line is where large replies wait while the node is congested.
 	line     line
 	sessions atomic.Int64
-	// maxDeferred bounds the memory of pending timers and half messages.
-	maxDeferred int64
 	// complaints thins out the log lines that every request can cause.
 	complaints rate.Sometimes
+	// damageReports does so for pending messages that cannot be read.
+	damageReports rate.Sometimes
 }
 
 func newRoom(memory int64) *room {
 	return &room{
-		maxPending: memory / 4, maxDeferred: memory / 8,
+		maxPending: memory / 4, memory: memory, damageReports: rate.Sometimes{First: 100, Interval: time.Second},
 		readers:    gate{places: make(chan struct{}, max(4, memory/(64<<20)))},
 		writers:    gate{places: make(chan struct{}, max(4, memory/(256<<20)))},
 		complaints: rate.Sometimes{First: 100, Interval: time.Second},

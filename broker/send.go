@@ -101,7 +101,7 @@ func (s *session) prepare(group string, record *remoting.Record, w *sending) (er
 	}
 	if w.plan != (storePlan{}) {
 		w.uniqueKey = record.Properties.Get(remoting.PropertyUniqueKey)
-		if err := s.checkPendingRoom(); err != nil {
+		if err := s.checkPendingRoom(record.Topic); err != nil {
 			return err
 		}
 	}
@@ -187,6 +187,8 @@ func refusal(result fsm.Result, topic string, queue int32) error {
 	switch result.Outcome {
 	case fsm.NoQueue:
 		return remoting.Errorf(remoting.TopicNotExist, "topic %s has no queue %d", topic, queue)
+	case fsm.NoRoom:
+		return noPendingRoom(topic)
 	case fsm.Stale:
 		return illegal("this producer has already sent a higher sequence number to the queue")
 	}

@@ -13,27 +13,12 @@ import (
 )
 
 const (
-	maxPendingRecords = 10_000_000
-	// timerBytes and halfBytes estimate the memory of each.
-	timerBytes, halfBytes = 16, 100
 	// movedPerEntry bounds what timers, check-backs or retention put into one entry,
 	// so that sends get their turn in between.
 	movedPerEntry = 256 << 10
 	// maxTimerWait bounds how late a jump of the wall clock is noticed.
 	maxTimerWait = 250 * time.Millisecond
-	// unreadableRetry is how soon timers that could not be read are tried again.
-	unreadableRetry = 10 * time.Second
 )
-
-func (b *Broker) checkPendingRoom() (err error) {
-	b.replica.View(func(s *fsm.State) {
-		timers, halves := s.Pending.Timers.Len(), s.Pending.Halves.Len()
-		if timers+halves >= maxPendingRecords || int64(timers*timerBytes+halves*halfBytes) >= b.room.maxDeferred {
-			err = remoting.Errorf(remoting.ServiceNotAvailable, "%d delayed and %d transactional messages are already pending, which is this node's limit", timers, halves)
-		}
-	})
-	return err
-}
 
 func (l *leader) wakeTimers() {
 	select {
@@ -45,72 +30,80 @@ func (l *leader) wakeTimers() {
 // fireTimers enqueues each timer when it is due. Commit ignores one that an
 // earlier leader has fired already.
 func (l *leader) fireTimers() {
-	unreadable, since := map[fsm.Handle]bool{}, time.Now()
 	for ctx := l.lead.Context(); ctx.Err() == nil; {
-		if time.Since(since) > unreadableRetry {
-			unreadable, since = map[fsm.Handle]bool{}, time.Now()
-		}
-		due, wait := l.dueTimers(unreadable)
-		if len(due) > 0 && l.roomForTimers() {
-			l.fire(due, unreadable)
-			continue
+		due, wait := l.dueTimers()
+		woken := l.timerAdded
+		if len(due) > 0 {
+			if l.fire(due) == nil {
+				continue
+			}
+			wait, woken = maxTimerWait, nil // the disk is full
 		}
 		select {
 		case <-time.After(wait):
-		case <-l.timerAdded:
+		case <-woken:
 		case <-ctx.Done():
 		}
 	}
 }
 
-// roomForTimers lets timers use half of the disk's reserve. Beyond that they wait,
-// since a flood of them would leave retention no room to commit.
-func (l *leader) roomForTimers() bool {
-	if l.disk.left.Load() > 0 {
+// dueTimers returns a round of timers, or how long to wait for the next. Each topic has an
+// equal part of a round, so that one's backlog does not make the timers of others late.
+func (l *leader) dueTimers() (due []fsm.Timer, wait time.Duration) {
+	now := l.now()
+	next := now + maxTimerWait.Milliseconds()
+	l.replica.View(func(s *fsm.State) { next = min(next, cmp.Or(s.Pending.NextDue(), next)) })
+	if next > now {
+		return nil, time.Duration(next-now) * time.Millisecond
+	}
+	next = now + maxTimerWait.Milliseconds()
+	isDue := func(at int64) bool {
+		if at > now {
+			next = min(next, at)
+		}
+		return at <= now
+	}
+	pending := l.replica.Pending()
+	var owners []uint32
+	pending.OwnersByTime(func(owner fsm.Owner) bool {
+		if !isDue(owner.Next) {
+			return false
+		}
+		owners = append(owners, owner.ID)
 		return true
-	}
-	free, _ := l.lead.Space()
-	return free > l.opts.SegmentSize+diskMargin/2
-}
-
-// dueTimers returns an entry's worth of timers, or how long to wait for the next.
-func (l *leader) dueTimers(skip map[fsm.Handle]bool) (due []fsm.Timer, wait time.Duration) {
-	now, size := l.now(), 0
-	wait = maxTimerWait
-	l.replica.View(func(s *fsm.State) {
-		s.Pending.Timers.Ascend(func(t fsm.Timer) bool {
-			if t.Due > now {
-				wait = time.Duration(min(t.Due-now, wait.Milliseconds())) * time.Millisecond
-			} else if !skip[t.Handle] {
-				due, size = append(due, t), size+int(t.Place.Size)
-			}
-			return t.Due <= now && size < movedPerEntry
-		})
 	})
-	return due, wait
+	for _, owner := range owners {
+		room := movedPerEntry / len(owners)
+		pending.Timers(fsm.Handle{Owner: owner}, func(t fsm.Timer) bool {
+			switch {
+			case !isDue(t.Due):
+				return false
+			case pending.Lost(t.Handle) || l.unreadable.rests(t.Handle):
+				return true
+			}
+			due, room = append(due, t), room-int(t.Place.Size)
+			return room > 0
+		})
+	}
+	return due, time.Duration(next-now) * time.Millisecond
 }
 
-func (l *leader) fire(due []fsm.Timer, unreadable map[fsm.Handle]bool) {
-	records := l.replica.Records()
-	size := 0
-	for _, t := range due {
-		size += int(t.Place.Size) + commandRoom
-	}
-	commands := make(fsm.Commands, 0, size)
+func (l *leader) fire(due []fsm.Timer) error {
+	records, entry := l.replica.Records(), entryWriter{lead: l.lead}
 	for _, t := range due {
 		record, err := records.At(t.Place)
 		if errors.Is(err, store.ErrNotFound) { // retention has moved it
 			record, err = records.Pending(t.Handle)
 		}
 		if err != nil {
-			if unreadable[t.Handle] = true; !errors.Is(err, store.ErrNotFound) {
-				l.logger.Error("cannot read a delayed message", "error", err)
-			}
+			l.noteUnreadable(records, t.Handle, err)
 			continue
 		}
-		commands = l.release(commands, &record, t.Handle, 0)
+		if err := entry.add(l.release(entry.commands, &record, t.Handle, 0)); err != nil {
+			return err
+		}
 	}
-	_, _ = l.lead.Do(commands) // it fails only with the leadership
+	return entry.flush()
 }
 
 // release adds the command that enqueues a pending record. If its topic has since
@@ -146,12 +139,10 @@ func (s *session) recall(request *remoting.Command) (*remoting.Command, error) {
 	if stored, found := records.TimerAt(h.Position); found {
 		h = stored
 	}
-	record, err := records.Pending(h)
-	if errors.Is(err, store.ErrNotFound) || err == nil && record.Topic != topic {
-		err = tooLate
-	}
-	if err != nil {
-		return nil, err
+	s.replica.View(func(state *fsm.State) { h.Owner = state.OwnerOf(topic).ID })
+	record, _, err := s.inspectPending(records, h)
+	if err != nil || record.Topic != topic {
+		return nil, tooLate
 	}
 	results, err := s.lead.Do(fsm.Commands{}.Cancel(h))
 	if err == nil && results[0].Outcome != fsm.Done {

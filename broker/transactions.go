@@ -37,31 +37,33 @@ func (s *session) endTransaction(request *remoting.Command, responder remoting.R
 	if header.Err != nil {
 		return header.Err
 	}
-	record, err := s.replica.Records().Pending(h)
+	records := s.replica.Records()
+	half := s.halfAt(h.Position)
+	record, err := s.readPending(records, h)
+	if decision != remoting.SysCommit && (isDamage(err) || errors.Is(err, fsm.ErrLost)) {
+		record, err = records.Remains(h), nil // only a commit needs the body
+	}
 	if err == nil {
 		err = s.holds(request.Remark, acl.Pub, record.Topic)
 	}
 	var commands fsm.Commands
-	var plan storePlan
+	var due int64
 	switch {
-	case errors.Is(err, store.ErrNotFound):
+	case errors.Is(err, store.ErrNotFound), half.Position != h.Position:
 		// The empty proposal below keeps a deposed leader from swallowing the decision.
 	case err != nil:
 		return err
-	case record.Properties.Get(remoting.PropertyProducerGroup) != group:
+	case half.Group != group:
 		return remoting.Errorf(remoting.NoPermission, "the transaction belongs to another producer group")
 	case decision == remoting.SysRollback:
 		commands = commands.Cancel(h)
 	case decision == remoting.SysCommit:
-		plan, _ = s.planOf(record.Properties) // they were checked when it was sent
-		record.Properties = record.Properties.Without(remoting.PropertyTransaction, remoting.PropertyDelayLevel)
-		record.SysFlag, record.PreparedPosition = record.SysFlag&^remoting.SysTransactionMask|remoting.SysCommit, h.Position
-		commands = s.release(commands, &record, h, plan.due)
-	case s.awaitsAnswer(h):
+		commands, due = s.commitHalf(commands, &record, h)
+	case half.Unanswered:
 		commands = commands.Change(fsm.Checked{Positions: []int64{h.Position}, Answered: true})
 	}
 	s.lead.Go(commands, func(_ []fsm.Result, err error) {
-		if plan.due > 0 {
+		if due > 0 {
 			s.wakeTimers()
 		}
 		raftlog.Respond(responder, nil, raftlog.Repeatable(err))
@@ -69,8 +71,15 @@ func (s *session) endTransaction(request *remoting.Command, responder remoting.R
 	return nil
 }
 
-func (b *Broker) awaitsAnswer(h fsm.Handle) bool {
-	var half fsm.Half
-	b.replica.View(func(s *fsm.State) { half, _ = s.Pending.Halves.Get(fsm.Half{Handle: h}) })
-	return half.Unanswered
+// commitHalf adds the command that commits a transaction. If its message is delayed, it returns until when.
+func (l *leader) commitHalf(c fsm.Commands, record *remoting.Record, h fsm.Handle) (_ fsm.Commands, due int64) {
+	plan, _ := l.planOf(record.Properties) // they were checked when it was sent
+	record.Properties = record.Properties.Without(remoting.PropertyTransaction, remoting.PropertyDelayLevel)
+	record.SysFlag, record.PreparedPosition = record.SysFlag&^remoting.SysTransactionMask|remoting.SysCommit, h.Position
+	return l.release(c, record, h, plan.due), plan.due
+}
+
+func (b *Broker) halfAt(position int64) (half fsm.Half) {
+	b.replica.View(func(s *fsm.State) { half, _ = s.Pending.Half(position) })
+	return half
 }

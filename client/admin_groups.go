@@ -21,8 +21,6 @@ type (
 	GroupDetail = remoting.GroupDetail
 	// Move is one queue's part of an offset reset.
 	Move = remoting.Move
-	// PendingList is a broker group's delayed messages and undecided transactions.
-	PendingList = remoting.PendingList
 	// Overview is a broker group's topics, clients and rates.
 	Overview = remoting.Overview
 )
@@ -51,11 +49,6 @@ func (c *Client) Overview(ctx context.Context, broker string) (Overview, error) 
 		return Overview{}, err
 	}
 	return decode[Overview](c.admin.call(ctx, broker, remoting.NewCommand(remoting.GetOverview)))
-}
-
-// Pending lists, for each broker group, up to limit delayed messages and as many undecided transactions.
-func (c *Client) Pending(ctx context.Context, limit int) ([]PendingList, error) {
-	return gather[PendingList](ctx, c, remoting.NewCommand(remoting.ListPending, remoting.Number("limit", limit)), remoting.Success)
 }
 
 // Groups lists the consumer groups by name and broker group.

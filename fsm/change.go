@@ -32,6 +32,12 @@ const (
 	kindChangeAccounts
 )
 
+const (
+	kindLimitPending kind = 80 + iota
+	kindAdoptPending
+	kindSweepPending
+)
+
 var newChange = map[kind]func() Change{
 	kindPutTopic:         func() Change { return new(PutTopic) },
 	kindDeleteTopic:      func() Change { return new(DeleteTopic) },
@@ -53,6 +59,9 @@ var newChange = map[kind]func() Change{
 	kindResetOffsets:     func() Change { return new(ResetOffsets) },
 	kindFinishReset:      func() Change { return new(FinishReset) },
 	kindChangeAccounts:   func() Change { return new(ChangeAccounts) },
+	kindLimitPending:     func() Change { return new(LimitPending) },
+	kindAdoptPending:     func() Change { return new(AdoptPending) },
+	kindSweepPending:     func() Change { return new(SweepPending) },
 }
 
 // Change adds a change.

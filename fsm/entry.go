@@ -139,6 +139,8 @@ const (
 	Duplicate
 	// Stale: the producer has since sent a higher sequence number.
 	Stale
+	// NoRoom: the record's topic has all that it may have pending.
+	NoRoom
 )
 
 // Result is a command's outcome and, for a record, where it went.

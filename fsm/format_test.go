@@ -27,5 +27,6 @@ func TestFormatFixtureHasEveryKind(t *testing.T) {
 	require.NoError(t, err)
 	require.Subset(t, entries, []uint8{EntryCommands, EntryNoop, EntryConfiguration})
 	binary := []kind{kindAppend, kindTimer, kindHalf, kindRelease, kindCarry, kindOffset, kindSequence, kindCancel}
-	require.Subset(t, commands, slices.AppendSeq(binary, maps.Keys(newChange)))
+	inLaterFormat := func(k kind) bool { return k > kindChangeAccounts }
+	require.Subset(t, commands, slices.DeleteFunc(slices.AppendSeq(binary, maps.Keys(newChange)), inLaterFormat))
 }

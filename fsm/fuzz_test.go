@@ -108,13 +108,13 @@ func FuzzCheckpoint(f *testing.F) {
 		require.NoError(t, err)
 		require.Equal(t, string(encodeState(state)), string(encodeState(again)))
 		count := 0
-		state.Pending.Timers.Ascend(func(timer Timer) bool {
-			found, ok := state.Pending.Timers.get(timer.Handle)
+		state.Pending.timers.ascend(Handle{}, func(timer Timer) bool {
+			found, ok := state.Pending.timers.get(timer.Handle)
 			require.True(t, ok)
 			require.Equal(t, timer, found)
 			count++
 			return true
 		})
-		require.Equal(t, state.Pending.Timers.Len(), count)
+		require.Equal(t, state.Pending.Total().Timers+state.Pending.dropped.Timers, count)
 	})
 }

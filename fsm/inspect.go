@@ -136,5 +136,5 @@ func (c *Command) decode(f frame) {
 
 // Name returns the outcome in a word or two.
 func (o Outcome) Name() string {
-	return map[Outcome]string{Done: "done", Unchanged: "unchanged", NoQueue: "no queue", Duplicate: "duplicate", Stale: "stale"}[o]
+	return map[Outcome]string{Done: "done", Unchanged: "unchanged", NoQueue: "no queue", Duplicate: "duplicate", Stale: "stale", NoRoom: "no room"}[o]
 }

@@ -57,8 +57,14 @@ func (rs *Records) Pending(h Handle) (record remoting.Record, err error) {
 	var place, tried Place
 	// Retention may move the record, and delete its old place, between the two steps.
 	for err = store.ErrNotFound; errors.Is(err, store.ErrNotFound); tried = place {
-		pending := false
-		rs.replica.View(func(s *State) { place, pending = s.Pending.Place(h) })
+		pending, lost := false, false
+		rs.replica.View(func(s *State) {
+			place, pending = s.Pending.Place(h)
+			lost = s.Pending.Lost(h)
+		})
+		if pending && lost {
+			return record, ErrLost
+		}
 		if !pending || place == tried {
 			break
 		}

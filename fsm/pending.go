@@ -4,12 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"sort"
-	"strconv"
-	"strings"
 
 	"github.com/google/btree"
-
-	"github.com/keelmq/keelmq/remoting"
 )
 
 // Place is where a record's frame lies in the log.
@@ -25,6 +21,13 @@ type Handle struct {
 	Due int64
 	// Position is where the record was first stored.
 	Position int64
+	// Owner is the ID of the record's Owner. A half message is found without it.
+	Owner uint32
+}
+
+// Compare orders half messages by age, and after them timers by their time.
+func (h Handle) Compare(other Handle) int {
+	return cmp.Or(cmp.Compare(h.Due, other.Due), cmp.Compare(h.Position, other.Position))
 }
 
 // Timer is a record that waits for its time.
@@ -48,10 +51,14 @@ type Half struct {
 	Unanswered bool
 }
 
-// Pending is the records that are stored but not yet in a queue.
+// Pending is the records that are stored but not yet in a queue. Those of a deleted
+// topic stay in it until they are swept, but no exported method shows them unless it says so.
 type Pending struct {
-	Timers Timers
-	Halves *btree.BTreeG[Half]
+	timers timerTree
+	halves *btree.BTreeG[Half]
+	ownership
+	// lost is the positions of those of which only the Remains are left.
+	lost *btree.BTreeG[int64]
 	// shares lists the segments that hold any, oldest first, so that retention
 	// seldom has to look at the records themselves.
 	shares []share
@@ -60,49 +67,23 @@ type Pending struct {
 // share is the size of the pending records in the segment that starts at a position.
 type share struct{ segment, bytes int64 }
 
+const treeDegree = 32
+
 func newPending() Pending {
-	const degree = 32
 	return Pending{
-		Timers: Timers{runs: btree.NewG(degree, func(a, b timerRun) bool { return a.first.before(b.first) })},
-		Halves: btree.NewG(degree, func(a, b Half) bool { return a.before(b.Handle) }),
+		timers:    newTimerTree(),
+		halves:    btree.NewG(treeDegree, func(a, b Half) bool { return a.Position < b.Position }),
+		ownership: newOwnership(),
+		lost:      btree.NewOrderedG[int64](treeDegree),
 	}
 }
 
-func (h Handle) before(other Handle) bool {
-	return h.Due < other.Due || h.Due == other.Due && h.Position < other.Position
-}
-
-// Place returns where a pending record is now.
-func (p *Pending) Place(h Handle) (place Place, pending bool) {
-	if h.Due == 0 {
-		half, ok := p.Halves.Get(Half{Handle: h})
-		return half.Place, ok
-	}
-	timer, ok := p.Timers.get(h)
-	return timer.Place, ok
-}
-
-// Bytes returns how much of the log the pending records take.
-func (p *Pending) Bytes() (total int64) {
-	for _, s := range p.shares {
-		total += s.bytes
-	}
-	return total
-}
-
-// Before calls visit with each pending record that lies before a position,
-// until it returns false.
-func (p *Pending) Before(position int64, visit func(Handle, Place) bool) {
-	if len(p.shares) == 0 || p.shares[0].segment >= position {
-		return
-	}
-	more := true
-	check := func(h Handle, place Place) bool {
-		more = more && (place.Position >= position || visit(h, place))
-		return more
-	}
-	p.Halves.Ascend(func(h Half) bool { return check(h.Handle, h.Place) })
-	p.Timers.Ascend(func(t Timer) bool { return check(t.Handle, t.Place) })
+// clone is quick: the trees share their nodes until one of them changes.
+func (p *Pending) clone() Pending {
+	c := *p
+	c.timers, c.halves, c.shares = timerTree{runs: p.timers.runs.Clone()}, p.halves.Clone(), slices.Clone(p.shares)
+	c.owners, c.heads, c.lost = p.owners.Clone(), p.heads.Clone(), p.lost.Clone()
+	return c
 }
 
 // Pending returns a copy of the pending records that costs next to nothing, for
@@ -114,14 +95,109 @@ func (r *Replica) Pending() *Pending {
 	return &snapshot
 }
 
-// PendingBefore returns the pending records that lie before a position, in the log's order.
-func (r *Replica) PendingBefore(position int64) (handles []Handle) {
-	r.Pending().Before(position, func(h Handle, _ Place) bool {
-		handles = append(handles, h)
+// Bytes returns how much of the log the pending records take.
+func (p *Pending) Bytes() int64 { return p.Total().Bytes }
+
+// Half returns the half message that was stored at a position.
+func (p *Pending) Half(position int64) (half Half, pending bool) {
+	half, pending = p.halves.Get(Half{Handle: Handle{Position: position}})
+	return half, pending && !p.Owner(half.Owner).Dropped
+}
+
+// timer also finds a timer that the handle's owner has yet to adopt.
+func (p *Pending) timer(h Handle) (timer Timer, found bool) {
+	if timer, found = p.timers.get(h); found || h.Owner == 0 {
+		return timer, found
+	}
+	h.Owner = 0
+	return p.timers.get(h)
+}
+
+// Place returns where a pending record is now.
+func (p *Pending) Place(h Handle) (place Place, pending bool) {
+	if h.Due == 0 {
+		half, ok := p.Half(h.Position)
+		return half.Place, ok
+	}
+	timer, ok := p.timer(h)
+	return timer.Place, ok && !p.Owner(timer.Owner).Dropped
+}
+
+// Halves calls visit with each half message stored after a position, the oldest
+// first, until it returns false.
+func (p *Pending) Halves(after int64, visit func(Half, *Owner) bool) {
+	p.allHalves(after+1, func(h Half, owner *Owner) bool { return owner.Dropped || visit(h, owner) })
+}
+
+func (p *Pending) allHalves(from int64, visit func(Half, *Owner) bool) {
+	owner := p.Owner(0)
+	p.halves.AscendGreaterOrEqual(Half{Handle: Handle{Position: from}}, func(h Half) bool {
+		if h.Owner != owner.ID {
+			owner = p.Owner(h.Owner)
+		}
+		return visit(h, &owner)
+	})
+}
+
+// Timers calls visit with each timer that follows a handle and has its Owner, the
+// earliest first, until it returns false.
+func (p *Pending) Timers(after Handle, visit func(Timer) bool) {
+	after.Position++
+	p.timers.ascend(after, func(t Timer) bool { return t.Owner == after.Owner && visit(t) })
+}
+
+// Soonest returns the first timers that follow a handle, at most limit, of the owners that are wanted.
+func (p *Pending) Soonest(after Handle, limit int, wanted func(*Owner) bool) (soonest []Timer) {
+	var bound *Handle // limit timers are known up to this one
+	trim := func() {
+		slices.SortFunc(soonest, func(a, b Timer) int { return a.Compare(b.Handle) })
+		if len(soonest) >= limit {
+			soonest = soonest[:limit]
+			bound = new(soonest[limit-1].Handle)
+		}
+	}
+	p.OwnersByTime(func(owner Owner) bool {
+		if bound != nil && owner.Next > bound.Due {
+			return false
+		}
+		if !wanted(&owner) {
+			return true
+		}
+		room := limit
+		p.Timers(Handle{Due: after.Due, Position: after.Position, Owner: owner.ID}, func(t Timer) bool {
+			if bound != nil && t.Compare(*bound) > 0 {
+				return false
+			}
+			soonest, room = append(soonest, t), room-1
+			return room > 0
+		})
+		if len(soonest) >= 2*limit {
+			trim()
+		}
 		return true
 	})
-	slices.SortFunc(handles, func(a, b Handle) int { return cmp.Compare(a.Position, b.Position) })
-	return handles
+	trim()
+	return soonest
+}
+
+// Pins reports whether any record, even a dropped one, lies in a segment that starts before a position.
+func (p *Pending) Pins(position int64) bool {
+	return len(p.shares) > 0 && p.shares[0].segment < position
+}
+
+// Before calls visit with each record, even a dropped one, that lies before a
+// position, until it returns false.
+func (p *Pending) Before(position int64, visit func(Handle, Place) bool) {
+	if !p.Pins(position) {
+		return
+	}
+	more := true
+	check := func(h Handle, place Place) bool {
+		more = more && (place.Position >= position || visit(h, place))
+		return more
+	}
+	p.halves.Ascend(func(h Half) bool { return check(h.Handle, h.Place) })
+	p.timers.ascend(Handle{}, func(t Timer) bool { return check(t.Handle, t.Place) })
 }
 
 func (p *Pending) occupy(open Segment, place Place) {
@@ -133,146 +209,63 @@ func (p *Pending) occupy(open Segment, place Place) {
 
 func (p *Pending) vacate(place Place) {
 	i := sort.Search(len(p.shares), func(i int) bool { return p.shares[i].segment > place.Position }) - 1
-	if p.shares[i].bytes -= int64(place.Size); p.shares[i].bytes == 0 {
+	p.shares[i].bytes -= int64(place.Size)
+	if p.shares[i].bytes == 0 {
 		p.shares = slices.Delete(p.shares, i, i+1)
 	}
 }
 
-func (p *Pending) remove(h Handle) (removed bool) {
-	var half Half
-	var timer Timer
-	if h.Due == 0 {
-		half, removed = p.Halves.Delete(Half{Handle: h})
+// row is a pending record of either kind. A timer has only its Handle and Place.
+type row = Half
+
+// insert adds a row for the topic that owns it. The caller sees to the shares.
+func (p *Pending) insert(r row, topic string) {
+	owner := p.Owner(r.Owner)
+	owner.Topic = topic
+	next := owner.Next
+	if r.Due == 0 {
+		p.halves.ReplaceOrInsert(r)
 	} else {
-		timer, removed = p.Timers.remove(h)
+		p.timers.put(Timer{Handle: r.Handle, Place: r.Place})
+		next = min(cmp.Or(next, r.Due), r.Due)
 	}
-	if removed {
-		p.vacate(cmp.Or(half.Place, timer.Place))
-	}
-	return removed
+	p.charge(owner, usageOf(&r), next)
 }
 
-// Timer adds a record that stays out of its queue until Release. due is in epoch ms.
-func (c Commands) Timer(record *remoting.Record, due int64) Commands {
-	return c.withNumbers(kindTimer, record, max(due, 1))
-}
-
-// Half adds a transactional record, which stays out of its queue until Release.
-func (c Commands) Half(record *remoting.Record) Commands { return c.withNumbers(kindHalf, record, 0) }
-
-// Release adds record to its queue in place of a pending one, if that is still
-// pending. So each is enqueued at most once, and the first decision wins. With a
-// due time above zero, the record becomes a timer instead.
-func (c Commands) Release(record *remoting.Record, h Handle, due int64) Commands {
-	return c.withNumbers(kindRelease, record, h.Due, h.Position, due)
-}
-
-// Carry stores a pending record anew, so that retention can take its old place.
-func (c Commands) Carry(record *remoting.Record, h Handle) Commands {
-	return c.withNumbers(kindCarry, record, h.Due, h.Position)
-}
-
-// Cancel drops a pending record.
-func (c Commands) Cancel(h Handle) Commands { return c.withNumbers(kindCancel, nil, h.Due, h.Position) }
-
-func (a *applier) park(k kind, record *remoting.Record, place Place, extra []byte) (Result, error) {
-	h := Handle{Position: place.Position}
-	if _, err := readNumbers(extra, &h.Due); err != nil {
-		return Result{}, err
-	}
-	a.Pending.occupy(a.Open, place)
-	if k == kindTimer {
-		a.Pending.Timers.put(Timer{Handle: h, Place: place})
-		a.index.AddKey(timerHash(place.Position), place.Position)
-		return Result{Position: place.Position}, nil
-	}
-	half := Half{Handle: h, Place: place, Since: a.Time}
-	for name, value := range record.Properties.All() {
-		switch name {
-		case remoting.PropertyProducerGroup:
-			half.Group = strings.Clone(value)
-		case remoting.PropertyCheckImmunity:
-			seconds, _ := strconv.ParseInt(value, 10, 32) // as in RocketMQ, other text means none
-			half.Immunity = 1000 * seconds
+// extract removes a row, even a dropped one. The caller sees to the shares.
+func (p *Pending) extract(h Handle) (r row, owner Owner, found bool) {
+	if h.Due == 0 {
+		r, found = p.halves.Delete(Half{Handle: h})
+	} else {
+		var timer Timer
+		if timer, found = p.timers.remove(h); !found && h.Owner != 0 {
+			timer, found = p.timers.remove(Handle{Due: h.Due, Position: h.Position})
 		}
+		r = row{Handle: timer.Handle, Place: timer.Place}
 	}
-	a.Pending.Halves.ReplaceOrInsert(half)
-	return Result{Position: place.Position}, nil
+	if !found {
+		return r, owner, false
+	}
+	owner = p.Owner(r.Owner)
+	next := owner.Next
+	if r.Due > 0 && r.Due == next {
+		next = p.timers.firstDue(owner.ID)
+	}
+	p.charge(owner, Usage{}.minus(usageOf(&r)), next)
+	return r, owner, true
 }
 
-// timerHash is the key under which the index confirms that a timer was stored
-// at a position: it is in no queue, yet its sender holds an ID that points there.
-func timerHash(position int64) uint32 { return uint32(position) ^ uint32(position>>32) }
-
-func (a *applier) move(k kind, record *remoting.Record, q *Queue, place Place, extra []byte) (Result, error) {
-	var h Handle
-	extra, err := readNumbers(extra, &h.Due, &h.Position)
-	if err != nil {
-		return Result{}, err
+// remove reports whether the record was pending.
+func (p *Pending) remove(h Handle) bool {
+	r, owner, found := p.extract(h)
+	if found {
+		p.forget(r.Handle, r.Place)
 	}
-	if k == kindCarry {
-		return a.carry(h, place), nil
-	}
-	var due int64
-	switch _, err := readNumbers(extra, &due); {
-	case err != nil:
-		return Result{}, err
-	case !a.Pending.remove(h):
-		return Result{Outcome: Unchanged}, nil
-	case q == nil:
-		return Result{Outcome: NoQueue}, nil
-	case due > 0:
-		return a.park(kindTimer, record, place, extra)
-	}
-	return a.enqueue(record, q, place), nil
+	return found && !owner.Dropped
 }
 
-func (a *applier) carry(h Handle, place Place) Result {
-	old, pending := a.Pending.Place(h)
-	if !pending {
-		return Result{Outcome: Unchanged}
-	}
-	a.Pending.vacate(old)
-	a.Pending.occupy(a.Open, place)
-	if h.Due == 0 {
-		a.Pending.updateHalf(h.Position, func(half *Half) { half.Place = place })
-	} else {
-		a.Pending.Timers.put(Timer{Handle: h, Place: place})
-	}
-	return Result{Position: place.Position}
-}
-
-func (p *Pending) updateHalf(position int64, update func(*Half)) {
-	if half, ok := p.Halves.Get(Half{Handle: Handle{Position: position}}); ok {
-		update(&half)
-		p.Halves.ReplaceOrInsert(half)
-	}
-}
-
-func (a *applier) cancel(payload []byte) (Result, error) {
-	var h Handle
-	if _, err := readNumbers(payload, &h.Due, &h.Position); err != nil {
-		return Result{}, err
-	}
-	return Result{Outcome: doneIf(a.Pending.remove(h))}, nil
-}
-
-// Checked records that producers are asked about half messages, or have answered
-// without deciding.
-type Checked struct {
-	Positions []int64 `json:"positions"`
-	Answered  bool    `json:"answered,omitempty"`
-}
-
-func (Checked) kind() kind { return kindChecked }
-
-func (c Checked) apply(a *applier) Outcome {
-	for _, position := range c.Positions {
-		a.Pending.updateHalf(position, func(half *Half) {
-			if half.Unanswered = !c.Answered; half.Unanswered {
-				half.Since, half.Checks = a.Time, half.Checks+1
-			}
-		})
-	}
-	return Done
+// forget completes the removal of a row.
+func (p *Pending) forget(h Handle, place Place) {
+	p.vacate(place)
+	p.lost.Delete(h.Position)
 }

@@ -1,64 +1,125 @@
 package fsm
 
 import (
+	"math"
 	"slices"
 
 	"github.com/google/btree"
 )
 
-// runLength is the most timers in a run. A change rewrites one run.
-const runLength = 24
+const (
+	// runLength is the most timers in a run. A change rewrites one run, or two.
+	runLength = 24
+	// shortRun is the length below which a run is joined with the next.
+	shortRun = runLength / 3
+)
 
-// Timers is the timers in the order of their time. They are packed in short runs,
-// at about 13 bytes each: a tree of the timers themselves would take four times that.
-type Timers struct {
+// timerTree is the timers by owner, and each owner's in the order of their time. They are packed
+// in short runs, at about 14 bytes each: a tree of the timers themselves would take five times that.
+type timerTree struct {
 	runs    *btree.BTreeG[timerRun]
-	count   int
 	scratch []byte // for pack
 }
 
-// timerRun is consecutive timers. It is never empty and never changes, so clones share it.
+// timerRun is consecutive timers of one owner. It is never empty and never changes, so clones share it.
 type timerRun struct {
 	first Handle
 	rows  []byte
 }
 
-// unpacked has room for a run and one timer more.
-type unpacked [runLength + 1]Timer
+// unpacked has room for a run and a short one.
+type unpacked [runLength + shortRun]Timer
 
-func (r timerRun) unpack(into *unpacked) []Timer {
-	n := 0
-	for in := (rows{b: r.rows, last: r.first}); len(in.b) > 0; n++ {
-		into[n].Handle, into[n].Place = in.record()
-	}
-	return into[:n]
+func newTimerTree() timerTree {
+	return timerTree{runs: btree.NewG(treeDegree, func(a, b timerRun) bool { return a.first.before(b.first) })}
 }
 
-// Len returns the number of timers.
-func (t *Timers) Len() int { return t.count }
+// before is the order of a timerTree.
+func (h Handle) before(other Handle) bool {
+	if h.Owner != other.Owner {
+		return h.Owner < other.Owner
+	}
+	return h.Due < other.Due || h.Due == other.Due && h.Position < other.Position
+}
 
-// Ascend calls visit with each timer, the earliest first, until it returns false.
-func (t *Timers) Ascend(visit func(Timer) bool) {
+func (r timerRun) appendTo(timers []Timer) []Timer {
+	for in := (rows{b: r.rows, last: r.first}); len(in.b) > 0; {
+		h, place := in.record()
+		timers = append(timers, Timer{Handle: h, Place: place})
+	}
+	return timers
+}
+
+// runFrom returns the first run that starts at or after a handle, if it has that owner.
+func (t *timerTree) runFrom(h Handle) (run timerRun, found bool) {
+	t.runs.AscendGreaterOrEqual(timerRun{first: h}, func(r timerRun) bool {
+		if found = r.first.Owner == h.Owner; found {
+			run = r
+		}
+		return false
+	})
+	return run, found
+}
+
+// runAround returns the last run that starts at or before a handle, if it has that owner.
+func (t *timerTree) runAround(h Handle) (run timerRun, found bool) {
+	t.runs.DescendLessOrEqual(timerRun{first: h}, func(r timerRun) bool {
+		run, found = r, r.first.Owner == h.Owner
+		return false
+	})
+	return run, found
+}
+
+// firstRun is empty if the owner has no timer.
+func (t *timerTree) firstRun(owner uint32) (run timerRun, found bool) {
+	return t.runFrom(Handle{Due: math.MinInt64, Owner: owner})
+}
+
+func (t *timerTree) firstDue(owner uint32) int64 {
+	run, _ := t.firstRun(owner)
+	return run.first.Due
+}
+
+// ascend calls visit with each timer from a handle on, until it returns false.
+func (t *timerTree) ascend(from Handle, visit func(Timer) bool) {
+	start, found := t.runAround(from)
+	if !found {
+		start = timerRun{first: from}
+	}
 	var room unpacked
-	t.runs.Ascend(func(run timerRun) bool {
-		return !slices.ContainsFunc(run.unpack(&room), func(timer Timer) bool { return !visit(timer) })
+	t.runs.AscendGreaterOrEqual(start, func(run timerRun) bool {
+		for _, timer := range run.appendTo(room[:0]) {
+			if !timer.before(from) && !visit(timer) {
+				return false
+			}
+		}
+		return true
 	})
 }
 
 // find unpacks the run where a handle belongs, and returns its place there.
-func (t *Timers) find(h Handle, room *unpacked) (timers []Timer, at int, found bool) {
-	run, _ := t.runs.Min()
-	t.runs.DescendLessOrEqual(timerRun{first: h}, func(r timerRun) bool {
-		run = r
-		return false
-	})
-	for timers = run.unpack(room); at < len(timers) && timers[at].before(h); {
+func (t *timerTree) find(h Handle, room *unpacked) (timers []Timer, at int, found bool) {
+	run, found := t.runAround(h)
+	if !found {
+		run, _ = t.runFrom(h)
+	}
+	for timers = run.appendTo(room[:0]); at < len(timers) && timers[at].before(h); {
 		at++
 	}
 	return timers, at, at < len(timers) && timers[at].Handle == h
 }
 
-func (t *Timers) pack(timers []Timer) {
+// pack stores timers as a run, or as two if they are too many.
+func (t *timerTree) pack(timers []Timer) {
+	half := len(timers) / 2
+	if len(timers) > runLength {
+		t.packRun(timers[half:])
+		timers = timers[:half]
+	}
+	t.packRun(timers)
+}
+
+func (t *timerTree) packRun(timers []Timer) {
 	out := rows{b: t.scratch[:0], last: timers[0].Handle}
 	for _, timer := range timers {
 		out.putRecord(timer.Handle, timer.Place)
@@ -67,7 +128,7 @@ func (t *Timers) pack(timers []Timer) {
 	t.runs.ReplaceOrInsert(timerRun{first: timers[0].Handle, rows: slices.Clone(out.b)})
 }
 
-func (t *Timers) get(h Handle) (timer Timer, found bool) {
+func (t *timerTree) get(h Handle) (timer Timer, found bool) {
 	var room unpacked
 	if timers, at, found := t.find(h, &room); found {
 		return timers[at], true
@@ -75,35 +136,57 @@ func (t *Timers) get(h Handle) (timer Timer, found bool) {
 	return timer, false
 }
 
-func (t *Timers) put(timer Timer) {
+// put adds a timer that is not in the tree.
+func (t *timerTree) put(timer Timer) {
 	var room unpacked
-	timers, at, found := t.find(timer.Handle, &room)
-	if found {
-		timers[at] = timer
-	} else {
-		if at == 0 && len(timers) > 0 {
-			t.runs.Delete(timerRun{first: timers[0].Handle})
-		}
-		timers, t.count = slices.Insert(timers, at, timer), t.count+1
+	timers, at, _ := t.find(timer.Handle, &room)
+	if at == 0 && len(timers) > 0 {
+		t.runs.Delete(timerRun{first: timers[0].Handle})
 	}
-	if len(timers) > runLength {
-		t.pack(timers[runLength/2:])
-		timers = timers[:runLength/2]
-	}
-	t.pack(timers)
+	t.pack(slices.Insert(timers, at, timer))
 }
 
-func (t *Timers) remove(h Handle) (timer Timer, found bool) {
+func (t *timerTree) remove(h Handle) (timer Timer, found bool) {
 	var room unpacked
 	timers, at, found := t.find(h, &room)
 	if !found {
 		return timer, false
 	}
-	if timer, t.count = timers[at], t.count-1; at == 0 {
+	if at == 0 {
 		t.runs.Delete(timerRun{first: h})
 	}
-	if len(timers) > 1 {
-		t.pack(slices.Delete(timers, at, at+1))
+	timer = timers[at]
+	timers = slices.Delete(timers, at, at+1)
+	// Or recalls could leave each timer with a run of its own.
+	if len(timers) < shortRun {
+		if next, found := t.runFrom(h); found {
+			t.runs.Delete(next)
+			timers = next.appendTo(timers)
+		}
+	}
+	if len(timers) > 0 {
+		t.pack(timers)
 	}
 	return timer, true
+}
+
+// removeFirst removes an owner's first count timers, or all if it has no more. Where
+// the runs end differs between replicas, so it must not show in which timers go.
+func (t *timerTree) removeFirst(owner uint32, count int, removed func(Timer)) {
+	var room unpacked
+	for count > 0 {
+		run, found := t.firstRun(owner)
+		if !found {
+			return
+		}
+		t.runs.Delete(run)
+		timers := run.appendTo(room[:0])
+		for ; len(timers) > 0 && count > 0; count-- {
+			removed(timers[0])
+			timers = timers[1:]
+		}
+		if len(timers) > 0 {
+			t.pack(timers)
+		}
+	}
 }

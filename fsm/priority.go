@@ -37,7 +37,7 @@ func (f frame) priority() Priority {
 	switch f.kind() {
 	case kindRelease:
 		return Releases
-	case kindCarry, kindCancel, kindRetain, kindElapse,
+	case kindCarry, kindCancel, kindRetain, kindLimitPending, kindSweepPending, kindElapse,
 		kindDeleteTopic, kindDeleteGroup, kindLeave, kindUnregisterBroker, kindSetNodes, kindSetFilterServer:
 		return Freeing
 	}
@@ -88,7 +88,7 @@ func (r *Replica) Liabilities() Liabilities {
 	return Liabilities{
 		Pending: size, Releases: roomToRelease(size),
 		Index:      r.open.FileSize(r.state.Queues, int(r.state.Index+1-r.open.Segment.First)),
-		Checkpoint: r.tablesSize.Load() + int64(timerRow*pending.Timers.Len()+halfRow*pending.Halves.Len()),
+		Checkpoint: r.tablesSize.Load() + int64(timerRow*pending.Total().Timers+halfRow*pending.Total().Halves),
 	}
 }
 

@@ -19,12 +19,7 @@ func (c Retain) apply(a *applier) Outcome {
 	if last < 0 {
 		return Unchanged
 	}
-	blocked := false
-	a.Pending.Before(a.SegmentAfter(last).Position, func(Handle, Place) bool {
-		blocked = true
-		return false
-	})
-	if blocked {
+	if a.Pending.Pins(a.SegmentAfter(last).Position) {
 		return Unchanged
 	}
 	a.Sealed, a.retained = slices.Delete(a.Sealed, 0, last+1), true

@@ -47,7 +47,7 @@ func (c PutTopic) apply(a *applier) Outcome {
 	return Done
 }
 
-// DeleteTopic removes a topic, its messages, and every group's place in it.
+// DeleteTopic removes a topic, its messages, pending or not, and every group's place in it.
 type DeleteTopic struct {
 	Name string `json:"name"`
 }
@@ -62,6 +62,7 @@ func (c DeleteTopic) apply(a *applier) Outcome {
 	for _, q := range topic.Queues {
 		q.notify()
 	}
+	a.dropPending(topic)
 	a.Queues -= len(topic.Queues)
 	delete(a.Topics, c.Name)
 	for _, group := range a.Groups {

@@ -31,8 +31,6 @@ const (
 	PlanReset Code = 9033
 	// ApplyReset stores the Moves in its body for the fields "group" and "topic".
 	ApplyReset Code = 9034
-	// ListPending returns a PendingList of at most "limit" timers and as many transactions.
-	ListPending Code = 9035
 	// Redrive gives "group" some of the dead letters in "queueId" below offset "before" back.
 	// The reply's "count" says how many, and "next" which is the first that is left.
 	Redrive Code = 9036
@@ -130,25 +128,4 @@ type Move struct {
 	Queue
 	From int64 `json:"from"`
 	To   int64 `json:"to"`
-}
-
-// PendingList is the messages that are stored but not yet in a queue.
-type PendingList struct {
-	Broker string `json:"broker"`
-	// Timers has the soonest first, and Transactions the oldest.
-	Timers           []PendingMessage `json:"timers"`
-	Transactions     []PendingMessage `json:"transactions"`
-	TimerCount       int              `json:"timerCount"`
-	TransactionCount int              `json:"transactionCount"`
-}
-
-// PendingMessage is a delayed message or an undecided transaction. Times are in epoch ms.
-type PendingMessage struct {
-	ID       string `json:"id"`
-	Topic    string `json:"topic"`
-	Keys     string `json:"keys,omitempty"`
-	StoredAt int64  `json:"storedAt"`
-	Due      int64  `json:"due,omitempty"`
-	Group    string `json:"producerGroup,omitempty"`
-	Checks   int64  `json:"checks,omitempty"`
 }

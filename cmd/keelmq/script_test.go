@@ -42,7 +42,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"cluster": startCluster, "crash": crash, "exits": exits, "until": until, "write": write, "reject": reject,
+			"cluster": startCluster, "crash": crash, "exits": exits, "until": until, "write": write, "reject": reject, "prepare": prepare,
 		},
 	})
 }
@@ -87,6 +87,24 @@ func reject(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(err)
 	for d := range consumer.Messages(ctx) {
 		d.Reject()
+	}
+	ts.Check(mq.Close())
+}
+
+// prepare GROUP TOPIC KEY... leaves a transaction undecided for each key, which is also its body.
+func prepare(ts *testscript.TestScript, _ bool, args []string) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	mq, err := client.Connect(ctx, ts.Getenv("NAMESRV_ADDR"))
+	ts.Check(err)
+	producer, err := mq.NewProducer(ctx, client.WithTransactions(args[0], func(context.Context, *client.Delivery) client.Decision { return client.Undecided }))
+	ts.Check(err)
+	for _, key := range args[2:] {
+		m := client.Message{Topic: args[1], Keys: []string{key}, Body: []byte(key)}
+		half, err := producer.Transact(ctx, m, func(context.Context, client.Receipt) error { return client.ErrOutcomeUnknown })
+		if half.OffsetID == "" {
+			ts.Check(err)
+		}
 	}
 	ts.Check(mq.Close())
 }

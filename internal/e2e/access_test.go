@@ -143,7 +143,7 @@ func brokerRows(message, undecided int64) map[Code]row {
 		}},
 		{onlyAdmins, []Code{
 			UpdateTopic, UpdateGroup, DeleteGroup, GetConsumerRunningInfo, ConsumeMessageDirectly, RegisterFilterServer, AddMember, RemoveMember,
-			GetLogRange, ReadLog, ReadCheckpoint, ListAccounts, PutAccounts, DeleteAccount,
+			GetLogRange, ReadLog, ReadCheckpoint, ListAccounts, PutAccounts, DeleteAccount, ResolvePending,
 		}},
 	} {
 		for _, code := range group.codes {

@@ -1,0 +1,61 @@
+package raftlog
+
+import (
+	"time"
+
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/store"
+)
+
+// PeerCopy asks the other members for the bytes at a place in a sealed segment, and returns
+// a copy that is whole. Without one, askedAll says that every member is known to have none.
+func (g *Group) PeerCopy(place fsm.Place, isWhole func([]byte) bool) (whole []byte, askedAll bool) {
+	var seg, next fsm.Segment
+	g.replica.View(func(s *fsm.State) {
+		for i, sealed := range s.Sealed {
+			if sealed.Position <= place.Position {
+				seg, next = sealed, s.SegmentAfter(i)
+			}
+		}
+	})
+	if place.Position >= next.Position {
+		return nil, false
+	}
+	request := pieceRequest{Name: store.LogFile{Kind: store.KindSegment, First: seg.First}.Name(), Offset: place.Position - seg.Position}
+	without := 0
+	g.withSources(func(sources []store.Source, _ bool) {
+		for _, source := range sources {
+			b, committed, answered := source.(peerFiles).read(request, int(place.Size))
+			switch {
+			case !answered:
+			case !isWhole(b):
+				without++
+			case committed >= next.First-1: // or it could be a deposed leader's
+				whole = b
+				return
+			}
+		}
+	})
+	return whole, without >= len(g.members())-1
+}
+
+// read returns size bytes, or fewer if the peer's file ends or is missing.
+func (p peerFiles) read(request pieceRequest, size int) (b []byte, committed uint64, answered bool) {
+	for len(b) < size {
+		_ = p.link.SetDeadline(time.Now().Add(2 * rpcTimeout)) // a dead socket fails the exchange too
+		answer, err := p.link.exchange(msgPiece, 8+pieceSize, remoting.Marshal(request))
+		if err != nil || len(answer) < 8 {
+			return nil, 0, false
+		}
+		if len(b) == 0 {
+			committed = be.Uint64(answer)
+		}
+		piece := answer[8:]
+		if len(piece) == 0 {
+			break
+		}
+		b, request.Offset = append(b, piece...), request.Offset+int64(len(piece))
+	}
+	return b[:min(len(b), size)], committed, true
+}
