@@ -85,7 +85,7 @@ func describeWish(wish string) string {
 }
 
 // watchConflicts warns of the conflicts that no heartbeat brings: those that this
-// leader inherits, and those that remain when a member leaves.
+// leader inherits, and those that remain when a member leaves. It also warns of twins.
 func (l *leader) watchConflicts() {
 	scan := func() {
 		l.live.mu.Lock()
@@ -93,13 +93,14 @@ func (l *leader) watchConflicts() {
 		l.live.mu.Unlock()
 		l.replica.View(func(s *fsm.State) {
 			for name, g := range s.Groups {
-				if len(g.Members) > 1 {
+				if len(g.Members) > 0 {
 					groups = append(groups, name)
 				}
 			}
 		})
 		for _, group := range groups {
 			l.warnOfConflict(group)
+			l.twinsIn(group)
 		}
 	}
 	scan()

@@ -25,12 +25,13 @@ type edge struct {
 }
 
 type announcement struct {
-	size     int
-	at       time.Time
-	stamp    string
-	language remoting.Language
-	version  int32
-	consumer remoting.ConsumerData
+	size      int
+	at        time.Time
+	stamp     string
+	namespace string
+	language  remoting.Language
+	version   int32
+	consumer  remoting.ConsumerData
 }
 
 // Edge implements relay.Service.
@@ -77,6 +78,7 @@ func (e *edge) noteHeartbeat(request *remoting.Command) error {
 	if err != nil {
 		return err
 	}
+	request.Fields = e.heartbeatFields(request.Fields.Get(namespaceField))
 	e.mu.Lock()
 	e.clientID = beat.ClientID
 	e.mu.Unlock()
@@ -87,6 +89,11 @@ func (e *edge) noteHeartbeat(request *remoting.Command) error {
 		e.note(request, memberKey{consumer, c.Group, beat.ClientID}, c)
 	}
 	return nil
+}
+
+// heartbeatFields is all that the leader needs of a heartbeat's header.
+func (e *edge) heartbeatFields(namespace string) remoting.Fields {
+	return remoting.Fields{remoting.Text(namespaceField, namespace), remoting.Text(portField, e.group.Name()+" "+e.conn.Local.String())}
 }
 
 func (e *edge) noteFilterServer(request *remoting.Command) error {
@@ -106,11 +113,14 @@ func (e *edge) noteUnregister(request *remoting.Command) error {
 func (e *edge) note(request *remoting.Command, key memberKey, consumer remoting.ConsumerData) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	size := len(key.group) + len(key.clientID) + consumerBytes(&consumer)
+	size := len(request.Fields.Get(namespaceField)) + len(key.group) + len(key.clientID) + consumerBytes(&consumer)
 	before, known := e.known[key]
 	if (known || len(e.known) < maxGroupsPerClient) && e.size-before.size+size <= 2*maxHeartbeatSize {
 		e.size += size - before.size
-		e.known[key.clone()] = announcement{size: size, at: time.Now(), stamp: request.Remark, language: request.Language, version: request.Version, consumer: consumer}
+		e.known[key.clone()] = announcement{
+			size: size, at: time.Now(), stamp: request.Remark, namespace: strings.Clone(request.Fields.Get(namespaceField)),
+			language: request.Language, version: request.Version, consumer: consumer,
+		}
 	}
 }
 
@@ -127,7 +137,7 @@ func (e *edge) Replay() (replay []*remoting.Command) {
 			e.forget(key)
 			continue
 		}
-		command := remoting.NewCommand(remoting.Heartbeat, remoting.Text(remoting.ReplayField, "true"))
+		command := remoting.NewCommand(remoting.Heartbeat, append(e.heartbeatFields(a.namespace), remoting.Text(remoting.ReplayField, "true"))...)
 		command.Language, command.Version = a.language, a.version
 		switch key.role {
 		case producer:

@@ -69,6 +69,9 @@ func (s *session) heartbeat(request *remoting.Command) (*remoting.Command, error
 		member := fsm.Member{Client: client, Consumer: c, Stamp: strings.Clone(request.Remark)}
 		err := cmp.Or(s.mayAnnounce(request, beat.ClientID, &c), s.checkGroup(c.Group))
 		if err == nil {
+			err = s.claimForConsumer(request, &c)
+		}
+		if err == nil {
 			err = s.roomForMember(&member)
 		}
 		if errors.Is(err, raftlog.ErrNotProposed) {
@@ -82,7 +85,11 @@ func (s *session) heartbeat(request *remoting.Command) (*remoting.Command, error
 		s.clientIDs[c.Group] = beat.ClientID
 		s.mu.Unlock()
 	}
-	return nil, cmp.Or(s.join(joins, request.Fields.Get(remoting.ReplayField) != ""), refused)
+	if err := s.join(joins, request.Fields.Get(remoting.ReplayField) != ""); err != nil {
+		return nil, err
+	}
+	s.takeSeats(request, joins)
+	return nil, refused
 }
 
 // join notes that consumers are alive, and logs those that are new or have
@@ -137,6 +144,11 @@ func (s *session) unregister(request *remoting.Command) (*remoting.Command, erro
 		keys[1].clientID, keys[2].clientID = s.who.Load().Own(keys[1].clientID), s.caller.Addr().String()
 		keys = slices.DeleteFunc(keys, func(key memberKey) bool { return !s.live.clients.Has(key) })
 		for _, key := range keys {
+			for _, conn := range s.live.clients.Conns(key) {
+				if conn.seatOf(key) != nil {
+					delete(conn.seats, key.group)
+				}
+			}
 			s.live.clients.Remove(key)
 		}
 		return keys

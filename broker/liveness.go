@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/keelmq/keelmq/fsm"
@@ -47,6 +48,10 @@ type liveness struct {
 	producers map[string]map[string]remoting.Connection
 	conflicts map[string]string // the last warning about each group
 	notices   housekeeping.Pacer
+	// beats numbers the heartbeats, as a clock that is cheap enough for every request.
+	beats atomic.Int64
+	// claiming lets one namespace at a time take a name.
+	claiming sync.Mutex
 }
 
 func (l *leader) adoptMembers() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -17,9 +18,12 @@ type rule func(s *session, who *acl.Caller, request *remoting.Command) error
 func (s *session) refuses(h handler, request *remoting.Command, responder remoting.Responder) bool {
 	err := s.authorize(h, request)
 	if err == nil {
+		err = s.keepNamespacesApart(request)
+	}
+	if err == nil {
 		return false
 	}
-	responder.Reply(remoting.ErrorReply(err))
+	raftlog.Respond(responder, nil, err)
 	return true
 }
 

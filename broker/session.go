@@ -23,6 +23,9 @@ type session struct {
 	pending atomic.Int32
 	reading chan struct{}
 	inLine  sync.Mutex
+	// heard is liveness.beats at the client's latest request.
+	heard atomic.Int64
+	seats map[string]*seat // by group, under the liveness lock
 
 	mu sync.Mutex
 	// clientIDs is, by group, the member that heartbeats on this connection.
@@ -38,12 +41,14 @@ func (b *Broker) Session(lead *raftlog.Leadership, caller remoting.Caller) remot
 	s := &session{
 		leader: b.leaders.Get(lead), caller: caller, born: b.room.sessions.Add(1), reading: make(chan struct{}, maxReading),
 		clientIDs: map[string]string{}, filters: map[string]compiled{}, told: map[groupQueue]uint64{},
+		seats: map[string]*seat{},
 	}
 	s.ctx, s.cancel = context.WithCancel(lead.Context())
 	return s
 }
 
 func (s *session) Handle(request *remoting.Command, responder remoting.Responder) {
+	s.noteRequest(request)
 	h, known := handlers[request.Code]
 	switch {
 	case s.lead.Context().Err() != nil:

@@ -85,6 +85,15 @@ func (t *Tracker[K, C]) Conn(key K) (conn C, ok bool) {
 	return conn, false
 }
 
+// Conns returns a member's connections, the one on which it last spoke at the end.
+// The slice is valid until the Tracker next changes.
+func (t *Tracker[K, C]) Conns(key K) []C {
+	if m := t.members[key]; m != nil {
+		return m.conns
+	}
+	return nil
+}
+
 // Keys yields every member.
 func (t *Tracker[K, C]) Keys() iter.Seq[K] { return maps.Keys(t.members) }
 
