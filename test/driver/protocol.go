@@ -106,8 +106,9 @@ type Receipt struct {
 type Delivery struct {
 	Message
 	Receipt
-	StoreMillis int64 `json:"storeMillis"`
-	StoreSize   int   `json:"storeSize"`
+	StoreMillis   int64  `json:"storeMillis"`
+	StoreSize     int    `json:"storeSize"`
+	TransactionID string `json:"transactionId"`
 }
 
 // PullStatus is the outcome of a pull, by its Java name.

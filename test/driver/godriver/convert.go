@@ -45,9 +45,10 @@ func fromMessages(messages []*primitive.MessageExt) []driver.Delivery {
 				Topic: m.Topic, Tag: m.GetTags(), Keys: m.GetKeys(), Flag: m.Flag,
 				Properties: m.GetProperties(), Body: m.Body,
 			},
-			Receipt:     driver.Receipt{Queue: fromQueue(m.Queue), Offset: m.QueueOffset, OffsetID: m.OffsetMsgId},
-			StoreMillis: m.StoreTimestamp,
-			StoreSize:   int(m.StoreSize),
+			Receipt:       driver.Receipt{Queue: fromQueue(m.Queue), Offset: m.QueueOffset, OffsetID: m.OffsetMsgId},
+			StoreMillis:   m.StoreTimestamp,
+			TransactionID: m.TransactionId,
+			StoreSize:     int(m.StoreSize),
 		})
 	}
 	return out

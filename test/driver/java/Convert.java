@@ -73,6 +73,7 @@ final class Convert {
             .fluentPut("offset", m.getQueueOffset())
             .fluentPut("offsetId", m instanceof MessageClientExt pulled ? pulled.getOffsetMsgId() : m.getMsgId())
             .fluentPut("storeMillis", m.getStoreTimestamp())
+            .fluentPut("transactionId", m.getTransactionId())
             .fluentPut("storeSize", m.getStoreSize())).toList();
     }
 
