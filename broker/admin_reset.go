@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -72,6 +73,14 @@ func (s *session) planReset(request *remoting.Command) ([]remoting.Move, error) 
 	if len(places) == 0 {
 		return nil, remoting.Errorf(remoting.InvalidParameter, "topic %s has no such queue to read", topic)
 	}
+	if offset < -1 || ms < -1 {
+		return nil, remoting.Errorf(remoting.InvalidParameter, "the offset or the time is negative")
+	}
+	if offset >= 0 {
+		if err := remoting.CheckOffset(offset, s.spanOf(places)); err != nil {
+			return nil, err
+		}
+	}
 	records := s.replica.Records()
 	moves := make([]remoting.Move, len(places))
 	for i, p := range places {
@@ -91,6 +100,15 @@ func (s *session) planReset(request *remoting.Command) ([]remoting.Move, error) 
 		moves[i] = remoting.Move{Queue: p.Queue, From: p.Committed, To: to}
 	}
 	return moves, nil
+}
+
+// spanOf returns the lowest and the highest offset of some queues.
+func (b *Broker) spanOf(places []remoting.GroupQueue) remoting.QueueRange {
+	span := remoting.QueueRange{Min: math.MaxInt64}
+	for _, p := range places {
+		span.Min, span.Max = min(span.Min, b.bounds(p.Topic, p.QueueID).Min), max(span.Max, p.End)
+	}
+	return span
 }
 
 func (s *session) previewReset(request *remoting.Command) (*remoting.Command, error) {
