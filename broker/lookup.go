@@ -25,6 +25,12 @@ func (s *session) queryByKey(request *remoting.Command) (*remoting.Command, erro
 			return false
 		}
 		record.StoreHost = s.caller.Host()
+		if request.Language == remoting.LanguageJava {
+			record.MendForJava()
+		}
+		if body != nil && len(body)+record.Size() > remoting.LargestBodySize {
+			return false
+		}
 		body, left = record.Append(body), left-1
 		return left > 0 && len(body) < maxPullBytes
 	})

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+	"errors"
 	"strconv"
 	"strings"
 
@@ -43,10 +45,11 @@ func illegal(format string, args ...any) error {
 // parseRecord reads a send request as one record, whose body may be a batch.
 func (s *session) parseRecord(request *remoting.Command, names *sendNames) (remoting.Record, error) {
 	header := request.Reader()
+	sysFlag := header.Int32(names.sysFlag)
 	record := remoting.Record{
 		Topic:          header.Text(names.topic),
 		QueueID:        header.Int32(names.queue),
-		SysFlag:        header.Int32(names.sysFlag) & (remoting.SysCompressed | remoting.SysCodecMask | sysMultiTag),
+		SysFlag:        sysFlag & (remoting.SysCompressed | remoting.SysCodecMask | remoting.SysMultiTag),
 		BornTime:       header.Int64(names.bornTime),
 		Flag:           header.Int32(names.flag),
 		ReconsumeTimes: header.Int32Or(names.reconsumed, 0),
@@ -54,16 +57,19 @@ func (s *session) parseRecord(request *remoting.Command, names *sendNames) (remo
 		BornHost:       s.caller.Addr(),
 		Body:           request.Body,
 	}
-	if header.Err == nil && int64(len(record.Body)) > s.opts.MaxMessageSize {
+	if err := cmp.Or(header.Err, checkHeader(&record, sysFlag)); err != nil {
+		return record, err
+	}
+	if int64(len(record.Body)) > s.opts.MaxMessageSize {
 		return record, illegal("the body has %d bytes, and the limit is %d", len(record.Body), s.opts.MaxMessageSize)
 	}
-	if request.Code != remoting.SendReplyMessage && request.Code != remoting.SendReplyMessageV2 {
-		record.Properties = s.noteRequester(record.Properties)
+	if request.Code == remoting.SendReplyMessage || request.Code == remoting.SendReplyMessageV2 {
+		err := checkReplyBody(request, &record)
+		return record, err
 	}
-	return record, header.Err
+	record.Properties = s.noteRequester(record.Properties)
+	return record, nil
 }
-
-const sysMultiTag = 0x2
 
 // finishProperties adds the broker's own, and checks the size.
 func (s *session) finishProperties(p remoting.Properties) (remoting.Properties, error) {
@@ -82,6 +88,9 @@ func (s *session) splitBatch(batch *remoting.Record) (records []remoting.Record,
 		}
 		record := *batch
 		record.Flag, record.Body = item.Flag, item.Body
+		if fault, refused := errors.AsType[*remoting.Error](cmp.Or(item.Properties.Check(checkSupported), checkBody(&record))); refused {
+			return nil, 0, illegal("message %d of the batch: %s", len(records)+1, fault.Remark)
+		}
 		if record.Properties, err = s.finishProperties(batch.Properties.Join(item.Properties)); err != nil {
 			return nil, 0, err
 		}

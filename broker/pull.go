@@ -62,6 +62,7 @@ func (s *session) pull(request *remoting.Command, responder remoting.Responder) 
 		},
 		query: fsm.Query{
 			Topic: header.Text("topic"), Queue: header.Int32("queueId"), Offset: header.Int64("queueOffset"), Host: s.caller.Host(),
+			ForJava:  request.Language == remoting.LanguageJava,
 			MaxCount: int(min(max(header.Int32("maxMsgNums"), 1), maxPullCount)),
 			MaxBytes: int(min(cmp.Or(max(header.Int32Or("maxMsgBytes", 0), 0), defaultPullBytes), maxPullBytes)),
 		},
@@ -71,6 +72,9 @@ func (s *session) pull(request *remoting.Command, responder remoting.Responder) 
 	}
 	if err := cmp.Or(header.Err, s.checkGroup(p.group)); err != nil {
 		return err
+	}
+	if sysFlag&remoting.PullClassFilter != 0 {
+		return remoting.Errorf(remoting.SubscriptionParseFailed, "class filters need a filter server: subscribe with tags or SQL92")
 	}
 	if sysFlag&remoting.PullCommitOffset != 0 && commit >= 0 {
 		s.commitInPassing(p.group, p.query.Topic, p.query.Queue, commit)

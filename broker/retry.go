@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
 	"strings"
 
@@ -13,10 +14,10 @@ import (
 // firstRetryLevel is the delay level of a message's first retry.
 const firstRetryLevel = 3
 
-// scheduling is the properties that would hold a copy back, or hide it, once more.
+// scheduling is the properties that would hold a copy back once more.
 var scheduling = []string{
 	remoting.PropertyDelayLevel, remoting.PropertyTimerDelaySec, remoting.PropertyTimerDelayMs,
-	remoting.PropertyTimerDeliverMs, remoting.PropertyTransaction,
+	remoting.PropertyTimerDeliverMs,
 }
 
 func isRetryTopic(name string) bool { return strings.HasPrefix(name, remoting.RetryTopicPrefix) }
@@ -102,7 +103,7 @@ func (s *session) sendBack(request *remoting.Command, responder remoting.Respond
 		return err
 	}
 	record.Topic, record.QueueID, record.Properties = target.Name, rand.Int32N(target.WriteQueues), properties
-	record.ReconsumeTimes++
+	record.ReconsumeTimes = min(max(record.ReconsumeTimes, 0), math.MaxInt32-1) + 1
 	s.lead.Go(enqueueAt(commands, &record, due), func(results []fsm.Result, err error) {
 		if err == nil {
 			s.wakeTimers()

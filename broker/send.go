@@ -96,8 +96,15 @@ func enqueueAt(c fsm.Commands, record *remoting.Record, due int64) fsm.Commands 
 
 // prepare makes a single record ready to be stored.
 func (s *session) prepare(group string, record *remoting.Record, w *sending) (err error) {
+	if err := checkBody(record); err != nil {
+		return err
+	}
 	if w.plan, err = s.planOf(record.Properties); err != nil {
 		return err
+	}
+	// A consumer's own copy of a committed message, sent for a retry, still has the mark.
+	if _, isCopy := groupOfCopies(record.Topic); isCopy && record.Properties.Get(remoting.PropertyProducerGroup) != group {
+		w.plan.half = false
 	}
 	if w.plan != (storePlan{}) {
 		w.uniqueKey = record.Properties.Get(remoting.PropertyUniqueKey)

@@ -74,7 +74,8 @@ func (s *session) endTransaction(request *remoting.Command, responder remoting.R
 // commitHalf adds the command that commits a transaction. If its message is delayed, it returns until when.
 func (l *leader) commitHalf(c fsm.Commands, record *remoting.Record, h fsm.Handle) (_ fsm.Commands, due int64) {
 	plan, _ := l.planOf(record.Properties) // they were checked when it was sent
-	record.Properties = record.Properties.Without(remoting.PropertyTransaction, remoting.PropertyDelayLevel)
+	// PropertyTransaction stays: only with it do clients show the transaction's ID.
+	record.Properties = record.Properties.Without(remoting.PropertyDelayLevel)
 	record.SysFlag, record.PreparedPosition = record.SysFlag&^remoting.SysTransactionMask|remoting.SysCommit, h.Position
 	return l.release(c, record, h, plan.due), plan.due
 }

@@ -2,7 +2,6 @@ package client
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 	"sync"
 
@@ -23,9 +22,6 @@ const (
 	LZ4           Compression = remoting.SysCodecLZ4
 	Zstd          Compression = remoting.SysCodecZstd
 )
-
-// maxExpandedSize keeps one hostile message from exhausting a consumer's memory.
-const maxExpandedSize = 64 << 20
 
 type encoder interface {
 	io.WriteCloser
@@ -79,29 +75,7 @@ func (c *compressor) compress(body []byte) ([]byte, int32, error) {
 }
 
 func expand(body []byte, sysFlag int32) ([]byte, error) {
-	var r io.Reader
-	switch codec := Compression(sysFlag & remoting.SysCodecMask); codec {
-	case NoCompression, Zlib: // old clients name no codec
-		z, err := zlib.NewReader(bytes.NewReader(body))
-		if err != nil {
-			return nil, err
-		}
-		r = z
-	case LZ4:
-		r = lz4.NewReader(bytes.NewReader(body))
-	case Zstd:
-		z, err := zstd.NewReader(bytes.NewReader(body), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxExpandedSize))
-		if err != nil {
-			return nil, err
-		}
-		defer z.Close()
-		r = z
-	default:
-		return nil, fmt.Errorf("unknown codec %#x", int32(codec))
-	}
-	out, err := io.ReadAll(io.LimitReader(r, maxExpandedSize+1))
-	if len(out) > maxExpandedSize {
-		return nil, fmt.Errorf("it expands to more than %d bytes", maxExpandedSize)
-	}
-	return out, err
+	var out bytes.Buffer
+	_, err := remoting.Expand(&out, body, sysFlag)
+	return out.Bytes(), err
 }

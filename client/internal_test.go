@@ -86,7 +86,7 @@ func TestMessageIDs(t *testing.T) {
 func TestExpansionIsBounded(t *testing.T) {
 	for _, codec := range []Compression{Zlib, LZ4, Zstd} {
 		c := compressor{codec: codec}
-		bomb, sysFlag, err := c.compress(make([]byte, maxExpandedSize+1))
+		bomb, sysFlag, err := c.compress(make([]byte, remoting.MaxExpandedSize+1))
 		require.NoError(t, err)
 		require.NotZero(t, sysFlag&remoting.SysCompressed)
 		_, err = expand(bomb, sysFlag)

@@ -23,8 +23,12 @@ const (
 	propertyType          = "MSG_TYPE"
 )
 
-// MaxBodySize is the largest body of a message, before compression.
-const MaxBodySize = remoting.MaxBodySize
+// MaxBodySize is the largest body that a broker takes by default, and LargestBodySize
+// the largest that one can be set to take.
+const (
+	MaxBodySize     = remoting.MaxBodySize
+	LargestBodySize = remoting.LargestBodySize
+)
 
 // maxProperties leaves room for the ID and for what brokers add on the way.
 const maxProperties = remoting.MaxPropertiesSize - 1024
@@ -36,7 +40,7 @@ type Queue = remoting.Queue
 // copies it, so the caller may reuse its parts once the call returns.
 type Message struct {
 	Topic string
-	// Body has 1 to MaxBodySize bytes.
+	// Body has from 1 byte up to the broker's limit: see MaxBodySize.
 	Body []byte
 	// Tag is what [WithTags] filters on.
 	Tag string
@@ -98,8 +102,8 @@ func isReserved(name string) bool {
 func (m *Message) check() error {
 	const notText = "is not UTF-8, or holds the byte 0x01 or 0x02"
 	switch {
-	case len(m.Body) == 0 || len(m.Body) > MaxBodySize:
-		return invalid("the body has %d bytes, and must have 1 to %d", len(m.Body), MaxBodySize)
+	case len(m.Body) == 0 || len(m.Body) > LargestBodySize:
+		return invalid("the body has %d bytes, and must have 1 to %d", len(m.Body), LargestBodySize)
 	case !isText(m.Tag) || !isText(m.OrderKey):
 		return invalid("the tag or the order key %s", notText)
 	case m.Tag != strings.TrimSpace(m.Tag) || strings.Contains(m.Tag, "||"):

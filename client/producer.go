@@ -179,6 +179,9 @@ func (p *Producer) encode(m *Message, e *envelope, scratch []byte) (body, proper
 		return nil, nil, invalid("the tag, keys and properties have %d bytes, and may have %d", len(properties), maxProperties)
 	}
 	body, sysFlag, err := p.compressor.compress(m.Body)
+	if err == nil && !remoting.FitsFrame(len(body), len(properties)) {
+		err = invalid("a body of %d bytes leaves no room in a frame for %d bytes of properties", len(body), len(properties))
+	}
 	e.sysFlag |= sysFlag
 	return body, properties, err
 }

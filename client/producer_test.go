@@ -57,18 +57,18 @@ func TestBadMessagesAreRefused(t *testing.T) {
 	f := setUp(t, 1)
 	p := f.producer()
 	for want, spoil := range map[string]func(*client.Message){
-		"topic name":        func(m *client.Message) { m.Topic = "a b" },
-		"has 0 bytes":       func(m *client.Message) { m.Body = nil },
-		"has 4194305 bytes": func(m *client.Message) { m.Body = make([]byte, client.MaxBodySize+1) },
-		"the tag or":        func(m *client.Message) { m.Tag = "a\x02DELAY\x013" },
-		"the order key":     func(m *client.Message) { m.OrderKey = "\xff" },
-		"no filter":         func(m *client.Message) { m.Tag = "a || b" },
-		"holds a space":     func(m *client.Message) { m.Keys = []string{"two words"} },
-		`property "a"`:      func(m *client.Message) { m.Properties = map[string]string{"a": "\x01"} },
-		"reserved":          func(m *client.Message) { m.Properties = map[string]string{"TRAN_MSG": "true"} },
-		"may have":          func(m *client.Message) { m.Properties = map[string]string{"a": strings.Repeat("x", 1<<15)} },
-		"only one":          func(m *client.Message) { m.Delay, m.DelayLevel = time.Second, 1 },
-		"negative":          func(m *client.Message) { m.Delay = -1 },
+		"topic name":         func(m *client.Message) { m.Topic = "a b" },
+		"has 0 bytes":        func(m *client.Message) { m.Body = nil },
+		"has 16711681 bytes": func(m *client.Message) { m.Body = make([]byte, client.LargestBodySize+1) },
+		"the tag or":         func(m *client.Message) { m.Tag = "a\x02DELAY\x013" },
+		"the order key":      func(m *client.Message) { m.OrderKey = "\xff" },
+		"no filter":          func(m *client.Message) { m.Tag = "a || b" },
+		"holds a space":      func(m *client.Message) { m.Keys = []string{"two words"} },
+		`property "a"`:       func(m *client.Message) { m.Properties = map[string]string{"a": "\x01"} },
+		"reserved":           func(m *client.Message) { m.Properties = map[string]string{"TRAN_MSG": "true"} },
+		"may have":           func(m *client.Message) { m.Properties = map[string]string{"a": strings.Repeat("x", 1<<15)} },
+		"only one":           func(m *client.Message) { m.Delay, m.DelayLevel = time.Second, 1 },
+		"negative":           func(m *client.Message) { m.Delay = -1 },
 	} {
 		m := text("x")
 		spoil(&m)

@@ -13,7 +13,7 @@ import (
 )
 
 // maxFrameSize is above the frame of any record.
-const maxFrameSize = remoting.MaxBodySize + 2*remoting.MaxPropertiesSize
+const maxFrameSize = remoting.LargestBodySize + 2*remoting.MaxPropertiesSize
 
 // Records reads single records. It is for one goroutine, and what it returns is
 // valid only until its next call. Records that do not exist, or no longer do, give

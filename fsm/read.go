@@ -36,6 +36,8 @@ type Query struct {
 	Tags []uint32
 	// Match, if not nil, chooses the records.
 	Match func(remoting.Properties) bool
+	// ForJava has records mended that the Java client could not read.
+	ForJava bool
 	// Host becomes the records' store host.
 	Host netip.AddrPort
 }
@@ -162,6 +164,9 @@ func (p *Page) fill(reader *store.Reader, q *Query, slots []store.Slot) (read in
 			return read, reader.Damaged(slot.Position)
 		}
 		if q.Match == nil || q.Match(record.Properties) {
+			if q.ForJava && record.MendForJava() {
+				encoded = record.Append(nil)
+			}
 			start := len(p.Records)
 			p.Records = remoting.AppendWithStoreHost(p.Records, encoded, q.Host)
 			remoting.SetPlace(p.Records[start:], p.Next, slot.Position)

@@ -143,8 +143,8 @@ func (o *Options) Check() error {
 	if len(o.DelayLevels) == 0 || slices.Min(o.DelayLevels) <= 0 {
 		fault("--delay-levels: it needs at least one level, and each must be above zero")
 	}
-	if o.MaxMessageSize < 1 || o.MaxMessageSize > remoting.MaxBodySize {
-		fault("--max-message-size: it must be from 1 byte to 4MiB")
+	if o.MaxMessageSize < 1 || o.MaxMessageSize > remoting.LargestBodySize {
+		fault("--max-message-size: it must be from 1 to %d bytes, which is what a frame of 16MiB can hold", remoting.LargestBodySize)
 	}
 	if o.TransactionCheckMax < 1 {
 		fault("--transaction-check-max: it must be at least 1")

@@ -115,6 +115,8 @@ const (
 	PullCommitOffset = 0x1
 	PullMayHold      = 0x2
 	PullSubscription = 0x4
+	PullClassFilter  = 0x8
+	PullLite         = 0x10
 )
 
 // Bits of a topic's permission.

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // Names of the properties that brokers and clients act on.
@@ -84,6 +85,29 @@ func (p Properties) Without(names ...string) Properties {
 		}
 	}
 	return Properties(kept.String())
+}
+
+// Check calls visit with each name, and refuses properties that some client would read
+// differently from how they were set. An empty value is no fault: it stands for none.
+func (p Properties) Check(visit func(name string) error) error {
+	if !utf8.ValidString(string(p)) {
+		return Errorf(MessageIllegal, "the properties are not UTF-8")
+	}
+	for rest := string(p); rest != ""; {
+		var pair string
+		pair, rest, _ = strings.Cut(rest, valueEnd)
+		if pair == "" {
+			continue
+		}
+		name, value, paired := strings.Cut(pair, nameEnd)
+		if !paired || name == "" || strings.Contains(value, nameEnd) {
+			return Errorf(MessageIllegal, "the properties are malformed at %.60q: each needs a name, and none can hold the bytes 0x01 and 0x02", pair)
+		}
+		if err := visit(name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // IsPropertyText reports whether s can be a name or a value: the wire form has

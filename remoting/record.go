@@ -8,7 +8,10 @@ import (
 
 // Limits of a message.
 const (
+	// MaxBodySize is what brokers take by default. They can be set to take up to
+	// LargestBodySize, which leaves a frame room for the properties and a header.
 	MaxBodySize       = 4 << 20
+	LargestBodySize   = MaxFrameSize - 64<<10
 	MaxPropertiesSize = math.MaxInt16
 	MaxTopicLength    = 127
 )
@@ -16,6 +19,7 @@ const (
 // Bits of a record's SysFlag.
 const (
 	SysCompressed      = 0x1
+	SysMultiTag        = 0x2
 	SysTransactionMask = 0xC
 	SysPrepared        = 0x4
 	SysCommit          = 0x8
@@ -27,6 +31,8 @@ const (
 
 	sysBornV6  = 0x10
 	sysStoreV6 = 0x20
+	// SysKnown is all of these. The others are for RocketMQ 5's batch queues.
+	SysKnown = SysCompressed | SysMultiTag | SysTransactionMask | SysCodecMask | sysBornV6 | sysStoreV6
 )
 
 const (
@@ -59,6 +65,10 @@ type Record struct {
 	Body             []byte
 	Properties       Properties
 }
+
+// FitsFrame reports whether a body can share a frame with a JSON header that has properties
+// of some size, in which each byte may take six.
+func FitsFrame(body, properties int) bool { return body+6*properties+4<<10 <= MaxFrameSize }
 
 // Checksum is the CRC that RocketMQ puts on bodies.
 func Checksum(body []byte) int32 { return int32(crc32.ChecksumIEEE(body) & math.MaxInt32) }

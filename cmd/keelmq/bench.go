@@ -75,8 +75,8 @@ func readBenchOptions(c *cli.Context, minSize uint64) (bench.Options, error) {
 	}
 	if minSize > 0 {
 		size, err := humanize.ParseBytes(c.String("size"))
-		if err != nil || size < minSize || size > uint64(client.MaxBodySize/o.Batch) {
-			return o, usage(c, "--size must be like 100 or 1KiB, at least %d, and at most 4MiB for a whole batch", minSize)
+		if err != nil || size < minSize || size > uint64(client.LargestBodySize/o.Batch) {
+			return o, usage(c, "--size must be like 100 or 1KiB, at least %d, and at most the broker's --max-message-size for a whole batch", minSize)
 		}
 		o.Size = int(size)
 	}

@@ -137,7 +137,7 @@ func sendLines(c *cli.Context, producer *client.Producer, m client.Message) erro
 // eachLine calls f for each line that is not blank, without its line end or a byte order mark.
 func eachLine(r io.Reader, f func(line int, text []byte) error) error {
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(nil, client.MaxBodySize+len("\r\n"))
+	lines.Buffer(nil, client.LargestBodySize+len("\r\n"))
 	lines.Split(scanAnyLines)
 	line := 1
 	for ; lines.Scan(); line++ {
@@ -149,7 +149,7 @@ func eachLine(r io.Reader, f func(line int, text []byte) error) error {
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("line %d: %w: it is longer than a body's limit of %d bytes", line, client.ErrInvalid, client.MaxBodySize)
+		return fmt.Errorf("line %d: %w: it is longer than a body's limit of %d bytes", line, client.ErrInvalid, client.LargestBodySize)
 	}
 	return lines.Err()
 }

@@ -80,7 +80,7 @@ func flags(o *node.Options) []cli.Flag {
 		duration("retention", &o.Retention, "how long messages are kept"),
 		parsed("retention-size", "none", "`size` above which the oldest messages go sooner", sizeInto(&o.RetentionSize)),
 		duration("scrub-interval", &o.ScrubInterval, "the time over which one check of the whole log for damage is spread"),
-		parsed("max-message-size", "4MiB", "`size` of the largest body, at most the default", sizeInto(&o.MaxMessageSize)),
+		parsed("max-message-size", "4MiB", "`size` of the largest body, at most 16320KiB", sizeInto(&o.MaxMessageSize)),
 		toggle("auto-create-topics", &o.AutoCreateTopics, "let a send create its topic"),
 		toggle("auto-create-groups", &o.AutoCreateGroups, "let a consumer create its group"),
 		parsed("delay-levels", "1s 5s 10s 30s 1m 2m ... 10m 20m 30m 1h 2h", "the `delays` of levels 1 and up", func(s string) (err error) {

@@ -1,0 +1,67 @@
+package broker
+
+import (
+	"io"
+	"strings"
+
+	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// What is acknowledged must reach every client as it was sent. That matters beyond the
+// message itself: Java drops the rest of a page that it cannot decode, and commits past it.
+
+// checkHeader refuses what a send's header says about its message, if that cannot be kept.
+func checkHeader(record *remoting.Record, sysFlag int32) error {
+	undecided := sysFlag&remoting.SysPrepared != 0 // a rollback has this bit too
+	switch {
+	case sysFlag&^remoting.SysKnown != 0:
+		return illegal("sysFlag has the bits %#x, and this broker has no batch queues or other use for them", uint32(sysFlag&^remoting.SysKnown))
+	case sysFlag&remoting.SysTransactionMask == remoting.SysRollback:
+		return illegal("sysFlag marks the message as rolled back")
+	case undecided && !strings.EqualFold(record.Properties.Get(remoting.PropertyTransaction), "true"):
+		return illegal("sysFlag marks a transactional message, but property %s is not true", remoting.PropertyTransaction)
+	case record.ReconsumeTimes < 0:
+		return illegal("reconsumeTimes is negative")
+	}
+	return record.Properties.Check(checkSupported)
+}
+
+func checkSupported(property string) error {
+	switch property {
+	case "INNER_MULTI_DISPATCH":
+		return illegal("property %s asks for light message queues, which this broker does not have", property)
+	case "TIMER_DEL_UNIQKEY":
+		return illegal("property %s is not supported: withdraw a delayed message with its recall handle", property)
+	}
+	return nil
+}
+
+// checkBody expands a compressed body, which is the only way to know that it can be.
+func checkBody(record *remoting.Record) error {
+	size := int64(len(record.Body))
+	if size > 0 && record.SysFlag&remoting.SysCompressed != 0 {
+		var err error
+		if size, err = remoting.Expand(io.Discard, record.Body, record.SysFlag); err != nil {
+			return illegal("the body is marked as compressed, but cannot be expanded: %v", err)
+		}
+	}
+	if size == 0 {
+		return illegal("the body is empty")
+	}
+	return nil
+}
+
+// checkReplyBody allows for the Go client. It marks a large reply as compressed without
+// compressing it, and its CreateReplyMessage makes replies with no body.
+func checkReplyBody(request *remoting.Command, record *remoting.Record) error {
+	if !remoting.FitsFrame(len(record.Body), len(record.Properties)) {
+		return illegal("the reply and its properties are too large for a frame to the requester")
+	}
+	err := checkBody(record)
+	if err == nil || request.Language != remoting.LanguageGo || !strings.HasSuffix(record.Topic, acl.ReplySuffix) {
+		return err
+	}
+	record.SysFlag &^= remoting.SysCompressed | remoting.SysCodecMask
+	return nil
+}
