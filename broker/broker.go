@@ -109,10 +109,11 @@ func (b *Broker) now() int64 { return b.group.Now().UnixMilli() }
 // leader is the broker's state for one leadership.
 type leader struct {
 	*Broker
-	lead   *raftlog.Leadership
-	live   liveness
-	disk   diskBudget
-	quotas *quotas
+	lead    *raftlog.Leadership
+	live    liveness
+	disk    diskBudget
+	quotas  *quotas
+	commits commitsInFlight
 	// redriving lets one request at a time move dead letters.
 	redriving sync.Mutex
 	// changingAccounts lets each change be checked against the one before.
@@ -126,6 +127,7 @@ func (b *Broker) newLeader(lead *raftlog.Leadership) *leader {
 	l := &leader{Broker: b, lead: lead, quotas: newQuotas(), timerAdded: make(chan struct{}, 1)}
 	l.limitPending() // before any session can send
 	l.adoptMembers()
+	l.rewindOffsets()
 	l.measureDisk()
 	return l
 }

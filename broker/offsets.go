@@ -6,59 +6,9 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
-
-func (s *session) commitOffset(request *remoting.Command, responder remoting.Responder) error {
-	header := request.Reader()
-	group, topic, queue, offset := header.Text("consumerGroup"), header.Text("topic"), header.Int32("queueId"), header.Int64("commitOffset")
-	if err := cmp.Or(header.Err, s.checkGroup(group), remoting.CheckTopic(topic)); err != nil {
-		return err
-	}
-	if offset < 0 {
-		return remoting.Errorf(remoting.InvalidParameter, "offset %d is negative", offset)
-	}
-	if _, err := s.roomForOffset(group, topic, queue, offset); err != nil {
-		return err
-	}
-	s.lead.Go(fsm.Commands{}.CommitOffset(group, topic, queue, offset), func(results []fsm.Result, err error) {
-		if err == nil {
-			err = refusal(results[0], topic, queue)
-		}
-		raftlog.Respond(responder, nil, err)
-	})
-	return nil
-}
-
-// commitInPassing stores the offset that a pull carries. Nobody waits for it.
-func (s *session) commitInPassing(group, topic string, queue int32, offset int64) {
-	differs, err := s.roomForOffset(group, topic, queue, offset)
-	if isRefusal(err) {
-		s.noteInPassing(remoting.UpdateConsumerOffset, group, topic, err)
-	}
-	if differs && err == nil {
-		// In a lane, so that it does not part the messages around it.
-		s.lead.Submit(laneOf(topic, -1), commandRoom+len(group)+len(topic), func(c fsm.Commands) fsm.Commands {
-			return c.CommitOffset(group, topic, queue, offset)
-		}, raftlog.WaiterFunc(func([]fsm.Result, error) {}))
-	}
-}
-
-// roomForOffset also reports whether the offset would change anything.
-func (s *session) roomForOffset(group, topic string, queue int32, offset int64) (differs bool, err error) {
-	isNew := false
-	s.replica.View(func(state *fsm.State) {
-		if stored, ok := storedOffset(state, group, topic, queue); state.Queue(topic, queue) != nil {
-			isNew, differs = !ok, !ok || stored != offset
-		}
-	})
-	if isNew {
-		err = s.take(&s.quotas.places, 2) // it may be the group's first use of the topic, too
-	}
-	return differs, err
-}
 
 func storedOffset(s *fsm.State, group, topic string, queue int32) (offset int64, ok bool) {
 	if g := s.Groups[group]; g != nil {
@@ -77,6 +27,7 @@ func (s *session) consumerOffset(request *remoting.Command) (reply *remoting.Com
 	guess := request.Fields.Get("setZeroIfNotFound") != "false"
 	at := groupQueue{group, topic, id}
 	var reset pendingReset
+	chooses := false
 	reply = remoting.ErrorReply(remoting.Errorf(remoting.QueryNotFound, "the group has no offset in this queue"))
 	s.replica.View(func(state *fsm.State) {
 		if offset, ok := storedOffset(state, group, topic, id); ok {
@@ -90,14 +41,26 @@ func (s *session) consumerOffset(request *remoting.Command) (reply *remoting.Com
 		byTime := g.Roster().StartsByTime
 		// All of a queue that is younger than the group's interest in the topic is news to it.
 		younger := g.Since[topic] != 0 && g.Since[topic] <= queue.Created && (!byTime || len(g.Offsets[topic]) > 0)
-		if guess && (younger || queue.Min == 0 && !byTime) {
-			reply = offsetReply(queue.Min)
-		} else if younger {
-			reply.Fields = append(reply.Fields, remoting.Number("startOffset", queue.Min))
+		start := queue.Min
+		// So is all that has come since a restore, or since the topic was made anew.
+		if renewal := g.Renewals[topic]; !younger && renewal != nil && renewal.Earlier {
+			younger = true
+			if queue.Min > 0 || byTime {
+				start = state.StartOfLife(renewal, id, queue)
+			}
 		}
+		if guess && (younger || queue.Min == 0 && !byTime) {
+			reply = offsetReply(start)
+		} else if younger {
+			reply.Fields = append(reply.Fields, remoting.Number("startOffset", start))
+		}
+		chooses = !younger && reply.Code == remoting.QueryNotFound
 	})
 	if reset.index != 0 {
 		s.tell(at, reset)
+	}
+	if chooses {
+		s.noteFreshStart(at)
 	}
 	return reply, header.Err
 }
@@ -115,10 +78,13 @@ func (b *Broker) bounds(topic string, id int32) (r remoting.QueueRange) {
 
 func (s *session) queueBound(request *remoting.Command) (*remoting.Command, error) {
 	header := request.Reader()
-	r := s.bounds(header.Text("topic"), header.Int32("queueId"))
+	topic, queue := header.Text("topic"), header.Int32("queueId")
+	r := s.bounds(topic, queue)
 	if request.Code == remoting.GetMinOffset {
+		s.noteLookup(topic, queue, func(asked *lookups) { asked.sought = true })
 		return offsetReply(r.Min), header.Err
 	}
+	s.noteLookup(topic, queue, func(asked *lookups) { asked.end = r.Max })
 	return offsetReply(r.Max), header.Err
 }
 
@@ -136,6 +102,7 @@ func (s *session) offsetByTime(request *remoting.Command) (*remoting.Command, er
 	if upper { // the last message stored at or before the time
 		offset = max(offset-1, s.bounds(topic, queue).Min)
 	}
+	s.noteLookup(topic, queue, func(asked *lookups) { asked.byTime = offset })
 	return offsetReply(offset), cmp.Or(header.Err, err)
 }
 

@@ -35,10 +35,12 @@ type pullRequest struct {
 	hold  time.Duration
 	// own is the subscription in the header. It counts only if useOwn is set;
 	// otherwise its version says which heartbeat the client has in mind.
-	own    remoting.Subscription
-	useOwn bool
-	reset  pendingReset
-	flow   *flow
+	own      remoting.Subscription
+	useOwn   bool
+	reset    pendingReset
+	claim    claim
+	position *position
+	flow     *flow
 	// reading says that it has one of the session's maxReading places.
 	reading bool
 }
@@ -67,7 +69,11 @@ func (s *session) pull(request *remoting.Command, responder remoting.Responder) 
 			MaxBytes: int(min(cmp.Or(max(header.Int32Or("maxMsgBytes", 0), 0), defaultPullBytes), maxPullBytes)),
 		},
 	}
-	if sysFlag&remoting.PullMayHold != 0 {
+	p.claim = claimOf(request, p.place(), p.query.Offset)
+	p.claim.lite = sysFlag&remoting.PullLite != 0 || request.Code == remoting.LitePullMessage
+	p.claim.kept = !p.useOwn || p.claim.lite || sysFlag&remoting.PullCommitOffset != 0
+	// A client that asks for the queue's life gets it at once.
+	if sysFlag&remoting.PullMayHold != 0 && p.claim.life != remoting.NewPosition {
 		p.hold = min(time.Duration(header.Int32Or("suspendTimeoutMillis", 0))*time.Millisecond, maxHold)
 	}
 	if err := cmp.Or(header.Err, s.checkGroup(p.group)); err != nil {
@@ -77,7 +83,7 @@ func (s *session) pull(request *remoting.Command, responder remoting.Responder) 
 		return remoting.Errorf(remoting.SubscriptionParseFailed, "class filters need a filter server: subscribe with tags or SQL92")
 	}
 	if sysFlag&remoting.PullCommitOffset != 0 && commit >= 0 {
-		s.commitInPassing(p.group, p.query.Topic, p.query.Queue, commit)
+		s.commitInPassing(claimOf(request, p.place(), commit))
 	}
 	cost, err := s.admit(request)
 	if err != nil {
@@ -121,6 +127,12 @@ func (s *session) servePull(p *pullRequest, responder remoting.Responder) error 
 				responder.Reply(moved)
 				return nil
 			}
+		}
+		if moved, err := s.checkPosition(p); err != nil {
+			return err
+		} else if moved != nil {
+			responder.Reply(moved)
+			return nil
 		}
 		// It waits for a repair out here, where it keeps no other pull from reading.
 		var page fsm.Page
@@ -172,7 +184,7 @@ func (s *session) servePull(p *pullRequest, responder remoting.Responder) error 
 			code = remoting.PullNotFound
 		}
 		s.traffic.misses.add(0, 0)
-		responder.Reply(pullReply(code, &page))
+		responder.Reply(p.reply(code, &page))
 		return nil
 	}
 }
@@ -221,7 +233,7 @@ func (s *session) sendPage(p *pullRequest, responder remoting.Responder, small b
 	if err == nil && page.Count > 0 {
 		p.flow.add(page.Count, len(page.Records))
 		s.traffic.out.add(page.Count, len(page.Records))
-		responder.Reply(pullReply(remoting.Success, &page).WithBody(page.Records))
+		responder.Reply(p.reply(remoting.Success, &page).WithBody(page.Records))
 	}
 	page.Records = nil // a held pull must not keep the buffer
 	return page, err
@@ -235,8 +247,21 @@ func (s *session) moveOffset(p *pullRequest, page *fsm.Page) remoting.Code {
 				"group", p.group, "topic", p.query.Topic, "queue", p.query.Queue, "missed", page.Min-page.Next)
 		})
 	}
+	if page.Next < 0 { // the client failed to learn its group's offset
+		s.replica.View(func(state *fsm.State) { page.Next, _ = storedOffset(state, p.group, p.query.Topic, p.query.Queue) })
+	}
 	page.Next = min(max(page.Next, page.Min), page.Max)
 	return remoting.PullOffsetMoved
+}
+
+// reply also notes where the client will go on from.
+func (p *pullRequest) reply(code remoting.Code, page *fsm.Page) *remoting.Command {
+	p.position.next.Store(page.Next)
+	reply := pullReply(code, page)
+	if p.claim.named() {
+		reply.Fields = append(reply.Fields, remoting.Text(remoting.LifeField, p.position.lifeName))
+	}
+	return reply
 }
 
 func pullReply(code remoting.Code, page *fsm.Page) *remoting.Command {

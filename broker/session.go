@@ -33,7 +33,9 @@ type session struct {
 	filters     map[string]compiled // by group and topic
 	filterBytes int
 	// told is the index of the last reset that the client was given for each queue.
-	told map[groupQueue]uint64
+	told      map[groupQueue]uint64
+	positions map[groupQueue]*position
+	lookups   map[topicQueue]lookups
 }
 
 // Session implements relay.Service.
@@ -41,6 +43,7 @@ func (b *Broker) Session(lead *raftlog.Leadership, caller remoting.Caller) remot
 	s := &session{
 		leader: b.leaders.Get(lead), caller: caller, born: b.room.sessions.Add(1), reading: make(chan struct{}, maxReading),
 		clientIDs: map[string]string{}, filters: map[string]compiled{}, told: map[groupQueue]uint64{},
+		positions: map[groupQueue]*position{}, lookups: map[topicQueue]lookups{},
 		seats: map[string]*seat{},
 	}
 	s.ctx, s.cancel = context.WithCancel(lead.Context())

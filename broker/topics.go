@@ -141,7 +141,7 @@ func (s *session) deleteTopic(request *remoting.Command) (*remoting.Command, err
 	if err := s.checkUserTopic(name); err != nil {
 		return nil, err
 	}
-	return nil, s.lead.Change(fsm.DeleteTopic{Name: name})
+	return nil, s.lead.Change(fsm.DeleteTopic{Name: name, Remember: true})
 }
 
 func (s *session) topicConfig(request *remoting.Command) (*remoting.Command, error) {

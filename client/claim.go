@@ -150,7 +150,7 @@ func (q *claim) firstOffset(ctx context.Context) (int64, error) {
 		return 0, err
 	}
 	// Otherwise the queue's next owner would take a later "latest", and skip what lies between.
-	return offset, q.store(ctx, offset)
+	return offset, q.store(ctx, offset, "")
 }
 
 // keep commits and renews the lock for as long as the queue is wanted.
@@ -224,21 +224,22 @@ func (q *claim) commit(ctx context.Context, always bool) error {
 	defer q.committing.Unlock()
 	c.mu.Lock()
 	offset, ours := q.progress(), c.shared && q.placed && q.held.Err() == nil && (!q.locks || time.Now().Before(q.leaseEnd))
+	life := q.life
 	c.mu.Unlock()
 	if !ours || !always && offset == q.committed && time.Since(q.committedAt) < c.client.refresh {
 		return nil
 	}
-	err := q.store(ctx, offset)
+	err := q.store(ctx, offset, life)
 	if err == nil {
 		q.committed, q.committedAt = offset, time.Now()
 	}
 	return err
 }
 
-func (q *claim) store(ctx context.Context, offset int64) error {
+func (q *claim) store(ctx context.Context, offset int64, life string) error {
 	c := q.consumer
 	_, err := c.session.call(ctx, q.queue.BrokerName, remoting.NewCommand(remoting.UpdateConsumerOffset,
-		queueFields(q.queue, c.groupField(), remoting.Number("commitOffset", offset))...))
+		queueFields(q.queue, c.groupField(), remoting.Number("commitOffset", offset), lifeField(life))...))
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -29,11 +30,12 @@ func (q *claim) fetch() {
 		ctx, cancel := context.WithCancel(q.wanted)
 		c.mu.Lock()
 		room, offset, size, epoch := q.hasRoom(), q.fetchAt, min(max(q.share(), minPullBytes), maxPullBytes), q.epoch
+		life := q.life
 		q.interrupt = cancel
 		c.mu.Unlock()
 		var err error
 		if room {
-			err = q.pull(ctx, offset, size, epoch)
+			err = q.pull(ctx, offset, life, size, epoch)
 		} else {
 			select {
 			case <-q.room:
@@ -68,7 +70,7 @@ func (q *claim) fetch() {
 	}
 }
 
-func (q *claim) pull(ctx context.Context, offset int64, size, epoch int) error {
+func (q *claim) pull(ctx context.Context, offset int64, life string, size, epoch int) error {
 	c, s := q.consumer, q.subscription
 	l := c.session.link(q.queue.BrokerName)
 	if conn, _, _ := l.state(); conn == nil {
@@ -83,7 +85,7 @@ func (q *claim) pull(ctx context.Context, offset int64, size, epoch int) error {
 		sysFlag |= remoting.PullMayHold
 	}
 	reply, _, err := l.try(ctx, remoting.NewCommand(remoting.PullMessage, queueFields(q.queue,
-		c.groupField(), remoting.Number("queueOffset", offset),
+		c.groupField(), remoting.Number("queueOffset", offset), lifeField(life),
 		remoting.Number("maxMsgNums", pullMessages), remoting.Number("maxMsgBytes", size),
 		remoting.Number("sysFlag", sysFlag), remoting.Text("commitOffset", "0"),
 		remoting.Number("suspendTimeoutMillis", pullHold.Milliseconds()), remoting.Text("subscription", s.Expression),
@@ -108,15 +110,20 @@ func (q *claim) pull(ctx context.Context, offset int64, size, epoch int) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if epoch != q.epoch {
+		return nil
+	}
 	switch {
-	case epoch != q.epoch:
-	case reply.Code == remoting.PullOffsetMoved && !expired: // an operator has reset the group
+	case reply.Code == remoting.PullOffsetMoved && !expired: // the group was reset, or the queue has a new life
 		q.reset(next)
 	case reply.Code == remoting.PullNotFound && c.untilEnd: // the queue may have been emptied
 		q.endAt = next
 		q.append(nil, next)
 	default:
 		q.append(fetched, next)
+	}
+	if named := reply.Fields.Get(remoting.LifeField); named != "" && named != q.life {
+		q.life = strings.Clone(named)
 	}
 	return nil
 }

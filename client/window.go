@@ -1,8 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"time"
+
+	"github.com/keelmq/keelmq/remoting"
 )
 
 // window is a queue's messages from the oldest unfinished one to the last one
@@ -15,6 +18,8 @@ type window struct {
 	fetchAt int64 // the offset after the last one fetched
 	endAt   int64 // where WithStopAtEnd stops
 	out     int   // handed out and not settled, in any epoch
+	// life is that of the queue from which the offsets are, as the broker names it, or empty.
+	life string
 	// epoch counts seeks. Settling a message of an earlier one changes nothing.
 	epoch     int
 	placed    bool // fetchAt is known
@@ -30,6 +35,10 @@ func (w *window) progress() int64 {
 		return w.entries[0].Offset
 	}
 	return w.fetchAt
+}
+
+func lifeField(life string) remoting.Field {
+	return remoting.Text(remoting.LifeField, cmp.Or(life, remoting.NewPosition))
 }
 
 func (q *claim) exhausted() bool { return q.placed && len(q.entries) == 0 && q.fetchAt >= q.endAt }
@@ -105,7 +114,7 @@ func (q *claim) takeBack(d *Delivery, finished bool) {
 // reset forgets what was fetched, and goes on from offset.
 func (q *claim) reset(offset int64) {
 	q.entries, q.again, q.next, q.bytes = nil, nil, 0, 0
-	q.fetchAt = offset
+	q.fetchAt, q.life = offset, ""
 	q.epoch++
 	if q.interrupt != nil {
 		q.interrupt()

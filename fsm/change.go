@@ -36,6 +36,9 @@ const (
 	kindLimitPending kind = 80 + iota
 	kindAdoptPending
 	kindSweepPending
+	kindRestored
+	kindFollow
+	kindRewindOffsets
 )
 
 var newChange = map[kind]func() Change{
@@ -62,6 +65,9 @@ var newChange = map[kind]func() Change{
 	kindLimitPending:     func() Change { return new(LimitPending) },
 	kindAdoptPending:     func() Change { return new(AdoptPending) },
 	kindSweepPending:     func() Change { return new(SweepPending) },
+	kindRestored:         func() Change { return new(Restored) },
+	kindFollow:           func() Change { return new(Follow) },
+	kindRewindOffsets:    func() Change { return new(RewindOffsets) },
 }
 
 // Change adds a change.

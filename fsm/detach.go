@@ -2,9 +2,10 @@ package fsm
 
 // Detach returns the commands that fit the state for a new group: they forget
 // who was connected to the old one, so that no client is routed there and no
-// queue waits for a consumer that is gone. Messages, topics and offsets stay.
+// queue waits for a consumer that is gone. Messages, topics and offsets stay,
+// and every queue starts a new life.
 func (r *Replica) Detach() (commands Commands, err error) {
-	commands = Encode(SetNodes{})
+	commands = Encode(SetNodes{}, Restored{})
 	first, behind := r.log.First(), false
 	r.View(func(s *State) {
 		for name, group := range s.Groups {

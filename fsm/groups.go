@@ -21,6 +21,8 @@ type Group struct {
 	// Resets is, by topic and queue, the index of a reset that the members have yet
 	// to follow. Until then their commits are ignored. It is nil if there is none.
 	Resets map[string]map[int32]uint64 `json:"resets,omitempty"`
+	// Renewals is by topic, for those that may have had an earlier life.
+	Renewals map[string]*Renewal `json:"renewals,omitempty"`
 
 	roster atomic.Pointer[Roster] // nil until asked for
 }
@@ -181,12 +183,17 @@ func (a *applier) commitOffset(payload []byte) (Result, error) {
 		return Result{}, errBadFrames
 	}
 	topic := string(names[groupLength:])
-	if a.Queue(topic, int32(queue)) == nil {
+	q := a.Queue(topic, int32(queue))
+	if q == nil {
 		return Result{Outcome: NoQueue}, nil
 	}
 	g := a.group(string(names[:groupLength]))
 	if g.Resets[topic][int32(queue)] != 0 {
 		return Result{Outcome: Unchanged}, nil
+	}
+	// The leader checks the end too, but the topic may have been made anew since.
+	if g.Renewals[topic] != nil && offset > q.Max {
+		return Result{Outcome: NoQueue}, nil
 	}
 	a.setOffset(g, topic, int32(queue), offset)
 	return Result{}, nil

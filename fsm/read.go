@@ -29,6 +29,8 @@ type Query struct {
 	Topic  string
 	Queue  int32
 	Offset int64
+	// Life, unless zero, is the life that the queue must have. Another counts as no queue.
+	Life Life
 	// MaxCount and MaxBytes bound the page, but its first record always fits unless Strict is set.
 	MaxCount, MaxBytes int
 	Strict             bool
@@ -52,6 +54,8 @@ type Page struct {
 	Next, Min, Max int64
 	// More is set if Next is Max, and is closed when that may have changed.
 	More <-chan struct{}
+
+	life Life // the query's
 }
 
 // Read appends a page of a queue's messages to dst, and returns it as Page.Records.
@@ -63,7 +67,7 @@ func (r *Replica) Read(dst []byte, q Query) (Page, error) {
 	if q.Match != nil {
 		limit = max(limit, 1024)
 	}
-	page := Page{Records: dst, Next: q.Offset}
+	page := Page{Records: dst, Next: q.Offset, life: q.Life}
 	for scanned := 0; ; {
 		slots, err := r.slots(&page, q.Topic, q.Queue, limit)
 		if err == nil {
@@ -90,7 +94,7 @@ func (r *Replica) Read(dst []byte, q Query) (Page, error) {
 func (r *Replica) slots(page *Page, topic string, id int32, limit int) ([]store.Slot, error) {
 	r.mu.RLock()
 	queue := r.state.Queue(topic, id)
-	if queue == nil {
+	if queue == nil || page.life != (Life{}) && page.life != r.state.LifeOf(queue) {
 		r.mu.RUnlock()
 		return nil, ErrNoQueue
 	}

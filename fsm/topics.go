@@ -50,6 +50,8 @@ func (c PutTopic) apply(a *applier) Outcome {
 // DeleteTopic removes a topic, its messages, pending or not, and every group's place in it.
 type DeleteTopic struct {
 	Name string `json:"name"`
+	// Remember has the groups remember that they used it. Format 1 did not.
+	Remember bool `json:"remember,omitempty"`
 }
 
 func (DeleteTopic) kind() kind { return kindDeleteTopic }
@@ -58,6 +60,9 @@ func (c DeleteTopic) apply(a *applier) Outcome {
 	topic := a.Topics[c.Name]
 	if topic == nil {
 		return Unchanged
+	}
+	if c.Remember {
+		a.outliveTopic(c.Name)
 	}
 	for _, q := range topic.Queues {
 		q.notify()

@@ -13,3 +13,11 @@ func CheckOffset(offset int64, queues QueueRange) error {
 	}
 	return nil
 }
+
+// LifeField is keelmq's own field of pulls, their replies and commits. It names the life of
+// the queue that the offset is from: offsets are given out again after a restore, or when a
+// topic is made anew. A client starts with NewPosition, and then repeats what replies say.
+const (
+	LifeField   = "keelmqLife"
+	NewPosition = "new"
+)
