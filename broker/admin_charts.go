@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -81,7 +80,13 @@ func (c *charts) upToNow(series func() []remoting.Point, value float64) []remoti
 
 // groupNames lets a caller look at one group at a time, since a long View holds up commits.
 func (b *Broker) groupNames() (names []string) {
-	b.replica.View(func(s *fsm.State) { names = slices.Collect(maps.Keys(s.Groups)) })
+	b.replica.View(func(s *fsm.State) {
+		for name, g := range s.Groups {
+			if !b.isDeleted(g) {
+				names = append(names, name)
+			}
+		}
+	})
 	slices.Sort(names)
 	return slices.DeleteFunc(names, func(name string) bool { return name == redriveGroup })
 }

@@ -130,12 +130,12 @@ func (s *session) applyReset(request *remoting.Command) (*remoting.Command, erro
 	if err := cmp.Or(remoting.Unmarshal(request.Body, &moves), s.checkGroup(group)); err != nil {
 		return nil, err
 	}
-	config, exists := s.topic(topic)
-	if !exists {
+	queues := s.queuesInUse(topic)
+	if queues == 0 {
 		return nil, noTopic(topic)
 	}
 	for _, m := range moves {
-		if m.Queue != s.queueName(topic, m.QueueID) || m.QueueID < 0 || m.QueueID >= config.ReadQueues || m.To < 0 || m.To > s.bounds(topic, m.QueueID).Max {
+		if m.Queue != s.queueName(topic, m.QueueID) || m.QueueID < 0 || m.QueueID >= queues || m.To < 0 || m.To > s.bounds(topic, m.QueueID).Max {
 			return nil, remoting.Errorf(remoting.InvalidParameter, "queue %d of topic %s has no offset %d", m.QueueID, topic, m.To)
 		}
 	}

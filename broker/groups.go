@@ -27,30 +27,46 @@ func (b *Broker) settingsOf(group string) (config remoting.GroupConfig) {
 func (b *Broker) checkGroup(name string) error { return b.checkGroupFor(name, b.opts.AutoCreateGroups) }
 
 func (b *Broker) checkGroupFor(name string, mayCreate bool) (err error) {
-	b.replica.View(func(s *fsm.State) {
-		if s.Groups[name] != nil {
-			return
-		}
-		switch err = remoting.CheckGroup(name); {
-		case err != nil:
-		case !mayCreate && !isSystemGroup(name):
-			err = remoting.Errorf(remoting.GroupNotExist, "group %s does not exist, and this broker does not create groups on first use", name)
-		case len(s.Groups) >= maxGroups:
-			err = remoting.Errorf(remoting.GroupNotExist, "the broker group is at its limit of %d consumer groups", maxGroups)
-		}
-	})
+	b.replica.View(func(s *fsm.State) { err = checkGroupIn(s, name, mayCreate) })
 	return err
 }
 
+func checkGroupIn(s *fsm.State, name string, mayCreate bool) error {
+	if g := s.Groups[name]; g != nil && (mayCreate || !g.Deleted) {
+		return nil
+	}
+	switch err := remoting.CheckGroup(name); {
+	case err != nil:
+		return err
+	case !mayCreate && !isSystemGroup(name):
+		return remoting.Errorf(remoting.GroupNotExist, "group %s does not exist, and this broker does not create groups on first use", name)
+	case len(s.Groups) >= maxGroups:
+		return remoting.Errorf(remoting.GroupNotExist, "the broker group is at its limit of %d consumer groups", maxGroups)
+	}
+	return nil
+}
+
+// isDeleted reports whether a group is kept only for its offsets, and must not be shown.
+func (b *Broker) isDeleted(g *fsm.Group) bool { return g.Deleted && !b.opts.AutoCreateGroups }
+
 func (s *session) updateGroup(request *remoting.Command) (*remoting.Command, error) {
-	config := remoting.DefaultGroupConfig("")
-	if err := cmp.Or(remoting.Unmarshal(request.Body, &config), s.checkGroupFor(config.Name, true)); err != nil {
+	body := groupRequest{GroupConfig: remoting.DefaultGroupConfig("")}
+	if err := remoting.Unmarshal(request.Body, &body); err != nil {
 		return nil, err
 	}
-	if config.RetryQueues > maxQueuesPerTopic {
-		return nil, remoting.Errorf(remoting.InvalidParameter, "a retry topic has at most %d queues", maxQueuesPerTopic)
+	if err := cmp.Or(s.checkGroupFor(body.Name, true), body.check()); err != nil {
+		return nil, err
 	}
-	return nil, s.lead.Change(fsm.PutGroup{Config: config})
+	changes := []fsm.Change{fsm.PutGroup{Config: body.GroupConfig}}
+	retries, exists := s.topic(remoting.RetryTopicPrefix + body.Name)
+	if exists && body.RetryQueues > 0 && body.RetryQueues != s.settingsOf(body.Name).RetryQueues {
+		retries.ReadQueues, retries.WriteQueues = body.RetryQueues, body.RetryQueues
+		if err := s.checkRoom(retries); err != nil {
+			return nil, err
+		}
+		changes = append(changes, fsm.PutTopic{Config: retries})
+	}
+	return nil, s.lead.Change(changes...)
 }
 
 func (s *session) deleteGroup(request *remoting.Command) (*remoting.Command, error) {
@@ -66,7 +82,7 @@ func (s *session) deleteGroup(request *remoting.Command) (*remoting.Command, err
 		changes = append(changes, fsm.PutTopic{Config: retries})
 	}
 	offsets := fields.Get("removeOffset") == "true" || fields.Get("cleanOffset") == "true"
-	return nil, s.lead.Change(append(changes, fsm.DeleteGroup{Name: name, Offsets: offsets})...)
+	return nil, s.lead.Change(append(changes, fsm.DeleteGroup{Name: name, Mark: !s.opts.AutoCreateGroups, Offsets: offsets})...)
 }
 
 func (s *session) groupConfig(request *remoting.Command) (*remoting.Command, error) {
@@ -82,7 +98,9 @@ func (s *session) allGroupConfigs(*remoting.Command) (*remoting.Command, error) 
 	s.replica.View(func(state *fsm.State) {
 		table.Version = remoting.DataVersion{Timestamp: state.Time}
 		for name, g := range state.Groups {
-			table.Groups[name] = g.Config
+			if !s.isDeleted(g) {
+				table.Groups[name] = g.Config
+			}
 		}
 	})
 	return remoting.JSONReply(table), nil

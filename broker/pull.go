@@ -278,7 +278,9 @@ func (s *session) resolve(p *pullRequest) (err error) {
 	s.mu.Unlock()
 	var sub remoting.Subscription
 	s.replica.View(func(state *fsm.State) {
-		sub, err = subscriptionFor(state, p, clientID)
+		if err = checkGroupIn(state, p.group, s.opts.AutoCreateGroups); err == nil {
+			sub, err = subscriptionFor(state, p, clientID)
+		}
 		p.reset = resetIn(state, p.place())
 	})
 	if err != nil {
@@ -304,8 +306,8 @@ func subscriptionFor(state *fsm.State, p *pullRequest, clientID string) (sub rem
 		err = noTopic(p.query.Topic)
 	case topic.Config.Perm&remoting.PermRead == 0:
 		err = remoting.Errorf(remoting.NoPermission, "topic %s may not be read", p.query.Topic)
-	case p.query.Queue < 0 || p.query.Queue >= topic.Config.ReadQueues:
-		err = remoting.Errorf(remoting.InvalidParameter, "topic %s has %d queues to read, so no queue %d", p.query.Topic, topic.Config.ReadQueues, p.query.Queue)
+	case p.query.Queue < 0 || p.query.Queue >= topic.Config.ReadQueues && p.query.Queue >= topic.Readable():
+		err = remoting.Errorf(remoting.InvalidParameter, "topic %s has %d queues to read, so no queue %d", p.query.Topic, topic.Readable(), p.query.Queue)
 	case !settings.Consume:
 		err = remoting.Errorf(remoting.NoPermission, "group %s may not consume", p.group)
 	case !settings.Broadcast && g.Members[clientID] != nil && g.Members[clientID].Consumer.MessageModel == remoting.Broadcasting:

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -40,6 +41,7 @@ func (s *session) send(request *remoting.Command, responder remoting.Responder) 
 			return err
 		}
 	}
+	asked := record.QueueID
 	prefix, err := s.chooseQueue(request, names, &record)
 	if err != nil {
 		return err
@@ -62,6 +64,9 @@ func (s *session) send(request *remoting.Command, responder remoting.Responder) 
 		sequence := header.Int64("sequence")
 		if header.Err != nil || len(producer) > maxProducerID || !isText(producer) {
 			return remoting.Errorf(remoting.InvalidParameter, "producerId must be text of at most %d bytes, with an integer sequence", maxProducerID)
+		}
+		if asked >= 0 && asked != record.QueueID { // its numbers rise only within the queue that it chose
+			producer = fmt.Sprint(producer, " for queue ", asked)
 		}
 		prefix = prefix.Sequence(s.who.Load().Own(producer), sequence, w.count)
 	}
@@ -139,14 +144,28 @@ func (s *session) chooseQueue(request *remoting.Command, names *sendNames, recor
 	if record.QueueID < 0 {
 		record.QueueID = rand.Int32N(config.WriteQueues)
 	}
-	if queues := max(config.ReadQueues, config.WriteQueues); record.QueueID >= queues {
-		// A retry must not be lost to a guess about its topic, whose route may be unknown.
-		if !isRetryTopic(record.Topic) {
-			return nil, remoting.Errorf(remoting.InvalidParameter, "topic %s has %d queues, so no queue %d", record.Topic, queues, record.QueueID)
-		}
-		record.QueueID %= config.WriteQueues
+	if record.QueueID >= max(config.ReadQueues, config.WriteQueues) {
+		record.QueueID, err = s.queueInsteadOf(&config, record.QueueID)
 	}
-	return create, nil
+	return create, err
+}
+
+// queueInsteadOf returns the queue for a send to one that the topic's settings do not have.
+// Producers learn of lower counts only with their next route, up to 30 s later.
+func (b *Broker) queueInsteadOf(config *remoting.TopicConfig, id int32) (int32, error) {
+	existed, draining := false, false
+	b.replica.View(func(s *fsm.State) {
+		if q := s.Queue(config.Name, id); q != nil {
+			existed, draining = true, q.Min < q.Max
+		}
+	})
+	switch {
+	case draining: // it is still read, and the message must not overtake those in it
+		return id, nil
+	case existed, isRetryTopic(config.Name): // a retry must not be lost to a guess about its topic's route
+		return id % config.WriteQueues, nil
+	}
+	return id, remoting.Errorf(remoting.InvalidParameter, "topic %s has %d queues, so no queue %d", config.Name, max(config.ReadQueues, config.WriteQueues), id)
 }
 
 func (w *sending) Done(results []fsm.Result, err error) {

@@ -13,12 +13,12 @@ func (b *Broker) queueName(topic string, id int32) remoting.Queue {
 
 func (s *session) topicStats(request *remoting.Command) (reply *remoting.Command, err error) {
 	name, table := request.Fields.Get("topic"), remoting.QueueTable[remoting.QueueRange]{}
-	config, exists := s.topic(name)
-	if !exists {
+	queues := s.queuesInUse(name)
+	if queues == 0 {
 		return nil, noTopic(name)
 	}
 	records := s.replica.Records()
-	for id := range max(config.ReadQueues, config.WriteQueues) {
+	for id := range queues {
 		r := s.bounds(name, id)
 		if r.LastUpdate, err = storeTime(records, name, id, r.Max-1); err != nil {
 			return nil, err

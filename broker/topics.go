@@ -64,6 +64,16 @@ func (b *Broker) topic(name string) (config remoting.TopicConfig, exists bool) {
 	return config, exists
 }
 
+// queuesInUse returns how many of a topic's queues are read or written.
+func (b *Broker) queuesInUse(name string) (count int32) {
+	b.replica.View(func(s *fsm.State) {
+		if topic := s.Topics[name]; topic != nil {
+			count = topic.InUse()
+		}
+	})
+	return count
+}
+
 func (b *Broker) isSystemTopic(name string) bool {
 	system := slices.ContainsFunc(b.systemTopics(), func(c remoting.TopicConfig) bool { return c.Name == name })
 	return system || slices.Contains(closedTopics, name) || strings.HasPrefix(name, "rmq_sys_")
@@ -99,7 +109,11 @@ func (s *session) topicToCreate(request *remoting.Command, names *sendNames, nam
 	if err := s.checkUserTopic(name); err != nil {
 		return config, err
 	}
-	if !isRetryTopic(name) && !strings.HasPrefix(name, remoting.DeadLetterPrefix) {
+	if group, copies := groupOfCopies(name); copies {
+		if err := s.checkGroupFor(group, s.opts.AutoCreateGroups && s.opts.AutoCreateTopics); err != nil {
+			return config, remoting.Errorf(remoting.TopicNotExist, "topic %s does not exist, and neither does its group", name)
+		}
+	} else {
 		template, exists := s.topic(request.Fields.Get(names.template))
 		if !s.opts.AutoCreateTopics || !exists || template.Perm&remoting.PermInherit == 0 {
 			return config, noTopic(name)
@@ -125,7 +139,26 @@ func (s *session) updateTopic(request *remoting.Command) (*remoting.Command, err
 	if config.Perm < 0 || config.Perm > 15 {
 		return nil, remoting.Errorf(remoting.InvalidParameter, "perm %d is not a sum of 1 (inherit), 2 (write), 4 (read) and 8", config.Perm)
 	}
-	return nil, s.putTopic(fsm.PutTopic{Config: config})
+	switch filterType := request.Fields.Get("topicFilterType"); filterType {
+	case "", "SINGLE_TAG":
+	case "MULTI_TAG": // RocketMQ does not act on it either
+		config.FilterType = filterType
+	default:
+		return nil, remoting.Errorf(remoting.InvalidParameter, "topicFilterType %.40q is not SINGLE_TAG or MULTI_TAG", filterType)
+	}
+	before, _ := s.topic(config.Name)
+	var err error
+	if config.Attributes, err = changeAttributes(before.Attributes, request.Fields.Get("attributes")); err != nil {
+		return nil, err
+	}
+	if err := s.putTopic(fsm.PutTopic{Config: config}); err != nil {
+		return nil, err
+	}
+	if config.ReadQueues < config.WriteQueues {
+		s.logger.Warn("a topic has fewer read queues than write queues, so consumers will not get the messages in the rest",
+			"topic", config.Name, "read", config.ReadQueues, "write", config.WriteQueues)
+	}
+	return nil, nil
 }
 
 func (l *leader) putTopic(put fsm.PutTopic) error {

@@ -49,10 +49,12 @@ func (c *Client) readQueue(ctx context.Context, q Queue, offset int64, count int
 // MessagesAt returns the message at an offset of a queue, from each broker group that has one there.
 func (c *Client) MessagesAt(ctx context.Context, topic string, queueID int32, offset int64) ([]*Delivery, error) {
 	return c.search(ctx, topic, fmt.Sprintf("at offset %d of queue %d", offset, queueID), func(share Topic) ([]*Delivery, error) {
-		if queueID < 0 || int(queueID) >= share.ReadQueues {
+		found, err := c.readQueue(ctx, Queue{BrokerName: share.Broker, Topic: topic, QueueID: queueID}, offset, 1)
+		_, refused := errors.AsType[*BrokerError](err)
+		if refused && (queueID < 0 || int(queueID) >= share.ReadQueues) { // it is not a draining queue either
 			return nil, nil
 		}
-		return c.readQueue(ctx, Queue{BrokerName: share.Broker, Topic: topic, QueueID: queueID}, offset, 1)
+		return found, err
 	})
 }
 

@@ -92,7 +92,7 @@ func (c *Client) Topic(ctx context.Context, name string) ([]Topic, error) {
 
 func sharesOf(name string, route remoting.Route) (shares []Topic) {
 	for _, q := range route.Queues {
-		shares = append(shares, Topic{name, q.BrokerName, int(q.ReadQueues), int(q.WriteQueues), Permission(q.Perm) & ReadWrite})
+		shares = append(shares, Topic{name, q.BrokerName, int(q.ReadQueues - q.Draining), int(q.WriteQueues), Permission(q.Perm) & ReadWrite})
 	}
 	slices.SortFunc(shares, compareTopics)
 	return shares
@@ -170,7 +170,7 @@ func (c *Client) CreateTopic(ctx context.Context, name string, settings TopicSet
 }
 
 // UpdateTopic changes an existing topic. Another number of queues maps order
-// keys to other queues, and a lower one hides the messages in the rest.
+// keys to other queues, and after a lower one consumers still read the rest until their messages expire.
 func (c *Client) UpdateTopic(ctx context.Context, name string, settings TopicSettings) error {
 	if err := settings.check(); err != nil {
 		return err
@@ -197,8 +197,14 @@ func (c *Client) putTopic(ctx context.Context, name string, shares []Topic) erro
 		}
 	}
 	return c.awaitRoutes(ctx, name, func(seen []Topic) bool {
-		return !slices.ContainsFunc(shares, func(t Topic) bool { return !slices.Contains(seen, t) })
+		return !slices.ContainsFunc(shares, func(t Topic) bool { return !slices.ContainsFunc(seen, t.shownBy) })
 	})
+}
+
+// shownBy allows for a RocketMQ name server, in whose routes draining queues count as read queues.
+func (t Topic) shownBy(route Topic) bool {
+	route.ReadQueues = min(route.ReadQueues, t.ReadQueues)
+	return route == t
 }
 
 // DeleteTopic deletes a topic and its messages from every broker group.

@@ -40,6 +40,7 @@ type batch struct {
 type item struct {
 	done     func(Receipt, error)
 	awaited  bool
+	queueID  int32 // another than was asked for, if the topic's queues were lowered
 	offset   int64
 	offsetID string
 	err      error
@@ -63,13 +64,15 @@ func (b *batch) add(body, properties []byte, e envelope) {
 func (b *batch) record(items []item, reply *remoting.Command, err error) {
 	var offset int64
 	var offsetIDs string
+	queueID := b.queue.QueueID
 	if err == nil {
 		fields := reply.Reader()
 		offset, offsetIDs = fields.Int64Or("queueOffset", -1), strings.Clone(reply.Fields.Get("msgId"))
+		queueID = fields.Int32Or("queueId", queueID)
 		b.recallHandle = strings.Clone(reply.Fields.Get("recallHandle"))
 	}
 	for i := range items {
-		items[i].offset, items[i].err = offset+int64(i), err
+		items[i].queueID, items[i].offset, items[i].err = queueID, offset+int64(i), err
 		items[i].offsetID, offsetIDs, _ = strings.Cut(offsetIDs, ",")
 	}
 }
@@ -80,5 +83,7 @@ func (b *batch) result(index int) (Receipt, error) {
 	if it.err != nil {
 		return Receipt{ID: id}, it.err
 	}
-	return Receipt{ID: id, Queue: b.queue, Offset: it.offset, OffsetID: it.offsetID, RecallHandle: b.recallHandle}, nil
+	queue := b.queue
+	queue.QueueID = it.queueID
+	return Receipt{ID: id, Queue: queue, Offset: it.offset, OffsetID: it.offsetID, RecallHandle: b.recallHandle}, nil
 }

@@ -10,6 +10,8 @@ import (
 // Group is a consumer group. It outlives its members.
 type Group struct {
 	Config remoting.GroupConfig `json:"config"`
+	// Deleted marks a group that is kept only for its offsets or members, and must be created before its next use.
+	Deleted bool `json:"deleted,omitempty"`
 	// Members is by client ID.
 	Members map[string]*Member `json:"members"`
 	// Since is, by topic, the index of the entry at which the group first used it.
@@ -96,7 +98,8 @@ type PutGroup struct {
 func (PutGroup) kind() kind { return kindPutGroup }
 
 func (c PutGroup) apply(a *applier) Outcome {
-	a.group(c.Config.Name).Config = c.Config
+	g := a.group(c.Config.Name)
+	g.Config, g.Deleted = c.Config, false
 	return Done
 }
 
@@ -105,6 +108,8 @@ func (c PutGroup) apply(a *applier) Outcome {
 type DeleteGroup struct {
 	Name    string `json:"name"`
 	Offsets bool   `json:"offsets,omitempty"`
+	// Mark sets Group.Deleted, for a broker that does not create groups on first use.
+	Mark bool `json:"mark,omitempty"`
 }
 
 func (DeleteGroup) kind() kind { return kindDeleteGroup }
@@ -114,7 +119,7 @@ func (c DeleteGroup) apply(a *applier) Outcome {
 	if g == nil {
 		return Unchanged
 	}
-	g.Config = remoting.DefaultGroupConfig(c.Name)
+	g.Config, g.Deleted = remoting.DefaultGroupConfig(c.Name), c.Mark
 	if c.Offsets {
 		clear(g.Offsets)
 		g.Resets = nil

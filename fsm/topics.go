@@ -30,7 +30,7 @@ func (PutTopic) kind() kind { return kindPutTopic }
 func (c PutTopic) apply(a *applier) Outcome {
 	topic := a.Topics[c.Config.Name]
 	switch {
-	case topic != nil && (c.IfAbsent || topic.Config == c.Config):
+	case topic != nil && (c.IfAbsent || topic.Config.Equal(c.Config)):
 		return Unchanged
 	case !a.HasRoomFor(c.Config):
 		return NoQueue
@@ -46,6 +46,20 @@ func (c PutTopic) apply(a *applier) Outcome {
 	a.topicsChanged()
 	return Done
 }
+
+// Readable returns how many queues consumers are to read. Those that were taken away by
+// lowering the counts stay readable for as long as they hold messages.
+func (t *Topic) Readable() int32 {
+	for count := int32(len(t.Queues)); count > max(t.Config.ReadQueues, t.Config.WriteQueues); count-- {
+		if q := t.Queues[count-1]; q.Min < q.Max {
+			return count
+		}
+	}
+	return t.Config.ReadQueues
+}
+
+// InUse returns how many queues are read or written.
+func (t *Topic) InUse() int32 { return max(t.Readable(), t.Config.WriteQueues) }
 
 // DeleteTopic removes a topic, its messages, pending or not, and every group's place in it.
 type DeleteTopic struct {

@@ -225,7 +225,7 @@ func (l *leader) differs(change *fsm.RegisterBroker) (differs bool) {
 		}
 		differs = !found || !b.Equal(change.Broker) || g.Cluster != change.Cluster
 		if found && b.ID == change.Broker.ID {
-			maps.DeleteFunc(change.Topics, func(name string, c remoting.TopicConfig) bool { return g.Topics[name] == c })
+			maps.DeleteFunc(change.Topics, func(name string, c remoting.TopicConfig) bool { return g.Topics[name].Equal(c) })
 		}
 		differs = differs || len(change.Topics) > 0
 	})
@@ -266,6 +266,10 @@ func parseRegistration(request *remoting.Command) (fsm.RegisterBroker, error) {
 	change.Broker.Version, change.Broker.FilterServers = body.Table.Version, body.FilterServers
 	if change.Broker.ID == remoting.MasterID {
 		change.Topics = body.Table.Topics
+		for name, config := range change.Topics { // keep only what routes need
+			config.FilterType, config.Attributes, config.Mapping = "", nil, body.Table.Mappings[name]
+			change.Topics[name] = config
+		}
 	}
 	return change, nil
 }

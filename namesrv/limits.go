@@ -40,20 +40,40 @@ func roomForRegistration(routes *fsm.Routes, change *fsm.RegisterBroker) error {
 		if err := checkNames(name, config.Name); err != nil {
 			return err
 		}
-		if _, found := known[name]; !found {
-			total++
+		if m := config.Mapping; m != nil {
+			if err := checkNames(m.Topic, m.Scope, m.BrokerName); err != nil {
+				return err
+			}
 		}
+		total += max(weightOf(config)-weightIn(known, name), 0)
 	}
 	if total == 0 {
 		return nil
 	}
 	for _, g := range routes.Brokers {
-		total += len(g.Topics)
+		for _, config := range g.Topics {
+			total += weightOf(config)
+		}
 	}
 	if total > maxRoutes {
 		return remoting.Errorf(remoting.SystemError, "the name server is at its limit of %d topics of registered brokers", maxRoutes)
 	}
 	return nil
+}
+
+// weightOf is how much a topic counts towards maxRoutes: a static one also by its queues.
+func weightOf(config remoting.TopicConfig) int {
+	if config.Mapping == nil {
+		return 1
+	}
+	return 2 + len(config.Mapping.Queues)/8
+}
+
+func weightIn(topics map[string]remoting.TopicConfig, name string) int {
+	if config, found := topics[name]; found {
+		return weightOf(config)
+	}
+	return 0
 }
 
 // roomForSetting never refuses a removal.

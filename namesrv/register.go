@@ -98,7 +98,7 @@ func (r *registrar) update(ctx context.Context, view *raftlog.View) error {
 		}
 	}
 	r.replica.View(func(state *fsm.State) {
-		body = remoting.Registration{Table: state.TopicTable(), FilterServers: append([]string{}, state.Routes.FilterServers...)}
+		body = remoting.Registration{Table: routedTopics(state), FilterServers: append([]string{}, state.Routes.FilterServers...)}
 	})
 	body.Table.Version.StateVersion = now.version.StateVersion
 	request := r.request(remoting.RegisterBroker, now.id).WithBody(remoting.Marshal(body))
@@ -108,6 +108,21 @@ func (r *registrar) update(ctx context.Context, view *raftlog.View) error {
 	}
 	r.last, r.lastTime = now, time.Now()
 	return nil
+}
+
+// routedTopics is the topics as routes must show them. That can change while their settings
+// do not, and a RocketMQ name server reads a table only if its version differs.
+func routedTopics(state *fsm.State) remoting.TopicTable {
+	table := state.TopicTable()
+	for name, topic := range state.Topics {
+		config := topic.Config
+		if readable := topic.Readable(); readable != config.ReadQueues {
+			table.Version.Timestamp += int64(readable - config.ReadQueues)
+			config.ReadQueues = readable
+			table.Topics[name] = config
+		}
+	}
+	return table
 }
 
 func (r *registrar) request(code remoting.Code, id int64) *remoting.Command {

@@ -9,9 +9,6 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-// orderNamespace holds, by topic, the queue list of ordered topics.
-const orderNamespace = "ORDER_TOPIC_CONFIG"
-
 // tables is the name server's tables at one moment: the registered groups, and this one.
 type tables struct {
 	*Server
@@ -54,21 +51,28 @@ func brokersOf(name string, g *fsm.BrokerGroup) remoting.BrokerData {
 	return data
 }
 
+// route has no orderTopicConf, as RocketMQ's has none by default: Java would prefer it to the
+// real queue counts, and nothing keeps it in step with them.
 func (t tables) route(fields remoting.Fields) *remoting.Command {
 	topic, routes := fields.Get("topic"), &t.state.Routes
-	route := remoting.Route{FilterServers: map[string][]string{}, OrderConfig: routes.KV[orderNamespace][topic]}
-	add := func(brokers remoting.BrokerData, c remoting.TopicConfig) {
+	route := remoting.Route{FilterServers: map[string][]string{}, Mappings: map[string]*remoting.QueueMapping{}}
+	add := func(brokers remoting.BrokerData, c remoting.TopicConfig, readable int32) {
 		if routes.ReadOnly[brokers.Name] {
 			c.Perm &^= remoting.PermWrite
 		}
 		route.Brokers = append(route.Brokers, brokers)
 		route.Queues = append(route.Queues, remoting.QueueData{
-			BrokerName: brokers.Name, ReadQueues: c.ReadQueues, WriteQueues: c.WriteQueues, Perm: c.Perm, SysFlag: c.SysFlag,
+			BrokerName: brokers.Name, ReadQueues: readable, WriteQueues: c.WriteQueues, Perm: c.Perm, SysFlag: c.SysFlag,
+			Draining: readable - c.ReadQueues,
 		})
+		if c.Mapping != nil {
+			route.Mappings[brokers.Name] = c.Mapping
+		}
 	}
 	if own := t.state.Topics[topic]; own != nil {
 		brokers := t.ownBrokers()
-		if add(brokers, own.Config); len(routes.FilterServers) > 0 {
+		add(brokers, own.Config, own.Readable())
+		if len(routes.FilterServers) > 0 {
 			route.FilterServers[brokers.Addrs[remoting.MasterID]] = routes.FilterServers
 		}
 	}
@@ -78,7 +82,7 @@ func (t tables) route(fields remoting.Fields) *remoting.Command {
 		if !has {
 			continue
 		}
-		add(brokersOf(name, g), config)
+		add(brokersOf(name, g), config, config.ReadQueues)
 		for addr, b := range g.Members {
 			if len(b.FilterServers) > 0 {
 				route.FilterServers[addr] = b.FilterServers

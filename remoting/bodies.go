@@ -1,5 +1,7 @@
 package remoting
 
+import "reflect"
+
 // Bodies of broker requests and replies.
 
 // Queue identifies a message queue.
@@ -109,7 +111,16 @@ type TopicConfig struct {
 	Perm        int32  `json:"perm"`
 	SysFlag     int32  `json:"topicSysFlag"`
 	Order       bool   `json:"order"`
+	// FilterType is empty for the usual SINGLE_TAG.
+	FilterType string `json:"topicFilterType,omitempty"`
+	// Attributes is shared between copies, so it is replaced and never changed.
+	Attributes map[string]string `json:"attributes,omitempty"`
+	// Mapping is set for a static topic of a registered broker. Registrations carry it beside the settings.
+	Mapping *QueueMapping `json:"keelmqMapping,omitempty"`
 }
+
+// Equal reports whether two topics have the same settings.
+func (c TopicConfig) Equal(other TopicConfig) bool { return reflect.DeepEqual(c, other) }
 
 // DataVersion changes whenever the table beside it does.
 type DataVersion struct {
@@ -120,8 +131,10 @@ type DataVersion struct {
 
 // TopicTable is the reply to GetAllTopicConfig.
 type TopicTable struct {
-	Topics  map[string]TopicConfig `json:"topicConfigTable"`
-	Version DataVersion            `json:"dataVersion"`
+	Topics map[string]TopicConfig `json:"topicConfigTable"`
+	// Mappings is by topic, in the registration of a RocketMQ 5 broker.
+	Mappings map[string]*QueueMapping `json:"topicQueueMappingInfoMap,omitempty"`
+	Version  DataVersion              `json:"dataVersion"`
 }
 
 // GroupConfig is a consumer group's settings.
@@ -133,6 +146,14 @@ type GroupConfig struct {
 	Notify        bool   `json:"notifyConsumerIdsChangedEnable"`
 	RetryQueues   int32  `json:"retryQueueNums"`
 	RetryMaxTimes int32  `json:"retryMaxTimes"`
+
+	// These are only kept for the tools that set them. The first two choose the node to
+	// read from, and any will do. The others are for pop consumers.
+	BrokerID       int64  `json:"brokerId,omitempty"`
+	SlowBrokerID   *int64 `json:"whichBrokerWhenConsumeSlowly,omitempty"`
+	Orderly        bool   `json:"consumeMessageOrderly,omitempty"`
+	TimeoutMinutes *int32 `json:"consumeTimeoutMinute,omitempty"`
+	SysFlag        int32  `json:"groupSysFlag,omitempty"`
 }
 
 // DefaultGroupConfig returns the settings of a group that was created by use.

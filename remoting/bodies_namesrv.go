@@ -10,7 +10,20 @@ type Route struct {
 	Queues        []QueueData         `json:"queueDatas"`
 	Brokers       []BrokerData        `json:"brokerDatas"`
 	FilterServers map[string][]string `json:"filterServerTable"`
-	OrderConfig   string              `json:"orderTopicConf,omitempty"`
+	// Mappings is by broker name, for a static topic.
+	Mappings map[string]*QueueMapping `json:"topicQueueMappingByBroker,omitempty"`
+}
+
+// QueueMapping says which of a static topic's logical queues a RocketMQ 5 broker holds.
+type QueueMapping struct {
+	Topic       string `json:"topic"`
+	Scope       string `json:"scope,omitempty"`
+	TotalQueues int32  `json:"totalQueues"`
+	BrokerName  string `json:"bname"`
+	Epoch       int64  `json:"epoch"`
+	Dirty       bool   `json:"dirty"`
+	// Queues is the broker's own queue ID for each logical one.
+	Queues map[int32]int32 `json:"currIdMap"`
 }
 
 // QueueData is one broker group's share of a topic.
@@ -20,6 +33,9 @@ type QueueData struct {
 	WriteQueues int32  `json:"writeQueueNums"`
 	Perm        int32  `json:"perm"`
 	SysFlag     int32  `json:"topicSysFlag"`
+	// Draining, which only keelmq sends, is how far ReadQueues is above the topic's setting,
+	// because queues that were taken away still hold messages.
+	Draining int32 `json:"keelmqDraining,omitempty"`
 }
 
 // BrokerData is the addresses of one broker group, by broker ID.
