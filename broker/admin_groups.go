@@ -105,10 +105,11 @@ func (b *Broker) summarize(s *fsm.State, name string) remoting.GroupSummary {
 	return summary
 }
 
-func (b *Broker) summaries() []remoting.GroupSummary {
+func (l *leader) summaries() []remoting.GroupSummary {
 	all := []remoting.GroupSummary{}
-	for _, name := range b.groupNames() {
-		b.replica.View(func(s *fsm.State) { all = append(all, b.summarize(s, name)) })
+	for _, name := range l.groupNames() {
+		l.replica.View(func(s *fsm.State) { all = append(all, l.summarize(s, name)) })
+		all[len(all)-1].Twins = l.twinsIn(name)
 	}
 	return all
 }
@@ -143,7 +144,7 @@ func (s *session) describeGroup(request *remoting.Command) (*remoting.Command, e
 		return remoting.JSONReply(d), nil
 	}
 	s.replica.View(func(state *fsm.State) { d.GroupSummary, d.Clients = s.summarize(state, name), clientsOf(state, name) })
-	d.Queues = s.places(name)
+	d.Queues, d.Twins = s.places(name), s.twinsIn(name)
 	members := s.membersOf(name)
 	for i := range d.Queues {
 		q := &d.Queues[i]

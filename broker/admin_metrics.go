@@ -41,6 +41,7 @@ var (
 	toDLQ        = counter("rocketmq_send_to_dlq_messages_total", "Dead letters that the group has ever had.", "consumer_group")
 	deadLetters  = gauge("keelmq_dead_letters", "Dead letters that are kept and have not been redriven.", "consumer_group")
 	conflicts    = gauge("keelmq_subscription_conflict", "1 if the group's members subscribe differently, so that messages are skipped.", "consumer_group")
+	twinIDs      = gauge("keelmq_duplicate_client_id", "1 if two processes in the group use one client ID, so that messages are handled twice.", "consumer_group")
 	consumers    = gauge("rocketmq_consumer_connections", "Live consumers.", "consumer_group", "language", "consume_mode")
 	producers    = gauge("rocketmq_producer_connections", "Live producers, once for each of their groups.", "language")
 	topicCount   = gauge("rocketmq_topic_number", "Topics.")
@@ -88,7 +89,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	if lead := c.group.View().Leadership; lead != nil {
 		c.collectState(e)
-		c.collectGroups(e)
+		c.collectGroups(e, c.leaders.Get(lead).summaries())
 		e.emit(damagedCount, int64(c.leaders.Get(lead).damagedPending()))
 		collectClients(e, c.leaders.Get(lead).clients())
 	}
@@ -130,12 +131,12 @@ func everStored(topic *fsm.Topic) (count int64) {
 	return count
 }
 
-func (c collector) collectGroups(e emitter) {
-	groups := c.summaries()
+func (c collector) collectGroups(e emitter, groups []remoting.GroupSummary) {
 	e.emit(groupCount, int64(len(groups)))
 	for _, g := range groups {
 		e.emit(deadLetters, g.DeadLetters, g.Name)
 		e.emit(conflicts, int64(min(len(g.Conflict), 1)), g.Name)
+		e.emit(twinIDs, int64(min(len(g.Twins), 1)), g.Name)
 		places := c.places(g.Name)
 		if err := c.addWaitingSince(places); err != nil {
 			c.logger.Warn("cannot read a group's oldest waiting message", "group", g.Name, "error", err)

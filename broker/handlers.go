@@ -82,11 +82,11 @@ func init() {
 		remoting.UnlockQueues:         {serve: (*session).unlock, rule: locks, traits: inOrder | repeatable},
 
 		remoting.UpdateTopic:         {serve: (*session).updateTopic, rule: needs(acl.Admin), traits: inOrder},
-		remoting.DeleteTopicInBroker: {serve: (*session).deleteTopic, rule: needs(acl.Admin), traits: inOrder},
+		remoting.DeleteTopicInBroker: {serve: disowning(topicOwners, "topic", (*session).deleteTopic), rule: needs(acl.Admin), traits: inOrder},
 		remoting.GetTopicConfig:      {serve: (*session).topicConfig, rule: seesTopic, traits: read},
 		remoting.GetAllTopicConfig:   {serve: (*session).allTopicConfigs, rule: needs(acl.Monitor), traits: read | largeReply},
 		remoting.UpdateGroup:         {serve: (*session).updateGroup, rule: needs(acl.Admin), traits: inOrder},
-		remoting.DeleteGroup:         {serve: (*session).deleteGroup, rule: needs(acl.Admin), traits: inOrder},
+		remoting.DeleteGroup:         {serve: disowning(groupOwners, "groupName", (*session).deleteGroup), rule: needs(acl.Admin), traits: inOrder},
 		remoting.GetGroupConfig:      {serve: (*session).groupConfig, rule: seesGroup("group"), traits: read},
 		remoting.GetAllGroupConfig:   {serve: (*session).allGroupConfigs, rule: needs(acl.Monitor), traits: read | largeReply},
 

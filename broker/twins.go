@@ -23,6 +23,8 @@ const (
 	portField = "keelmqPort"
 	// heartbeatDelay is more than one process's heartbeats to two nodes can be out of order.
 	heartbeatDelay = 5 * time.Second
+	// closeDelay is more than the news of a closed connection takes to follow its last request.
+	closeDelay = time.Second
 	// maxCompared bounds the connections of one member that are compared.
 	maxCompared = 16
 )
@@ -37,7 +39,8 @@ type seat struct {
 	versionSince time.Time
 	// lastBeat is zero while there has been only a replay.
 	lastBeat time.Time
-	warned   bool
+	// warnedWith is the other session that a warning has named, by its number.
+	warnedWith int64
 }
 
 // seatOf returns nil unless the member is the last that the connection has announced in its group.
@@ -87,35 +90,61 @@ func (s *session) takeSeats(request *remoting.Command, joins []fsm.Join) {
 		if !replay {
 			seat.lastBeat = now
 		}
-		s.twinsOf(key)
+		if a, _ := s.findTwins(key); a != nil && !s.warnedOf(key) {
+			s.warnLater(key)
+		}
 	}
+}
+
+// warnLater lets a connection that is already closed say so first: after an election, its last requests come late.
+func (l *leader) warnLater(key memberKey) {
+	time.AfterFunc(closeDelay, func() {
+		l.live.mu.Lock()
+		defer l.live.mu.Unlock()
+		l.twinsOf(key)
+	})
 }
 
 // twinsOf describes a member's twins, if it has any, and logs them once. The caller holds the liveness lock.
 func (l *leader) twinsOf(key memberKey) string {
+	a, b := l.findTwins(key)
+	if a == nil {
+		return ""
+	}
+	addrs := []string{a.caller.Addr().String(), b.caller.Addr().String()}
+	slices.Sort(addrs)
+	if !l.warnedOf(key) {
+		a.seatOf(key).warnedWith = b.born
+		l.logger.Warn("two processes use one client ID, so messages are handled twice",
+			"group", key.group, "client", key.clientID, "addresses", strings.Join(addrs, " "))
+	}
+	return fmt.Sprintf("the processes at %s and %s both use the client ID %q", addrs[0], addrs[1], key.clientID)
+}
+
+// warnedOf reports whether the log names two of a member's present connections.
+func (l *leader) warnedOf(key memberKey) bool {
+	conns := l.comparedConns(key)
+	return slices.ContainsFunc(conns, func(a *session) bool {
+		seat := a.seatOf(key)
+		return seat != nil && slices.ContainsFunc(conns, func(b *session) bool { return b.born == seat.warnedWith })
+	})
+}
+
+func (l *leader) comparedConns(key memberKey) []*session {
 	conns := l.live.clients.Conns(key)
-	conns = conns[max(len(conns)-maxCompared, 0):]
+	return conns[max(len(conns)-maxCompared, 0):]
+}
+
+func (l *leader) findTwins(key memberKey) (a, b *session) {
+	conns := l.comparedConns(key)
 	for i, a := range conns {
 		for _, b := range conns[:i] {
-			if !areTwins(key, a, b) {
-				continue
+			if areTwins(key, a, b) {
+				return a, b
 			}
-			addrs := []string{a.caller.Addr().String(), b.caller.Addr().String()}
-			slices.Sort(addrs)
-			if !slices.ContainsFunc(conns, func(s *session) bool { return s.seatOf(key) != nil && s.seatOf(key).warned }) {
-				l.logger.Warn("two processes use one client ID, so messages are handled twice",
-					"group", key.group, "client", key.clientID, "addresses", strings.Join(addrs, " "))
-			}
-			a.seatOf(key).warned, b.seatOf(key).warned = true, true
-			return fmt.Sprintf("the processes at %s and %s both use the client ID %q", addrs[0], addrs[1], key.clientID)
 		}
 	}
-	for _, s := range conns {
-		if seat := s.seatOf(key); seat != nil {
-			seat.warned = false
-		}
-	}
-	return ""
+	return nil, nil
 }
 
 func areTwins(key memberKey, a, b *session) bool {

@@ -95,6 +95,8 @@ type GroupSummary struct {
 	DeadLetters int64 `json:"deadLetters"`
 	// Conflict names two members that subscribe differently.
 	Conflict string `json:"conflict,omitempty"`
+	// Twins names two processes that use one client ID.
+	Twins string `json:"duplicateClientId,omitempty"`
 }
 
 // GroupDetail is all that is known of a consumer group.

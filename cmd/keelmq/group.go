@@ -57,6 +57,9 @@ func groupTable(groups []client.GroupSummary) string {
 		if g.Conflict != "" {
 			warnings += "\n" + printable(fmt.Sprintf("Warning: %s skips messages: %s", g.Name, g.Conflict))
 		}
+		if g.Twins != "" {
+			warnings += "\n" + printable(fmt.Sprintf("Warning: %s handles messages twice: %s. Give each its own instance name.", g.Name, g.Twins))
+		}
 	}
 	return t.String() + warnings
 }

@@ -1,7 +1,8 @@
 import {api, card, chart, el, field, form, link, number, styled, table, time} from './widgets.js';
 
 export const groupColumns = [
-  ['Group', g => g.name, (group, g) => [link(group, 'group', {group}), g.conflict ? styled('bad', ' subscriptions conflict') : null]],
+  ['Group', g => g.name, (group, g) => [link(group, 'group', {group}), g.conflict ? styled('bad', ' subscriptions conflict') : null,
+    g.duplicateClientId ? styled('bad', ' duplicate client ID') : null]],
   ['Broker', g => g.broker], ['Members', g => g.members], ['Lag', g => g.lag],
   ['Dead letters', g => g.deadLetters, n => n ? styled('bad', number(n)) : '0'], ['Topics', g => g.topics.join(', ')],
 ];
@@ -67,7 +68,10 @@ export function group({group = ''}) {
   return {title: `Group ${group}`, content, async refresh() {
     const parts = await api('group', {group});
     charts.replaceChildren(...parts.map(part => chart(`Lag on ${part.broker}`, part.lagHistory)));
-    conflict.textContent = parts.filter(part => part.conflict).map(part => `Messages are skipped: ${part.conflict}.`).join(' ');
+    conflict.textContent = parts.flatMap(part => [
+      part.conflict && `Messages are skipped: ${part.conflict}.`,
+      part.duplicateClientId && `Messages are handled twice: ${part.duplicateClientId}.`,
+    ]).filter(Boolean).join(' ');
     queues.show(parts.flatMap(part => part.queues));
     members.show([...new Map(parts.flatMap(part => part.clients).map(c => [c.clientId, c])).values()]);
     for (const name of parts.flatMap(part => part.topics)) {
