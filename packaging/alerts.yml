@@ -73,6 +73,16 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "Members of {{ $labels.consumer_group }} subscribe differently, and skip each other's messages."}
+      - alert: KeelmqDuplicateClientID
+        expr: max by (cluster, consumer_group) (keelmq_duplicate_client_id) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Two processes in {{ $labels.consumer_group }} use one client ID, and handle each message twice."}
+      - alert: KeelmqSwallowedRefusals
+        expr: sum by (cluster, instance, request) (increase(keelmq_swallowed_refusals_total{cause="refused"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} keeps refusing {{ $labels.request }} requests: its log names the clients."}
       - alert: KeelmqDeadLetters
         expr: sum by (cluster, consumer_group) (keelmq_dead_letters) > 0
         for: 5m
