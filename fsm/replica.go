@@ -23,6 +23,8 @@ type Options struct {
 	Alone bool
 	// Cut drops the log from its first damage on. See store.Leniency.
 	Cut bool
+	// BeforeCut is as in store.Leniency.
+	BeforeCut func(store.Reach) error
 }
 
 // Replica is one node's log and the state built from it.
@@ -48,7 +50,7 @@ type Replica struct {
 // Open loads the newest checkpoint and replays the log as far as it is known to
 // be committed. The rest is applied once a leader confirms it.
 func Open(opts Options) (*Replica, error) {
-	leniency := store.Leniency{Cut: opts.Cut}
+	leniency := store.Leniency{Cut: opts.Cut, BeforeCut: opts.BeforeCut}
 	if opts.Alone {
 		leniency.Tolerate = onlyBodiesDamaged
 	}

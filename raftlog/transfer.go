@@ -37,21 +37,18 @@ func (l *Leadership) Transfer(to string) (string, error) {
 		return "", err
 	}
 
+	l.pause(true)
+	if err := l.flushTo(target); err != nil {
+		l.pause(false)
+		return "", err
+	}
 	g.update(func(local *local) {
 		local.handover = true
 		l.end()
 	})
 	defer g.update(func(local *local) { local.handover = false })
-	l.drain()
 	ctx, cancel := context.WithTimeout(g.ctx, 2*g.electionTimeout())
 	defer cancel()
-	for changed := g.followers.changed(); g.followers.get(target.ID, l.term).match < g.log.Last().Index; changed = g.followers.changed() {
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return "", fmt.Errorf("%s did not receive the last entries in time", nameOf(target.ID))
-		}
-	}
 	if err := call(ctx, g, target, msgCampaign, &l.term, &struct{}{}); err != nil {
 		return "", fmt.Errorf("%s did not take over: %w", nameOf(target.ID), err)
 	}
@@ -60,6 +57,41 @@ func (l *Leadership) Transfer(to string) (string, error) {
 		return "", fmt.Errorf("%s did not win the election in time", nameOf(target.ID))
 	}
 	return v.Leader, nil
+}
+
+// pause makes submissions wait instead of being proposed, or ends that.
+func (l *Leadership) pause(paused bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.paused = paused
+	l.work.Signal()
+}
+
+// flushTo waits until the entries in flight are answered, and the successor has
+// them. The leadership still stands meanwhile, however slow the disk: once it has
+// ended, it and the relaying nodes wait for an outcome only briefly.
+func (l *Leadership) flushTo(target raft.Server) error {
+	g := l.group
+	l.drain()
+	ctx, cancel := context.WithTimeout(l.ctx, g.electionTimeout()+g.opts.DiskStall)
+	defer cancel()
+	for changed := g.followers.changed(); ctx.Err() == nil; changed = g.followers.changed() {
+		f := g.followers.get(target.ID, l.term)
+		if f.match >= g.log.Last().Index {
+			return nil
+		}
+		if f.watches == 0 {
+			break
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	if l.ctx.Err() != nil {
+		return ErrNotProposed
+	}
+	return fmt.Errorf("%s did not receive the last entries in time", nameOf(target.ID))
 }
 
 // awaitSuccessor gives a member that has just started, or a leadership that

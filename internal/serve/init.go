@@ -20,6 +20,7 @@ import (
 	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/secure"
+	"github.com/keelmq/keelmq/store"
 )
 
 // The files that init writes. A node's folder has its own three, and a copy of the first three.
@@ -57,11 +58,14 @@ Example:
 			&cli.IntFlag{Name: "port-offset", Usage: "`number` to add to every port, if the usual ones are taken"},
 		},
 		Action: func(c *cli.Context) error {
-			s := &setup{dir: c.String("out"), adding: c.Bool("add"), files: map[string][]byte{}, peers: map[string]string{}, shared: map[string]string{}}
+			s := &setup{dir: c.String("out"), adding: c.Bool("add"), files: map[string][]byte{}, earlier: map[string][]byte{}, peers: map[string]string{}, shared: map[string]string{}}
 			if err := s.plan(c); err != nil {
 				return err
 			}
 			if err := s.write(); err != nil {
+				return err
+			}
+			if err := s.introduce(); err != nil {
 				return err
 			}
 			s.printSteps(c.App.Writer)
@@ -80,6 +84,8 @@ type setup struct {
 	shared map[string]string
 	// files is by path within dir.
 	files map[string][]byte
+	// earlier is the configuration files of the nodes that dir has already, by path.
+	earlier map[string][]byte
 }
 
 // site is where a node listens.
@@ -182,6 +188,7 @@ func (s *setup) readCluster() (common map[string][]byte, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
+		s.earlier[filepath.Join(s.dir, path)] = conf.source
 		s.peers[conf.flags["id"]] = peers[conf.flags["id"]]
 		for _, flag := range []string{"tls-mode", "advertise", "cluster-name", "broker-name"} {
 			s.shared[flag] = conf.flags[flag]
@@ -266,7 +273,7 @@ func (s *setup) planAdmin() error {
 	return nil
 }
 
-// write leaves nothing behind if it fails, and never replaces a file.
+// write leaves nothing behind if it fails, and replaces no file.
 func (s *setup) write() (err error) {
 	if entries, _ := os.ReadDir(s.dir); len(entries) > 0 && !s.adding { // making it reports other faults
 		return fmt.Errorf("%s is not empty, and init replaces nothing: name another folder with --out, or add a node with --add", s.dir)
@@ -300,6 +307,24 @@ func (s *setup) write() (err error) {
 	return nil
 }
 
+var peersLine = regexp.MustCompile(`(?mi)^[ \t]*` + envName("peers") + `\b[^\r\n]*[^\s\\]`)
+
+// introduce adds the new nodes to the earlier ones' peers, and changes nothing else
+// in their files. A node that lists only itself founds a group when its folder is empty.
+func (s *setup) introduce() error {
+	var added string
+	for _, n := range s.nodes {
+		added += "," + n.name + "=" + n.peer
+	}
+	for path, source := range s.earlier {
+		updated := peersLine.ReplaceAllStringFunc(string(source), func(line string) string { return strings.TrimSuffix(line, ",") + added })
+		if err := store.WriteFile(store.OS{}, path, []byte(updated)); err != nil {
+			return fmt.Errorf("adding the new nodes to %s: %w", path, err)
+		}
+	}
+	return nil
+}
+
 func (s *setup) printSteps(out io.Writer) {
 	fmt.Fprintf(out, "Wrote %s, which only you can read. Keep it: it holds the cluster's keys.\n\n", s.dir)
 	fmt.Fprintln(out, "1. Copy each node's folder to its host, and start the node there:")
@@ -311,6 +336,11 @@ func (s *setup) printSteps(out io.Writer) {
 	if s.adding {
 		for _, n := range s.nodes {
 			fmt.Fprintf(out, "     keelmq member add %s=%s\n", n.name, n.peer)
+		}
+		fmt.Fprintln(out, "\n3. These files now list the new nodes too. Copy each to its host; no restart is needed:")
+		fmt.Fprintln(out)
+		for _, path := range slices.Sorted(maps.Keys(s.earlier)) {
+			fmt.Fprintf(out, "     %s\n", shellWord(path))
 		}
 		return
 	}

@@ -95,6 +95,7 @@ func TestInit(t *testing.T) {
 	first, _, err := keelmq("serve", "-c", filepath.Join(dir, "a", configFile))
 	require.NoError(t, err)
 	assert.Equal(t, first.Admin, o.Admin)
+	assert.Equal(t, o.Peers, first.Peers, "with an empty folder, it would found a group without the new node")
 
 	for want, args := range map[string][]string{
 		"is not empty":     {"e=192.0.2.5"},
