@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/store"
 )
 
 const (
@@ -24,15 +26,17 @@ type opinion struct {
 	// Electing: it has voted in an election that deserves time to finish.
 	Electing bool `json:"electing"`
 	// Willing: it can campaign at once, and is not on its way out.
-	Willing   bool   `json:"willing"`
-	Term      uint64 `json:"term"`
-	LastTerm  uint64 `json:"lastTerm"`
-	LastIndex uint64 `json:"lastIndex"`
+	Willing bool   `json:"willing"`
+	Term    uint64 `json:"term"`
+	// Log is where its log ends, and Needs where one must that is to get its vote.
+	Log   store.Reach `json:"log"`
+	Needs store.Reach `json:"needs"`
 }
 
-func (o opinion) compareLog(other opinion) int {
-	return cmp.Or(cmp.Compare(o.LastTerm, other.LastTerm), cmp.Compare(o.LastIndex, other.LastIndex))
-}
+func (o opinion) compareLog(other opinion) int { return o.Log.Compare(other.Log) }
+
+// accepts reports whether no doubt keeps this voter from voting for a candidate.
+func (o opinion) accepts(candidate opinion) bool { return candidate.Log.Compare(o.Needs) >= 0 }
 
 func (o opinion) betterThan(other opinion) bool {
 	return cmp.Or(o.compareLog(other), cmp.Compare(flag(o.Willing), flag(other.Willing)), cmp.Compare(other.ID, o.ID)) > 0
@@ -55,7 +59,7 @@ func (g *Group) opinion() opinion {
 	o.Electing = v.leader.ID == "" && (g.votes.votedWithin(grace) || v.role == raft.Candidate && time.Since(g.campaigned) < grace)
 	o.Lost = v.Leader == "" && v.role != raft.Leader && !v.stalled && !o.Electing
 	o.Willing = v.role == raft.Follower && !draining
-	o.Term, o.LastTerm, o.LastIndex = v.Term, last.Term, last.Index
+	o.Term, o.Log, o.Needs = v.Term, last.Reach(), g.neededLog()
 	return o
 }
 
@@ -84,7 +88,7 @@ func (g *Group) electLoop() {
 // wrong guess costs an election and never safety.
 func (g *Group) elect(v *View, pause time.Duration) {
 	own, voters := g.opinion(), g.voters()
-	if !own.Lost || !g.isVoter() || g.groupID() == "" {
+	if !own.Lost || !own.accepts(own) || !g.isVoter() || g.groupID() == "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(g.ctx, g.opts.LeaderIdle)
@@ -107,10 +111,10 @@ func (g *Group) elect(v *View, pause time.Duration) {
 		select {
 		case o := <-answers:
 			// An election among shorter logs gets no vote from here, and may be stuck.
-			if o.Electing && o.compareLog(own) >= 0 || o.Lost && o.betterThan(own) {
+			if o.Electing && o.compareLog(own) >= 0 || o.Lost && o.accepts(o) && o.betterThan(own) {
 				return
 			}
-			if o.Lost || o.Electing {
+			if (o.Lost || o.Electing) && o.accepts(own) {
 				lost++
 			}
 			if term = max(term, o.Term); o.ID != "" {
@@ -151,6 +155,9 @@ func (g *Group) takeOver(term *uint64) (struct{}, error) {
 func (g *Group) campaign(term uint64) error {
 	if r := g.raft.Load(); r.State() != raft.Follower || r.CurrentTerm() != term || !g.isVoter() {
 		return errors.New("it is not a voting follower in that term")
+	}
+	if g.inDoubt() {
+		return errInDoubt
 	}
 	g.campaigned = time.Now()
 	request := &raft.TimeoutNowRequest{RPCHeader: ownHeader}

@@ -10,6 +10,27 @@ import (
 	"github.com/hashicorp/raft"
 )
 
+// listenBeforeFounding is how long a blank node whose peers are only itself waits for
+// the call of a group that has grown from it. Such a group calls all the time.
+const listenBeforeFounding = 1500 * time.Millisecond
+
+// A blank node is either called by a group or founds one, never both.
+const (
+	undecided int32 = iota
+	called
+	founding
+)
+
+// heedCall keeps a blank node from founding once a group has called it. It reports
+// false if it is too late, and the founding has not finished.
+func (g *Group) heedCall(h *hello) bool {
+	if g.groupID() != "" || !g.expectsThisNode(h) {
+		return true
+	}
+	g.origin.CompareAndSwap(undecided, called)
+	return g.origin.Load() == called
+}
+
 // checkPeers refuses flags under which this node could never reach its group.
 func (g *Group) checkPeers() error {
 	members := g.members()
@@ -25,7 +46,7 @@ func (g *Group) checkPeers() error {
 }
 
 // found creates the group if this node has the lowest name and every peer
-// answers that it is blank. Any other blank node waits to be called by a leader.
+// answers that it is blank, unless a group calls it first. Any other blank node waits to be called by a leader.
 func (g *Group) found() {
 	if g.groupID() != "" {
 		return
@@ -36,8 +57,15 @@ func (g *Group) found() {
 			g.logger.Info("the data folder is blank: waiting to be taken into the group")
 			return
 		}
+		if len(names) == 1 {
+			sleep(g.ctx, listenBeforeFounding)
+		}
 		servers := g.awaitBlankPeers(names)
-		if servers == nil {
+		if g.ctx.Err() != nil {
+			return
+		}
+		if servers == nil || !g.origin.CompareAndSwap(undecided, founding) {
+			g.logger.Info("the data folder is blank but the group exists: waiting to be taken in")
 			return
 		}
 		if err := await(g.ctx, g.raft.Load().BootstrapCluster(raft.Configuration{Servers: servers})); err != nil {
@@ -52,13 +80,12 @@ func (g *Group) found() {
 
 // awaitBlankPeers returns the founding members, or nil if a group exists already.
 func (g *Group) awaitBlankPeers(names []string) []raft.Server {
-	for round := 1; g.groupID() == ""; round++ {
+	for round := 1; g.origin.Load() == undecided; round++ {
 		servers := []raft.Server{g.self()}
 		for _, name := range names[min(1, len(names)):] {
 			w, err := g.probe(raft.Server{ID: raft.ServerID(name)})
 			switch {
 			case err == nil && w.Group != "":
-				g.logger.Info("the data folder is blank but the group exists: waiting to be taken in")
 				return nil
 			case err == nil:
 				servers = append(servers, raft.Server{ID: w.ID, Address: addressOf(w.ID, g.opts.Peers[name])})

@@ -43,7 +43,7 @@ type Options struct {
 	// DiskStall is how long a write or fsync may hang before the node gives up
 	// leading, and DiskTimeout how long before it stops.
 	DiskStall, DiskTimeout time.Duration
-	// ScrubInterval is the pause between two readings of the whole log.
+	// ScrubInterval is the time over which one reading of the whole log is spread.
 	ScrubInterval time.Duration
 	SegmentSize   int64
 	// Clock is this node's wall clock: see Group.Now. Nothing waits on it.
@@ -55,7 +55,6 @@ type Options struct {
 type Group struct {
 	opts    Options
 	logger  hclog.Logger
-	id      raft.ServerID
 	replica *fsm.Replica
 	log     *store.Store
 	votes   *votes
@@ -68,6 +67,15 @@ type Group struct {
 
 	identityMu sync.Mutex
 	identity   identity
+	origin     atomic.Int32 // while it has no group: see founding.go
+	gaveWay    sync.Once
+
+	sightings sightings
+	// disowned is the ID under which this node was last found to be rolled back.
+	disowned   atomic.Pointer[raft.ServerID]
+	rolledBack chan struct{}
+	// longestLog is the voters' longest, once a node in doubt has heard from all.
+	longestLog atomic.Pointer[store.Reach]
 
 	listening bool
 	// running is set once the replica and Raft exist.
@@ -112,10 +120,11 @@ var errClosed = errors.New("the node is stopping")
 func Open(opts Options) (_ *Group, err error) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	reserve := store.NewReserve(opts.FS, opts.Dir, min(opts.SegmentSize, maxReserve-minReserve)+minReserve, ctx.Done())
-	opts.FS, opts.ScrubInterval = reserve, cmp.Or(opts.ScrubInterval, time.Hour)
+	opts.FS, opts.ScrubInterval = reserve, cmp.Or(opts.ScrubInterval, 7*24*time.Hour)
 	g := &Group{
 		opts: opts, logger: opts.Logger, ctx: ctx, cancel: cancel, reserve: reserve, stats: newStats(), guard: newGuard(),
 		rpcs: make(chan raft.RPC), unsynced: make(chan struct{}, 1), events: make(chan raft.Observation, 1),
+		rolledBack: make(chan struct{}, 1),
 	}
 	g.clock.own = opts.Clock
 	g.disk.Store(new(diskState))
@@ -143,11 +152,16 @@ func Open(opts Options) (_ *Group, err error) {
 		return nil, err
 	}
 	g.tendDisk()
+	g.listen()
+	g.inquire()
 	g.running.Store(true)
-	for _, loop := range []func(){g.syncLoop, g.markLoop, g.spaceLoop, g.shedLoop, g.scrubLoop, g.repairLoop, g.watchDisk, g.viewLoop, g.followLoop, g.electLoop, g.found} {
+	for _, loop := range []func(){
+		g.syncLoop, g.markLoop, g.spaceLoop, g.shedLoop, g.scrubLoop, g.repairLoop, g.watchDisk,
+		g.viewLoop, g.followLoop, g.electLoop, g.found,
+		g.saveSightingsLoop, g.spreadSightingsLoop, g.rejoinLoop, g.resolveDoubt,
+	} {
 		g.workers.Go(loop)
 	}
-	g.listen()
 	return g, nil
 }
 
@@ -163,20 +177,29 @@ func (g *Group) openFolder() error {
 	if name := nameOf(g.identity.ID); name != "" && name != g.opts.Name {
 		return fmt.Errorf("the data folder %s belongs to member %s, not to %s: check --id and --data", g.opts.Dir, name, g.opts.Name)
 	}
+	if err := g.checkNoMistake(); err != nil {
+		return err
+	}
+	if err := g.upgradeFolder(); err != nil {
+		return err
+	}
+	if g.identity.ID == "" {
+		if err := createVotes(g.opts.Dir); err != nil {
+			return err
+		}
+	}
+	g.readNote(sightingsName, &g.sightings.table)
+	if g.votes, err = openVotes(g.opts.Dir); err != nil {
+		return err
+	}
+	g.closers = append(g.closers, g.votes.file)
 	if err := g.openReplica(); err != nil {
 		return err
 	}
 	g.log, g.closers = g.replica.Log(), append(g.closers, g.replica)
-	if err := g.upgradeFolder(); err != nil {
-		return err
-	}
-	if g.votes, err = openVotes(g.opts.Dir); err != nil {
-		return err
-	}
-	g.closers = append(g.closers, g.votes.db)
 	last := g.log.Last()
 	if g.votes.term == 0 && last.Term > 0 {
-		return &store.DamageError{Path: filepath.Join(g.opts.Dir, votesName), Detail: "it has lost the term and the vote; " + replaceHint}
+		return &store.DamageError{Path: filepath.Join(g.opts.Dir, votesName), Detail: "it has lost the term and the vote; " + votesHint}
 	}
 	// A repair may have brought in entries of a later term.
 	if err := g.votes.SetUint64([]byte(keyTerm), max(g.votes.term, last.Term)); err != nil {
@@ -187,8 +210,10 @@ func (g *Group) openFolder() error {
 		g.identity = newIdentity(g.opts.Name)
 		err = g.identity.save(g.opts.FS, g.opts.Dir)
 	}
-	if g.id = g.identity.ID; g.identity.Group == "" && g.log.Last().Index == 0 {
+	if g.identity.Group == "" && g.log.Last().Index == 0 {
 		g.votes.term = 0 // a founding that crashed before its entry was written
+	} else if g.identity.Group == "" {
+		g.origin.Store(founding) // or after that
 	}
 	return err
 }

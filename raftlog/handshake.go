@@ -43,6 +43,10 @@ type hello struct {
 	BrokerAddr string `json:"brokerAddr,omitempty"`
 	Dir        string `json:"dir,omitempty"`
 	Relay      Relay  `json:"relay,omitzero"`
+	// Leading says that the caller has won its term.
+	Leading bool `json:"leading,omitempty"`
+	// Seen is how far the caller has seen the member that it calls.
+	Seen sighting `json:"seen,omitzero"`
 }
 
 // welcome answers a hello. It names who answered, even when it refuses.
@@ -51,6 +55,11 @@ type welcome struct {
 	Group   string        `json:"group"`
 	Leading bool          `json:"leading,omitempty"`
 	Refusal string        `json:"refusal,omitempty"`
+	// Seen is how far it has seen the caller.
+	Seen sighting `json:"seen,omitzero"`
+	// First and Applied are a leader's range of committed entries.
+	First   uint64 `json:"first,omitempty"`
+	Applied uint64 `json:"applied,omitempty"`
 	// WantsKey marks the refusal of a caller without the cluster key, who is told nothing else.
 	WantsKey bool `json:"wantsKey,omitempty"`
 }
@@ -113,15 +122,20 @@ func (g *Group) newLink(conn net.Conn) *link {
 func (g *Group) dial(ctx context.Context, to raft.Server, h hello) (*link, welcome, error) {
 	h.Protocol, h.Label, h.Group, h.From, h.To = peerProtocol, g.opts.Label, g.groupID(), g.self(), to.ID
 	var w welcome
-	if g.running.Load() {
-		to = g.current(to)
+	if !g.speaksAs(h.From.ID) {
+		return nil, w, errRolledBack
 	}
+	if g.running.Load() {
+		to, h.Leading = g.current(to), g.raft.Load().State() == raft.Leader
+	}
+	h.Seen = g.sightings.of(to.ID)
 	addr := g.dialAddr(to)
 	conn, err := g.connect(ctx, addr, h.Channel)
 	if err != nil {
 		return nil, w, g.explainDial(addr, err)
 	}
 	c := g.newLink(conn)
+	c.as = h.From.ID
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	answer, err := c.exchange(msgHello, maxHelloSize, remoting.Marshal(h))
 	if !stop() {
@@ -129,6 +143,9 @@ func (g *Group) dial(ctx context.Context, to raft.Server, h hello) (*link, welco
 	}
 	if err == nil {
 		err = json.Unmarshal(answer, &w)
+	}
+	if err == nil {
+		err = g.checkSighting(c.as, w.ID, w.Seen)
 	}
 	if err == nil && w.Refusal != "" {
 		err = &refusedError{addr, w}
@@ -174,9 +191,14 @@ func (g *Group) accept(c *link) {
 		return
 	}
 	serve, refusal := g.admit(&h)
-	if c.send(msgHello, remoting.Marshal(welcome{ID: g.self().ID, Group: g.groupID(), Leading: g.View().Leadership != nil, Refusal: refusal})) != nil || serve == nil {
+	w := welcome{ID: g.ownID(), Group: g.groupID(), Refusal: refusal, Seen: g.sightings.of(h.From.ID)}
+	if g.View().Leadership != nil {
+		w.Leading, w.First, w.Applied = true, g.log.First(), g.replica.Applied()
+	}
+	if c.send(msgHello, remoting.Marshal(w)) != nil || serve == nil {
 		return
 	}
+	c.as = h.To
 	_ = c.SetDeadline(time.Time{})
 	serve(c)
 }
@@ -192,12 +214,19 @@ func (g *Group) admit(h *hello) (serve func(*link), refusal string) {
 		return nil, fmt.Sprintf("it speaks peer protocol %d, not %d: stop all members, and start them with one version of keelmq", peerProtocol, h.Protocol)
 	case h.Label != g.opts.Label:
 		return nil, fmt.Sprintf("it serves %s, not %s: check --cluster-name and --broker-name", g.opts.Label, h.Label)
+	case !g.heedCall(h):
+		return nil, "it is founding a group"
+	case h.To == g.ownID() && g.checkSighting(h.To, h.From.ID, h.Seen) != nil:
+		return nil, errRolledBack.Error()
 	case h.Channel == channelProbe:
 		return nil, ""
 	case h.Channel == channelFiles && h.Group != "" && h.Group == g.groupID():
 		return g.serveFiles, ""
 	case !g.running.Load():
-		return nil, "it is repairing its log"
+		return nil, "it is starting, or repairing its log"
+	case g.isRealGroup(h):
+		g.giveWay(h)
+		return nil, "it had founded a second group, and stops"
 	case h.To != g.ownID():
 		return nil, notExpected
 	}

@@ -66,9 +66,13 @@ func startCluster(t *testing.T, size int, tune func(*Options)) *cluster {
 	for _, m := range c.nodes {
 		m.start()
 	}
-	c.change(fsm.PutTopic{Config: remoting.TopicConfig{Name: topic, ReadQueues: 1, WriteQueues: 1}})
+	c.createTopic()
 	c.converge()
 	return c
+}
+
+func (c *cluster) createTopic() {
+	c.change(fsm.PutTopic{Config: remoting.TopicConfig{Name: topic, ReadQueues: 1, WriteQueues: 1}})
 }
 
 func (c *cluster) add() *member {

@@ -23,12 +23,12 @@ func (g *Group) serveRPCs(c *link, from raft.Server) {
 	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(from.ID), Addr: []byte(from.Address)}
 	for {
 		kind, payload, err := c.receive(maxMessageSize)
-		if err != nil {
+		if err != nil || !g.speaksAs(c.as) {
 			return
 		}
 		answer, err := g.answer(kind, payload, header)
-		if g.ctx.Err() != nil {
-			return // after a fault, nothing that this node says can be trusted
+		if g.ctx.Err() != nil || !g.speaksAs(c.as) {
+			return // after a fault or a rollback, nothing that this node says can be trusted
 		}
 		if err != nil {
 			kind, answer = msgError, []byte(err.Error())
@@ -53,9 +53,13 @@ func (g *Group) answer(kind messageKind, payload []byte, header raft.RPCHeader) 
 		}
 		return g.appendReport(encodeAppendAnswer(resp)), nil
 	case msgVote:
-		return serveJSON(payload, ballot[raft.RequestVoteResponse](g, func(r *raft.RequestVoteRequest) *raft.RPCHeader { return &r.RPCHeader }))
+		return serveJSON(payload, ballot[raft.RequestVoteResponse](g, func(r *raft.RequestVoteRequest) (*raft.RPCHeader, store.Reach) {
+			return &r.RPCHeader, store.Reach{Term: r.LastLogTerm, Index: r.LastLogIndex}
+		}))
 	case msgPreVote:
-		return serveJSON(payload, ballot[raft.RequestPreVoteResponse](g, func(r *raft.RequestPreVoteRequest) *raft.RPCHeader { return &r.RPCHeader }))
+		return serveJSON(payload, ballot[raft.RequestPreVoteResponse](g, func(r *raft.RequestPreVoteRequest) (*raft.RPCHeader, store.Reach) {
+			return &r.RPCHeader, store.Reach{Term: r.LastLogTerm, Index: r.LastLogIndex}
+		}))
 	case msgSnapshot:
 		return serveJSON(payload, g.installSnapshot)
 	case msgPoll:
@@ -64,18 +68,26 @@ func (g *Group) answer(kind messageKind, payload []byte, header raft.RPCHeader) 
 		return serveJSON(payload, g.takeOver)
 	case msgTerm:
 		return serveJSON(payload, g.currentTerm)
+	case msgSightings:
+		return serveJSON(payload, g.learnSightings)
+	case msgReach:
+		return serveJSON(payload, func(*struct{}) (store.Reach, error) { return g.log.Last().Reach(), nil })
 	case msgRoutes:
 		return serveJSON(payload, g.routesChanged)
 	}
 	return nil, fmt.Errorf("unknown message kind %d", kind)
 }
 
-func ballot[Response, Request any](g *Group, header func(*Request) *raft.RPCHeader) func(*Request) (*Response, error) {
+func ballot[Response, Request any](g *Group, parts func(*Request) (*raft.RPCHeader, store.Reach)) func(*Request) (*Response, error) {
 	return func(req *Request) (*Response, error) {
+		header, log := parts(req)
+		if err := g.checkDoubt(log); err != nil {
+			return nil, err
+		}
 		// The library uses the ID only to refuse a candidate whose promotion this node
 		// has not seen yet, after which a majority that is up may never elect.
 		if voters := g.voters(); len(voters) > 0 {
-			header(req).ID = []byte(voters[0].ID)
+			header.ID = []byte(voters[0].ID)
 		}
 		g.gate.RLock()
 		defer g.gate.RUnlock()
@@ -116,6 +128,11 @@ func (g *Group) appendEntries(req *raft.AppendEntriesRequest) (*raft.AppendEntri
 			break
 		}
 	}
+	if err := g.checkAppend(req); err != nil {
+		return nil, err
+	}
+	// A leader has synced what it calls committed.
+	g.sightings.note(raft.ServerID(req.ID), sighting{Term: req.Term, Held: req.LeaderCommitIndex})
 	offer := g.replica.Compare(fsm.Offer{Previous: req.PrevLogEntry, Count: uint64(len(req.Entries)), Commit: req.LeaderCommitIndex})
 	if skipped := len(req.Entries) - int(offer.Count); skipped > 0 {
 		req.PrevLogTerm, req.Entries = req.Entries[skipped-1].Term, req.Entries[skipped:]
@@ -154,6 +171,9 @@ func (g *Group) installSnapshot(m *snapshotMessage) (*raft.InstallSnapshotRespon
 	// Nothing may be appended between the check and the installation.
 	g.gate.Lock()
 	defer g.gate.Unlock()
+	if err := g.checkSnapshot(req); err != nil {
+		return nil, err
+	}
 	covered, err := g.replica.Covers(req.LastLogIndex, req.LastLogTerm)
 	if err != nil {
 		return nil, err

@@ -8,13 +8,10 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/store"
@@ -43,31 +40,12 @@ func ReadOwner(dir string) (Owner, error) {
 
 // CheckVotes returns a *store.DamageError unless a locked folder's term can be
 // read, and is at least that of its log.
-func CheckVotes(dir string, logTerm uint64) (err error) {
-	path := filepath.Join(dir, votesName)
-	// The database trusts its file: bad pages make it panic, or fault in its mapping.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
-		}
-		if err != nil && !errors.Is(err, fs.ErrPermission) {
-			err = &store.DamageError{Path: path, Detail: err.Error()}
-		}
-	}()
-	db, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{ReadOnly: true}})
-	if err != nil {
-		return err
+func CheckVotes(dir string, logTerm uint64) error {
+	_, p, _, err := readVotes(dir)
+	if err == nil && p.term < logTerm {
+		err = &store.DamageError{Path: filepath.Join(dir, votesName), Detail: fmt.Sprintf("its term %d is below the log's, %d", p.term, logTerm)}
 	}
-	defer db.Close()
-	term, err := db.GetUint64([]byte(keyTerm))
-	if err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		return err
-	}
-	if term < logTerm {
-		return fmt.Errorf("its term %d is below the log's, %d", term, logTerm)
-	}
-	return nil
+	return err
 }
 
 // Seat is a member's place in a configuration.
@@ -106,8 +84,11 @@ func Refound(dir, name string, seats []Seat, now time.Time) (err error) {
 	// The identity goes first. From here on no old member is listened to, and none
 	// can learn of the entries below, whose term the old group may have used too.
 	id := newIdentity(name)
-	id.Group = randomName()
+	id.Group = recoveredPrefix + randomName()
 	if err := id.save(store.OS{}, dir); err != nil {
+		return err
+	}
+	if err := os.Remove(filepath.Join(dir, mistakeName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	replica, err := fsm.Open(fsm.Options{FS: store.OS{}, Dir: dir, Cut: true})
@@ -157,12 +138,12 @@ func founders(self raft.ServerID, seats []Seat) raft.Configuration {
 
 // resetVotes starts the file anew: it may be damaged, and no promise to the old group binds.
 func resetVotes(dir string, term uint64) error {
-	if err := os.Remove(filepath.Join(dir, votesName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := createVotes(dir); err != nil {
 		return err
 	}
 	v, err := openVotes(dir)
 	if err != nil {
 		return err
 	}
-	return errors.Join(v.SetUint64([]byte(keyTerm), term), v.db.Close(), store.OS{}.SyncDir(dir))
+	return errors.Join(v.SetUint64([]byte(keyTerm), term), v.file.Close())
 }

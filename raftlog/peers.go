@@ -69,6 +69,10 @@ func (g *Group) request(ctx context.Context, to raft.Server, kind messageKind, p
 		deadline = time.Now().Add(rpcTimeout + time.Duration(size/slowestRate)*time.Second)
 	}
 	for c := g.peers.take(to.ID); ; c = nil {
+		if c != nil && !g.speaksAs(c.as) {
+			c.Close()
+			c = nil
+		}
 		fresh := c == nil
 		if fresh {
 			dialCtx, cancel := context.WithTimeout(ctx, g.electionTimeout())

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/store"
 )
@@ -21,7 +23,7 @@ const (
 // openReplica opens the log, repairing from peers any damage that prevents that.
 // Raft is not running meanwhile, so the node cannot vote.
 func (g *Group) openReplica() (err error) {
-	opts := fsm.Options{FS: g.opts.FS, Dir: g.opts.Dir, Alone: len(g.opts.Peers) == 0}
+	opts := fsm.Options{FS: g.opts.FS, Dir: g.opts.Dir, Alone: len(g.opts.Peers) == 0, BeforeCut: g.beforeCut}
 	stuck, ledSince := time.Now(), time.Now()
 	for round := 0; ; round++ {
 		g.replica, err = fsm.Open(opts)
@@ -56,15 +58,37 @@ func (g *Group) openReplica() (err error) {
 				g.stats.repairs.Inc()
 				g.logger.Info("repaired a file from a peer", "file", file.Name())
 			case time.Since(ledSince) > rejoinAfter:
+				if err := g.checkCut(file, damage); err != nil {
+					return err
+				}
 				g.logger.Warn("no peer has what is damaged, and the group goes on: rejoining as a new member")
 				if opts.Cut = true; g.becomeNewMember() != nil {
 					return g.Err()
 				}
 			case time.Since(stuck) > salvageTimeout || !sleep(g.ctx, 100*time.Millisecond):
-				return fmt.Errorf("%w; no peer that has it answered within %v", err, salvageTimeout)
+				return fmt.Errorf("%w; no peer that has it answered within %v.", err, salvageTimeout)
 			}
 		}
 	}
+}
+
+// checkCut allows cutting the log at its damage only if that drops no entry that is
+// known to be committed, or the leader's retention has taken the damaged one and its
+// log covers the rest. A leader that retains the entry and cannot give it may have
+// another history.
+func (g *Group) checkCut(file store.LogFile, damage *store.DamageError) error {
+	_, committed, err := store.MarkedIndexes(g.opts.FS, g.opts.Dir)
+	if err != nil || damage.Entry > committed {
+		return err
+	}
+	for name := range g.opts.Peers {
+		w, err := g.probe(raft.Server{ID: raft.ServerID(name)})
+		if err == nil && w.Group == g.groupID() && w.First > max(file.First, damage.Entry) && w.Applied >= committed {
+			return nil
+		}
+	}
+	return fmt.Errorf("%w; no peer has a whole copy, and the leader may lack the entries up to %d that are committed here, so the folder keeps them. "+
+		"If the group has all its messages, empty the folder and the node will be refilled; if not, see keelmq dump and keelmq recover", damage, committed)
 }
 
 const replaceHint = "if the other members are whole, empty the folder and the node will be refilled"

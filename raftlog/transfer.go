@@ -73,7 +73,7 @@ func (l *Leadership) pause(paused bool) {
 func (l *Leadership) flushTo(target raft.Server) error {
 	g := l.group
 	l.drain()
-	ctx, cancel := context.WithTimeout(l.ctx, g.electionTimeout()+g.opts.DiskStall)
+	ctx, cancel := context.WithTimeout(l.ctx, 2*g.electionTimeout())
 	defer cancel()
 	for changed := g.followers.changed(); ctx.Err() == nil; changed = g.followers.changed() {
 		f := g.followers.get(target.ID, l.term)

@@ -48,17 +48,24 @@ func (transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowR
 }
 
 func (t transport) RequestVote(id raft.ServerID, addr raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	return canvass(t.Group, raft.Server{ID: id, Address: addr}, msgVote, req, resp)
+	err := canvass(t.Group, raft.Server{ID: id, Address: addr}, msgVote, req, resp)
+	if err == nil && resp.Granted {
+		t.sightings.note(id, sighting{Term: req.Term})
+	}
+	return err
 }
 
 func (t transport) RequestPreVote(id raft.ServerID, addr raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
 	return canvass(t.Group, raft.Server{ID: id, Address: addr}, msgPreVote, req, resp)
 }
 
-// canvass keeps a node whose disk hangs from winning the leadership back.
+// canvass keeps a node from winning the leadership while its disk hangs, or while it is in doubt.
 func canvass[Request, Answer any](g *Group, to raft.Server, kind messageKind, request *Request, answer *Answer) error {
 	if g.View().stalled {
 		return errors.New("the disk has stalled")
+	}
+	if g.inDoubt() {
+		return errInDoubt
 	}
 	return call(g.ctx, g, to, kind, request, answer)
 }
@@ -80,6 +87,10 @@ func (t transport) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req 
 	}
 	if err == nil && !isHeartbeat(req) {
 		t.followers.appended(id, req, resp, commit)
+	}
+	if err == nil && resp.Success && !isHeartbeat(req) {
+		match := req.PrevLogEntry + uint64(len(req.Entries))
+		t.sightings.note(id, sighting{Term: req.Term, Match: match, Held: min(match, commit)})
 	}
 	return err
 }

@@ -105,7 +105,11 @@ func TestTrapLeadershipLostDuringATransfer(t *testing.T) {
 		_, err := lead.Transfer(target.name)
 		failed <- err
 	}()
-	<-lead.Context().Done()
+	eventually(t, "the transfer has begun", func() bool {
+		lead.mu.Lock()
+		defer lead.mu.Unlock()
+		return lead.paused
+	})
 	_, err := old.appendEntries(offer(lead.Term()+1, 0, 0, 0))
 	require.NoError(t, err)
 	require.Error(t, <-failed)
@@ -393,17 +397,15 @@ func TestTrapNodeServesOnlyOnceItHasAppliedEverything(t *testing.T) {
 }
 
 func TestTrapVoteIsOneWrite(t *testing.T) {
-	dir := t.TempDir()
-	v, err := openVotes(dir)
-	require.NoError(t, err)
+	v, dir := newVotes(t)
 	require.NoError(t, v.SetUint64([]byte(keyVoteTerm), 4))
 	require.NoError(t, v.Set([]byte(keyCandidate), []byte("old")))
 	require.NoError(t, v.SetUint64([]byte(keyVoteTerm), 5)) // and a crash before the candidate
-	require.NoError(t, v.db.Close())
+	require.NoError(t, v.file.Close())
 
-	v, err = openVotes(dir)
+	v, err := openVotes(dir)
 	require.NoError(t, err)
-	defer v.db.Close()
+	defer v.file.Close()
 	term, _ := v.GetUint64([]byte(keyVoteTerm))
 	candidate, _ := v.Get([]byte(keyCandidate))
 	require.EqualValues(t, 4, term)

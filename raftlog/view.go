@@ -129,7 +129,7 @@ func (g *Group) update(change func(*local)) {
 	if l.leadership != nil && l.leadership.active.Load() {
 		v.Leadership, l.caughtUp, l.full = l.leadership, true, false
 	}
-	if leading || v.leader.ID != g.id && l.lost != v.Term && !stopped {
+	if leading || v.leader.ID != g.ownID() && l.lost != v.Term && !stopped {
 		v.Leader = nameOf(v.leader.ID)
 	}
 

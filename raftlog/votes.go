@@ -1,53 +1,68 @@
 package raftlog
 
 import (
-	"errors"
 	"fmt"
-	"path/filepath"
 	"sync"
 	"time"
 
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"github.com/keelmq/keelmq/store"
 )
 
-// The keys that the library uses, and the one under which a vote is stored.
+// The keys that the library uses.
 const (
 	keyTerm      = "CurrentTerm"
 	keyVoteTerm  = "LastVoteTerm"
 	keyCandidate = "LastVoteCand"
-	keyVote      = "Vote"
 )
 
 // votes is the raft.StableStore. The library writes a vote's term and candidate
 // separately, and a crash between them would leave the last candidate with a
 // vote that nobody checked; here they are one write.
 type votes struct {
-	db   *raftboltdb.BoltStore
+	file *votesFile
 	fail func(error)
 
-	mu       sync.Mutex
-	term     uint64
+	mu sync.Mutex
+	promises
 	voted    time.Time
-	vote     []byte // term, then candidate
 	nextVote uint64
 }
 
 func openVotes(dir string) (*votes, error) {
-	path := filepath.Join(dir, votesName)
-	db, err := raftboltdb.NewBoltStore(path)
+	file, p, err := openVotesFile(dir)
 	if err != nil {
-		return nil, fmt.Errorf("opening %s: %w", path, err)
+		return nil, err
 	}
-	v := &votes{db: db, fail: func(error) {}}
-	term, termErr := db.GetUint64([]byte(keyTerm))
-	vote, voteErr := db.Get([]byte(keyVote))
-	for _, err := range []error{termErr, voteErr} {
-		if err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
-			return nil, errors.Join(fmt.Errorf("reading %s: %w", path, err), db.Close())
-		}
+	return &votes{file: file, fail: func(error) {}, promises: p}, nil
+}
+
+func (v *votes) current() promises {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.promises
+}
+
+// change makes a change durable. Only one goroutine at a time calls it.
+func (v *votes) change(change func(*promises)) error {
+	v.mu.Lock()
+	change(&v.promises)
+	changed := v.promises
+	v.mu.Unlock()
+	err := v.file.write(changed)
+	if err != nil {
+		v.fail(err)
 	}
-	v.term, v.vote = term, vote
-	return v, nil
+	return err
+}
+
+// noteReach records how far the log may have gone, unless it is known to have gone further.
+func (v *votes) noteReach(reach store.Reach) error {
+	p := v.current()
+	reach.Term = min(reach.Term, p.term) // a higher one is itself rot
+	if reach.Compare(p.reached) <= 0 {
+		return nil
+	}
+	return v.change(func(p *promises) { p.reached = reach })
 }
 
 // votedWithin reports whether this node has lately voted in the current term.
@@ -58,56 +73,35 @@ func (v *votes) votedWithin(d time.Duration) bool {
 }
 
 func (v *votes) SetUint64(key []byte, value uint64) error {
-	v.mu.Lock()
 	if string(key) == keyVoteTerm {
+		v.mu.Lock()
 		defer v.mu.Unlock()
 		v.nextVote, v.voted = value, time.Now()
 		return nil
 	}
-	unchanged := value == v.term
-	v.term = value
-	v.mu.Unlock()
-	if unchanged {
+	if value == v.current().term {
 		return nil
 	}
-	return v.check(v.db.SetUint64(key, value))
+	return v.change(func(p *promises) { p.term = value })
 }
 
 func (v *votes) Set(key, candidate []byte) error {
 	if string(key) != keyCandidate {
 		return fmt.Errorf("unexpected key %q", key)
 	}
-	v.mu.Lock()
-	vote := append(be.AppendUint64(nil, v.nextVote), candidate...)
-	v.vote = vote
-	v.mu.Unlock()
-	return v.check(v.db.Set([]byte(keyVote), vote))
+	return v.change(func(p *promises) { p.voteTerm, p.candidate = v.nextVote, candidate })
 }
 
 func (v *votes) GetUint64(key []byte) (uint64, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	switch {
-	case string(key) == keyTerm:
-		return v.term, nil
-	case len(v.vote) < 8:
-		return 0, nil
+	if string(key) == keyTerm {
+		return v.current().term, nil
 	}
-	return be.Uint64(v.vote), nil
+	return v.current().voteTerm, nil
 }
 
 func (v *votes) Get([]byte) ([]byte, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if len(v.vote) < 8 {
-		return nil, nil
+	if candidate := v.current().candidate; len(candidate) > 0 {
+		return candidate, nil
 	}
-	return v.vote[8:], nil
-}
-
-func (v *votes) check(err error) error {
-	if err != nil {
-		v.fail(fmt.Errorf("writing %s: %w", votesName, err))
-	}
-	return err
+	return nil, nil
 }

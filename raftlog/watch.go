@@ -75,7 +75,7 @@ func (g *Group) followLoop() {
 	for g.ctx.Err() == nil {
 		v := g.View()
 		var retry <-chan time.Time
-		if v.leader.ID != "" && v.leader.ID != g.id {
+		if v.leader.ID != "" && v.leader.ID != g.ownID() {
 			if g.watch(v) {
 				continue // it closed: only a failure to open it again means that the leader is lost
 			}

@@ -31,6 +31,8 @@ const (
 	msgRoutes
 	msgPiece
 	msgTerm
+	msgSightings
+	msgReach
 )
 
 const (
@@ -46,6 +48,8 @@ var be = binary.BigEndian
 type link struct {
 	net.Conn
 	in *bufio.Reader
+	// as is the ID under which this node made or accepted it.
+	as raft.ServerID
 	// release undoes the closing of the connection with the node.
 	release func() bool
 }

@@ -1,0 +1,85 @@
+package raftlog
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/keelmq/keelmq/store"
+)
+
+// A node that has cut off entries which may have been acknowledged is in doubt. It
+// votes as if it still had them: only for a log that goes as far, and so not for
+// itself. The doubt ends when a leader has brought its log that far, or past it.
+//
+// A power loss can leave every node in doubt, over entries that none has whole. So
+// once all voters have told how far their logs go, the longest is enough: whatever
+// was committed is in it, if it is anywhere.
+
+var errInDoubt = errors.New("it has cut off entries that it may have acknowledged, and votes only for a log that has them")
+
+// beforeCut makes the doubt durable while its cause can still be seen.
+func (g *Group) beforeCut(reach store.Reach) error {
+	g.logger.Warn("the end of the log is torn or damaged: cutting it off, and voting only for a log that has those entries", "up to", reach.Index)
+	return g.votes.noteReach(reach)
+}
+
+// neededLog returns how far a log must go to make up for what this node has cut off.
+func (g *Group) neededLog() store.Reach {
+	needed := g.votes.current().reached
+	if longest := g.longestLog.Load(); longest != nil && longest.Compare(needed) < 0 {
+		needed = *longest
+	}
+	if g.log.Last().Reach().Compare(needed) >= 0 {
+		return store.Reach{} // Raft's own rule covers it
+	}
+	return needed
+}
+
+// checkDoubt returns errInDoubt if a candidate's log is too short for this node's vote.
+func (g *Group) checkDoubt(candidate store.Reach) error {
+	if candidate.Compare(g.neededLog()) < 0 {
+		return errInDoubt
+	}
+	return nil
+}
+
+func (g *Group) inDoubt() bool { return g.neededLog() != store.Reach{} }
+
+// resolveDoubt asks the voters for their logs until all answer, or the doubt has ended.
+func (g *Group) resolveDoubt() {
+	for g.inDoubt() && g.ctx.Err() == nil {
+		longest, err := g.findLongestLog()
+		if err == nil {
+			g.longestLog.Store(&longest)
+			return
+		}
+		if g.View().Leader == "" {
+			g.complain("waiting for a member that may have the entries that were cut off", err)
+		}
+		sleep(g.ctx, redialInterval)
+	}
+}
+
+func (g *Group) findLongestLog() (store.Reach, error) {
+	ctx, cancel := context.WithTimeout(g.ctx, g.electionTimeout())
+	defer cancel()
+	voters, longest := g.voters(), g.log.Last().Reach()
+	if len(voters) == 0 {
+		return longest, errors.New("the members are not known yet")
+	}
+	logs, errs := make([]store.Reach, len(voters)), make([]error, len(voters))
+	var asked sync.WaitGroup
+	for i, voter := range voters {
+		if voter.ID != g.ownID() {
+			asked.Go(func() { errs[i] = call(ctx, g, voter, msgReach, &struct{}{}, &logs[i]) })
+		}
+	}
+	asked.Wait()
+	for _, log := range logs {
+		if log.Compare(longest) > 0 {
+			longest = log
+		}
+	}
+	return longest, errors.Join(errs...)
+}

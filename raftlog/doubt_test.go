@@ -1,0 +1,91 @@
+package raftlog
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelmq/keelmq/internal/faultfs"
+	"github.com/keelmq/keelmq/store"
+)
+
+// lateMarker returns how to give the stopped member the marker that it has now, as
+// if it had crashed before writing the next. Its sightings are as late.
+func (m *member) lateMarker() (crash func()) {
+	t, path := m.c.t, filepath.Join(m.dir, store.MarkerName)
+	m.stop()
+	marker, err := os.ReadFile(path)
+	require.NoError(t, err)
+	m.start()
+	m.c.converge()
+	return func() {
+		m.stop()
+		m.disk = faultfs.New()
+		require.NoError(t, os.WriteFile(path, marker, 0o600))
+		require.NoError(t, os.Remove(filepath.Join(m.dir, sightingsName)))
+	}
+}
+
+// rot changes a message's body in the open segment.
+func (m *member) rot(body string) {
+	data, err := os.ReadFile(m.openSegment())
+	require.NoError(m.c.t, err)
+	data[bytes.Index(data, []byte(body))] ^= 1
+	require.NoError(m.c.t, os.WriteFile(m.openSegment(), data, 0o600))
+}
+
+func TestNodeThatCutOffRotVotesOnlyForALogThatHasIt(t *testing.T) {
+	for name, rotten := range map[string]int{"before whole entries": 0, "in the last entry": 2} {
+		t.Run(name, func(t *testing.T) {
+			c := startCluster(t, 3, nil)
+			leader, cutter, behind := c.roles()
+			crash, id := cutter.lateMarker(), cutter.ownID()
+			behind.kill()
+			sent := c.send(rotten, 10)
+			if rotten > 0 {
+				behind.start()
+				c.converge()
+				behind.kill()
+			}
+			sent = append(sent, c.send(3-rotten, 10)...)
+			leader.kill()
+			crash()
+			cutter.rot(sent[rotten])
+
+			behind.start()
+			for range 2 { // the doubt outlasts the signs of it
+				cutter.kill()
+				cutter.start()
+				settle()
+				require.Empty(t, behind.View().Leader)
+			}
+			leader.start()
+			c.requireMessages(sent)
+			require.Equal(t, id, cutter.ownID())
+		})
+	}
+}
+
+func TestNodesThatAllCutOffATornWriteElect(t *testing.T) {
+	c := startCluster(t, 3, nil)
+	sent := c.send(1, 10)
+	var crashes []func()
+	for _, m := range c.nodes {
+		c.converge()
+		crashes = append(crashes, m.lateMarker())
+	}
+	torn := c.send(3, 10)
+	c.converge()
+	for _, m := range c.nodes {
+		m.Halt()
+	}
+	for i, m := range c.nodes {
+		crashes[i]()
+		m.rot(torn[i%2])
+	}
+	c.startAll()
+	c.requireMessages(append(sent, torn[0]))
+}

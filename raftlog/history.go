@@ -1,0 +1,83 @@
+package raftlog
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/store"
+)
+
+// Raft never asks a member to drop a committed entry. A leader that does has been
+// elected by members that forgot, and this node may have the only copy left.
+
+// lostByTheGroup is the fault with which such a node stops.
+func (g *Group) lostByTheGroup(cause error) error {
+	return fmt.Errorf("%w. The group has lost committed entries, as when a member is restored from a snapshot, and %s keeps them. "+
+		"To go on from this copy, stop all nodes, run keelmq recover on it, and start the others with empty folders. "+
+		"To go on from the group's, save the messages with keelmq dump --bodies, and start this node with an empty folder", cause, g.opts.Dir)
+}
+
+// knownCommitted returns how far this node knows its own log to be committed.
+func (g *Group) knownCommitted() uint64 {
+	return min(max(g.replica.Applied(), g.raft.Load().CommitIndex()), g.log.Last().Index)
+}
+
+// checkAppend stops the node if a leader's log differs from its own where it must not.
+func (g *Group) checkAppend(req *raft.AppendEntriesRequest) error {
+	committed, count := g.knownCommitted(), uint64(len(req.Entries))
+	if req.Term < g.raft.Load().CurrentTerm() {
+		return nil // the library refuses it
+	}
+	if index := min(req.PrevLogEntry+count, committed); index >= req.PrevLogEntry {
+		term := req.PrevLogTerm
+		if index > req.PrevLogEntry {
+			term = req.Entries[index-req.PrevLogEntry-1].Term
+		}
+		if err := g.checkCommitted(index, term); err != nil {
+			return err
+		}
+	}
+	// The library compares only terms, and a member that forgot can lead a term twice.
+	if index := min(req.PrevLogEntry+count, g.log.Last().Index); index > req.PrevLogEntry {
+		theirs := req.Entries[index-req.PrevLogEntry-1]
+		if own, err := g.log.Entry(index); err == nil && own.Term == theirs.Term && own.Sum() != be.Uint32(theirs.Extensions) {
+			return g.fail(g.lostByTheGroup(fmt.Errorf("the leader has another entry %d of term %d", index, own.Term)))
+		}
+	}
+	return nil
+}
+
+// checkSnapshot stops the node if a leader's checkpoint cannot follow from what it has committed.
+func (g *Group) checkSnapshot(req *raft.InstallSnapshotRequest) error {
+	committed := g.knownCommitted()
+	if req.Term < g.raft.Load().CurrentTerm() {
+		return nil // the library refuses it
+	}
+	if req.LastLogIndex <= committed {
+		return g.checkCommitted(req.LastLogIndex, req.LastLogTerm)
+	}
+	if own, err := g.log.Entry(committed); err == nil && own.Term > req.LastLogTerm {
+		return g.fail(g.lostByTheGroup(fmt.Errorf("the leader's checkpoint lacks entry %d of term %d", committed, own.Term)))
+	}
+	return nil
+}
+
+// checkCommitted compares the term of a committed entry with the leader's.
+func (g *Group) checkCommitted(index, term uint64) error {
+	own, differs := g.log.Last(), false
+	if own.Index == index {
+		differs = own.Term != term
+	} else if e, err := g.log.Entry(index); err == nil {
+		differs = e.Term != term
+	} else if errors.Is(err, store.ErrNotFound) && index > 0 {
+		// Retention has taken it, but terms never fall.
+		oldest, err := g.log.Entry(g.log.First() - 1)
+		differs = err == nil && oldest.Term < term
+	}
+	if differs {
+		return g.fail(g.lostByTheGroup(fmt.Errorf("entry %d is committed here, and the leader has another, of term %d", index, term)))
+	}
+	return nil
+}

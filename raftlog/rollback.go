@@ -1,0 +1,99 @@
+package raftlog
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// A member that comes back from an older copy of its folder has forgotten entries
+// that it acknowledged, and maybe a vote. Every handshake tells each side how far
+// the other has seen it, and each judges itself: its own state is then never older
+// than the sighting, so a member that is merely quick raises no alarm.
+
+// maxInquiry bounds what a peer that hangs adds to a start.
+const maxInquiry = 300 * time.Millisecond
+
+var errRolledBack = errors.New("it has lost what it acknowledged, and is joining anew")
+
+// checkSighting returns errRolledBack if a peer has seen this member further ahead.
+func (g *Group) checkSighting(id, witness raft.ServerID, seen sighting) error {
+	if !g.speaksAs(id) {
+		return errRolledBack
+	}
+	if g.raft.Load() == nil {
+		return nil // its log is not open, and it takes no part yet
+	}
+	// The log comes first: a leader that truncates it has raised the term by then.
+	log := g.log.Last().Reach()
+	p := g.votes.current()
+	if p.reached.Compare(log) > 0 {
+		log = p.reached // it votes as if it had those entries: see doubt.go
+	}
+	if !seen.isAheadOf(p.term, log) {
+		return nil
+	}
+	if earlier := g.disowned.Swap(&id); earlier == nil || *earlier != id {
+		g.logger.Error("the data folder has gone back in time, as after restoring a snapshot: joining as a new member, without a vote until caught up",
+			"term", p.term, "last", log.Index, "seen by", nameOf(witness), "in term", seen.Term, "at", max(seen.Match, seen.Held))
+		signal(g.rolledBack)
+	}
+	return errRolledBack
+}
+
+// speaksAs reports whether this node may still ask and answer under an ID.
+func (g *Group) speaksAs(id raft.ServerID) bool {
+	disowned := g.disowned.Load()
+	return id == g.ownID() && (disowned == nil || *disowned != id)
+}
+
+// rejoinLoop gives a member that was rolled back a new ID. It keeps its log, which
+// is one that it really had. The leader then replaces it as it does a wiped node.
+func (g *Group) rejoinLoop() {
+	for {
+		select {
+		case <-g.rolledBack:
+			_ = g.fail(g.rejoin())
+		case <-g.ctx.Done():
+			return
+		}
+	}
+}
+
+func (g *Group) rejoin() error {
+	g.gate.Lock()
+	defer g.gate.Unlock()
+	if g.speaksAs(g.ownID()) {
+		return nil
+	}
+	if err := g.raft.Load().Shutdown().Error(); err != nil {
+		return err
+	}
+	g.update(func(l *local) { l.caughtUp = false })
+	if err := g.becomeNewMember(); err != nil {
+		return err
+	}
+	return g.startRaft()
+}
+
+// inquire shakes hands with every member before this one first votes, so that
+// whoever is up can tell it that it was rolled back.
+func (g *Group) inquire() {
+	ctx, cancel := context.WithTimeout(g.ctx, maxInquiry)
+	defer cancel()
+	var asked sync.WaitGroup
+	for _, member := range g.members() {
+		if member.ID == g.ownID() {
+			continue
+		}
+		asked.Go(func() {
+			if c, _, err := g.dial(ctx, member, hello{Channel: channelProbe}); err == nil {
+				c.Close()
+			}
+		})
+	}
+	asked.Wait()
+}
