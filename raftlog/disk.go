@@ -92,7 +92,7 @@ func (g *Group) diskNow() diskState {
 // among the entries that it has no room for, so the leader's pings name its base.
 func (g *Group) shedLoop() {
 	for sleep(g.ctx, spaceInterval) {
-		if g.View().full || g.reserve.Waiting() {
+		if g.View().full {
 			g.replica.DropBefore(g.leaderBase.Load())
 		}
 	}

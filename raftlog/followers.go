@@ -25,12 +25,19 @@ type follower struct {
 	// disk is valid once the member has reported.
 	disk     diskState
 	reported bool
-	draining bool
+	// waitsForRoom says that one of its writes has found the disk full.
+	waitsForRoom bool
+	draining     bool
+}
+
+// full reports whether the follower takes no entries for want of room.
+func (f follower) full() bool {
+	return f.phase == remoting.PhaseFull || f.waitsForRoom && f.watches > 0
 }
 
 // caughtUp reports whether the follower answers, and lacks little of a log that ends at last.
 func (f follower) caughtUp(last uint64) bool {
-	return f.phase != remoting.PhaseUnreachable && f.phase != remoting.PhaseFull && f.match > 0 && f.match+closeEnough >= last
+	return f.phase != remoting.PhaseUnreachable && !f.full() && f.match > 0 && f.match+closeEnough >= last
 }
 
 // fit reports whether the follower can be counted on.
@@ -143,6 +150,9 @@ func (g *Group) Status() remoting.NodeStatus {
 			f := g.followers.get(server.ID, v.Term)
 			member.DiskFree = f.disk.Free
 			member.Phase, member.Match, member.Lag = cmp.Or(f.phase, remoting.PhaseCompare), f.match, last-min(f.match, last)
+			if f.full() {
+				member.Phase = remoting.PhaseFull
+			}
 		}
 		if status.Role == remoting.RoleLeader {
 			member.ClockSkewMillis = g.skewOf(server.ID).Milliseconds()

@@ -76,7 +76,7 @@ func (l *Leadership) listNodes(settled bool) {
 		switch {
 		case member.ID == g.ownID():
 			nodes[name] = g.opts.BrokerAddr
-		case f.watches > 0 && !f.draining && f.phase != remoting.PhaseFull:
+		case f.watches > 0 && !f.draining && !f.full():
 			nodes[name] = f.brokerAddr
 		case f.watches == 0 && f.phase != remoting.PhaseUnreachable && !settled && listed[name] != "":
 			nodes[name] = listed[name]

@@ -7,13 +7,11 @@ import (
 	"io"
 	"os"
 	"time"
-
-	"github.com/keelmq/keelmq/remoting"
 )
 
 // A watch is a follower's channel to the leader. The leader sends pings, and closes
 // the channel when it stops leading. The follower answers each ping with whether it is
-// draining. Neither waits for a disk, as Raft's heartbeats do.
+// draining, and whether a write is waiting for room. Neither waits for a disk, as Raft's heartbeats do.
 const (
 	pingsPerIdle = 6
 	// A follower that is silent for this many times the idle limit leaves the routes.
@@ -41,13 +39,13 @@ func (g *Group) serveWatch(c *link, h *hello) {
 		defer c.Close()
 		for {
 			_ = c.SetReadDeadline(time.Now().Add(followerIdleFactor * g.opts.LeaderIdle)) // a dead socket fails the read too
-			var pong [1]byte
+			var pong [2]byte
 			if _, err := io.ReadFull(c.in, pong[:]); err != nil {
 				return
 			}
 			g.followers.change(id, h.Term, func(f *follower) {
 				f.watches, f.brokerAddr, f.draining = f.watches+1-listed, h.BrokerAddr, pong[0] == 1
-				f.dir = h.Dir
+				f.dir, f.waitsForRoom = h.Dir, pong[1] == 1
 			})
 			listed = 1
 		}
@@ -59,7 +57,7 @@ func (g *Group) serveWatch(c *link, h *hello) {
 		if v.Leadership != nil { // before that, what it has applied is no measure
 			p.Applied, p.Time = g.replica.Applied(), g.Now().UnixMicro()
 		}
-		p.Base, p.Full = g.log.First(), g.followers.get(id, h.Term).phase == remoting.PhaseFull
+		p.Base, p.Full = g.log.First(), g.followers.get(id, h.Term).full()
 		if binary.Write(c, be, p) != nil {
 			return
 		}
@@ -154,7 +152,7 @@ func (g *Group) readPings(c *link, missed *int) (closed bool, err error) {
 			l.full, l.caughtUp = p.Full, !p.Full && (l.caughtUp || caughtUp)
 		})
 		_ = c.SetDeadline(time.Time{})
-		if _, err := c.Write([]byte{flag(draining)}); err != nil {
+		if _, err := c.Write([]byte{flag(draining), flag(g.reserve.Waiting())}); err != nil {
 			return true, err
 		}
 	}
