@@ -111,7 +111,6 @@ type leader struct {
 	*Broker
 	lead    *raftlog.Leadership
 	live    liveness
-	disk    diskBudget
 	quotas  *quotas
 	commits commitsInFlight
 	// redriving lets one request at a time move dead letters.
@@ -128,7 +127,6 @@ func (b *Broker) newLeader(lead *raftlog.Leadership) *leader {
 	l.limitPending() // before any session can send
 	l.adoptMembers()
 	l.rewindOffsets()
-	l.measureDisk()
 	return l
 }
 

@@ -202,6 +202,3 @@ func (l *Leadership) keepLedger() {
 		}
 	}
 }
-
-// Space returns the free space on this node's disk, and its name.
-func (l *Leadership) Space() (int64, string) { return l.group.disk.Load().Free, l.group.opts.Dir }
