@@ -50,15 +50,18 @@ func topicsOf(s *fsm.State, group string) []string {
 func (b *Broker) placesIn(s *fsm.State, group, name string) func(func(remoting.GroupQueue) bool) {
 	return func(yield func(remoting.GroupQueue) bool) {
 		topic, g := s.Topics[name], groupOrEmpty(s, group)
-		offsets, resets := g.Offsets[name], g.Resets[name]
-		for id := int32(0); topic != nil && id < topic.Config.ReadQueues; id++ {
+		if topic == nil {
+			return
+		}
+		offsets, resets, readable := g.Offsets[name], g.Resets[name], topic.Readable()
+		for id := range topic.InUse() {
 			q := topic.Queues[id]
 			offset, stored := offsets[id]
 			if !stored {
 				offset = q.Min
 			}
 			lag := max(q.Max-max(offset, q.Min), 0)
-			if !yield(remoting.GroupQueue{Queue: b.queueName(name, id), Committed: offset, End: q.Max, Lag: lag, Resetting: resets[id] != 0}) {
+			if !yield(remoting.GroupQueue{Queue: b.queueName(name, id), Committed: offset, End: q.Max, Lag: lag, Resetting: resets[id] != 0, Hidden: id >= readable}) {
 				return
 			}
 		}
@@ -96,6 +99,9 @@ func (b *Broker) summarize(s *fsm.State, name string) remoting.GroupSummary {
 	for _, topic := range topics {
 		for place := range b.placesIn(s, name, topic) {
 			summary.Lag += place.Lag
+			if place.Hidden {
+				summary.HiddenLag += place.Lag
+			}
 		}
 	}
 	for place := range b.placesIn(s, redriveGroup, remoting.DeadLetterPrefix+name) {
@@ -136,7 +142,9 @@ func (s *session) describeGroup(request *remoting.Command) (*remoting.Command, e
 	name := request.Fields.Get("group")
 	d := remoting.GroupDetail{DeadLetterQueues: s.places(redriveGroup, remoting.DeadLetterPrefix+name)}
 	exists := slices.ContainsFunc(d.DeadLetterQueues, func(q remoting.GroupQueue) bool { return q.Lag > 0 })
-	s.replica.View(func(state *fsm.State) { exists = exists || state.Groups[name] != nil })
+	s.replica.View(func(state *fsm.State) {
+		exists = exists || state.Groups[name] != nil && !s.isDeleted(state.Groups[name])
+	})
 	if !exists {
 		return nil, noGroup(name)
 	}

@@ -91,6 +91,8 @@ type GroupSummary struct {
 	Topics  []string `json:"topics"`
 	// Lag counts the messages that the group has yet to commit, retries included.
 	Lag int64 `json:"lag"`
+	// HiddenLag is the part of it in queues that are written but not read.
+	HiddenLag int64 `json:"hiddenLag,omitempty"`
 	// DeadLetters counts those that have not been redriven.
 	DeadLetters int64 `json:"deadLetters"`
 	// Conflict names two members that subscribe differently.
@@ -123,6 +125,8 @@ type GroupQueue struct {
 	Owner string `json:"owner,omitempty"`
 	// Resetting means that the owner has yet to follow a reset.
 	Resetting bool `json:"resetting,omitempty"`
+	// Hidden means that the topic has too few read queues for consumers to see this one.
+	Hidden bool `json:"hidden,omitempty"`
 }
 
 // Move is one queue's part of a reset.

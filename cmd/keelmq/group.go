@@ -54,6 +54,10 @@ func groupTable(groups []client.GroupSummary) string {
 	t, warnings := newTable("GROUP", "BROKER", "MEMBERS", "LAG", "DEAD LETTERS", "TOPICS"), ""
 	for _, g := range groups {
 		t.row(g.Name, g.Broker, g.Members, g.Lag, g.DeadLetters, strings.Join(g.Topics, ","))
+		if g.HiddenLag > 0 {
+			warnings += "\n" + printable(fmt.Sprintf("Warning: %s cannot read %s: a topic has fewer read queues than write queues. Set both with keelmq topic update TOPIC --queues N",
+				g.Name, plural(g.HiddenLag, "message")))
+		}
 		if g.Conflict != "" {
 			warnings += "\n" + printable(fmt.Sprintf("Warning: %s skips messages: %s", g.Name, g.Conflict))
 		}
@@ -91,6 +95,9 @@ func describeGroup(c *cli.Context, mq *client.Client) error {
 	for _, part := range parts {
 		summaries = append(summaries, part.GroupSummary)
 		for _, q := range part.Queues {
+			if q.Hidden {
+				q.Owner = "(not a read queue)"
+			}
 			if q.Resetting {
 				q.Owner = strings.TrimSpace(q.Owner + " (being reset)")
 			}

@@ -3,7 +3,8 @@ import {api, card, chart, el, field, form, link, number, styled, table, time} fr
 export const groupColumns = [
   ['Group', g => g.name, (group, g) => [link(group, 'group', {group}), g.conflict ? styled('bad', ' subscriptions conflict') : null,
     g.duplicateClientId ? styled('bad', ' duplicate client ID') : null]],
-  ['Broker', g => g.broker], ['Members', g => g.members], ['Lag', g => g.lag],
+  ['Broker', g => g.broker], ['Members', g => g.members],
+  ['Lag', g => g.lag, (lag, g) => [number(lag), g.hiddenLag ? styled('bad', ` (${number(g.hiddenLag)} beyond the read queues)`) : null]],
   ['Dead letters', g => g.deadLetters, n => n ? styled('bad', number(n)) : '0'], ['Topics', g => g.topics.join(', ')],
 ];
 
@@ -53,7 +54,7 @@ export function group({group = ''}) {
     ['Topic', q => q.topic, topic => link(topic, 'topic', {topic})], ['Broker', q => q.brokerName], ['Queue', q => q.queueId, String],
     ['Committed', q => q.committed], ['End', q => q.end], ['Lag', q => q.lag],
     ['Waiting since', q => q.waitingSince ?? 0, (ms, q) => link(time(ms), 'messages', {topic: q.topic, by: 'offset', value: `${q.queueId}@${q.end - q.lag}`})],
-    ['Owner', q => (q.owner ?? '') + (q.resetting ? ' (being reset)' : '')],
+    ['Owner', q => (q.hidden ? '(not a read queue)' : q.owner ?? '') + (q.resetting ? ' (being reset)' : '')],
   ]);
   const letters = table([
     ['Died', m => m.storedAt, time], ['Topic', m => m.properties.RETRY_TOPIC],
