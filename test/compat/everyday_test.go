@@ -68,7 +68,7 @@ func firstSendCreatesTheTopic(s scene) {
 	p, m := s.producer(), s.message("", "first")
 	s.sendUntilAcknowledged(p, m) // a JVM's first request loads so many classes that it can time out
 	awaitQueues(s, driver.Go, s.nameServers, s.topic, 4)
-	s.receiveContent(s.defaultConsumer(""), m)
+	s.awaitAmong(s.defaultConsumer(""), []driver.Message{m})
 }
 
 func everySendModeArrives(s scene) {

@@ -63,6 +63,7 @@ func TestMQAdmin(t *testing.T) {
 			m.findMessages(sent)
 			m.resetStoppedGroup()
 			m.lookAtRunningGroup(sent)
+			m.shrinkOrderedTopic()
 			m.takeDown()
 		})
 	}
@@ -160,6 +161,17 @@ func (m tool) lookAtRunningGroup(sent []client.Receipt) {
 		return unless(strings.Contains(output, "JAVA"), "%s", output)
 	})
 	consumer.Close(m)
+}
+
+// shrinkOrderedTopic leaves mqadmin's note of 8 queues in the name servers, which producers prefer to the route.
+func (m tool) shrinkOrderedTopic() {
+	m.topic += "_shrunk"
+	m.expect("updateTopic -c DefaultCluster -t $T -r 8 -w 8 -o true", `success`)
+	m.expect("updateTopic -c DefaultCluster -t $T -r 4 -w 4", `success`)
+	p := m.producer()
+	for _, message := range m.numbered("order", 16) {
+		require.Less(m, p.Send(m, driver.Async, message).Queue.ID, 4)
+	}
 }
 
 func (m tool) takeDown() {

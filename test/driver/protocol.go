@@ -62,6 +62,10 @@ type Config struct {
 	TLS bool `json:"tls"`
 	// VIP turns the VIP channel on, for Java. In 4.4.0 it is on anyway.
 	VIP bool `json:"vip"`
+	// NamespaceV2 is for Java 5.
+	NamespaceV2 string `json:"namespaceV2"`
+	// Instance, for Java, replaces the unique name that a client has in its ID.
+	Instance string `json:"instance"`
 	// App is for an App.
 	App AppConfig `json:"app"`
 }

@@ -55,7 +55,7 @@ final class App implements Driver.Client, TransactionListener {
         }
     }
 
-    private void configure(ClientConfig client, JSONObject config) {
+    private void configure(ClientConfig client, JSONObject config) throws ReflectiveOperationException {
         Convert.connect(client, config);
         client.setInstanceName(ProcessHandle.current().pid() + "#app" + id);
         String namespace = config.getJSONObject("app").getString("namespace");

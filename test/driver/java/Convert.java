@@ -25,11 +25,16 @@ final class Convert {
         return accessKey.isEmpty() ? null : new AclClientRPCHook(new SessionCredentials(accessKey, config.getString("secretKey")));
     }
 
-    static void connect(ClientConfig client, JSONObject config) {
+    static void connect(ClientConfig client, JSONObject config) throws ReflectiveOperationException {
         client.setNamesrvAddr(String.join(";", nameServers(config)));
         client.setUseTLS(config.getBooleanValue("tls"));
-        // Later releases do this themselves. In 4.4.0, all clients of a process would share one ID.
-        client.setInstanceName(ProcessHandle.current().pid() + "#" + System.nanoTime());
+        // Later releases make the name unique themselves. In 4.4.0, all clients of a process would share one ID.
+        String instance = config.getString("instance");
+        client.setInstanceName(instance.isEmpty() ? ProcessHandle.current().pid() + "#" + System.nanoTime() : instance);
+        if (!config.getString("namespaceV2").isEmpty()) {
+            // By reflection, since 4.x lacks it.
+            ClientConfig.class.getMethod("setNamespaceV2", String.class).invoke(client, config.getString("namespaceV2"));
+        }
         if (config.getBooleanValue("vip")) {
             client.setVipChannelEnabled(true);
         }
