@@ -296,9 +296,15 @@ func TestCompression(t *testing.T) {
 
 func TestUnreadableBodyIsMarked(t *testing.T) {
 	f := setUp(t, 1)
-	f.tap.onSends(func(_ int, x *exchange) {
-		x.Body = x.Body[:len(x.Body)/2]
-		x.forward()
+	f.tap.set(func(x *exchange) { // keelmq would not store such a body, but RocketMQ does
+		x.forwardThen(func(reply *remoting.Command) {
+			var record remoting.Record
+			if _, err := record.Decode(reply.Body); err == nil && x.Code == remoting.PullMessage {
+				record.Body = record.Body[:len(record.Body)/2]
+				reply.Body = record.Append(nil)
+			}
+			x.reply(reply)
+		})
 	})
 	_, err := f.producer(client.WithCompression(client.Zlib, 0)).Send(f.ctx, text(strings.Repeat("x", 5000)))
 	require.NoError(t, err)

@@ -118,7 +118,16 @@ func sendLines(c *cli.Context, producer *client.Producer, m client.Message) erro
 	err := interruptible(ctx, func() error {
 		return eachLine(os.Stdin, func(line int, text []byte) error {
 			m.Body = text
-			return producer.SendAsync(ctx, m, func(r client.Receipt, err error) { acknowledged(line, r, err) })
+			if len(text) <= client.MaxBodySize {
+				return producer.SendAsync(ctx, m, func(r client.Receipt, err error) { acknowledged(line, r, err) })
+			}
+			// Only some brokers take it, and no later line may go in its place.
+			r, err := producer.Send(ctx, m)
+			if errors.Is(err, client.ErrInvalid) {
+				err = fmt.Errorf("it is longer than the broker's --max-message-size: %w", err)
+			}
+			acknowledged(line, r, err)
+			return err
 		})
 	})
 	err = errors.Join(err, producer.Close())

@@ -174,9 +174,10 @@ func updateTopic(c *cli.Context, mq *client.Client) error {
 	if err != nil {
 		return err
 	}
-	hidden := slices.DeleteFunc(queues, func(q client.QueueInfo) bool { return settings.Queues == 0 || int(q.QueueID) < settings.Queues })
-	if len(hidden) > 0 {
-		warning := fmt.Sprintf("this hides %s of topic %s, with %s", plural(len(hidden), "queue"), name, plural(countMessages(hidden), "message"))
+	taken := slices.DeleteFunc(queues, func(q client.QueueInfo) bool { return settings.Queues == 0 || int(q.QueueID) < settings.Queues })
+	if len(taken) > 0 {
+		warning := fmt.Sprintf("this takes %s from topic %s, so order keys move to other queues; the %s there can be read until retention ends",
+			plural(len(taken), "queue"), name, plural(countMessages(taken), "message"))
 		if err := confirm(c, warning); err != nil {
 			return err
 		}

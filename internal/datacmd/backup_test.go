@@ -172,3 +172,13 @@ func TestLogIsServedOnlyToItsOwnBackup(t *testing.T) {
 	_, err = mq.ReadLog(t.Context(), log, 1)
 	require.ErrorIs(t, err, client.ErrPermission)
 }
+
+func TestBackupOfTheLargestMessage(t *testing.T) {
+	t.Parallel()
+	old, dir := newCluster(t, 1, "--max-message-size", "16320KiB").up(), filepath.Join(t.TempDir(), "backup")
+	old.send(1, client.LargestBodySize)
+	old.backup(dir)
+	restored := newCluster(t, 1) // its own limit is lower, which bounds only sends
+	succeeds(t, "restore", dir, "--data", restored.Nodes[0].DataDir, "--id", restored.Nodes[0].Name)
+	require.Zero(t, restored.up().holds(1))
+}

@@ -63,7 +63,8 @@ func startLoad(c *peer, name string) *load {
 		}
 	})
 	l.done.Go(func() {
-		for offset := int64(1); !l.stopping.Load() && !c.closed(); offset++ {
+		for !l.stopping.Load() && !c.closed() {
+			offset := l.count.Load() // the queue has at least so many
 			if reply, err := c.try(commit(name, "t", offset)); err == nil && reply.Code == Success {
 				l.offset = offset
 			}

@@ -62,7 +62,8 @@ func TestOnlyTheLeaderRemovesTheSilent(t *testing.T) {
 	alive, silent, filter := dial(t, old.BrokerAddr), dial(t, followers[1].BrokerAddr), dial(t, followers[1].BrokerAddr)
 	names := dial(t, followers[1].NamesrvAddr)
 	alive.must(createTopic("t", 1))
-	alive.must(commit("lonely", "t", 7))
+	alive.must(send("t", "m"))
+	alive.must(commit("lonely", "t", 1))
 	alive.must(heartbeat("alive", "g", "t"))
 	alive.repeat(heartbeat("alive", "g", "t"))
 	transfer(t, g, followers[0])
@@ -74,7 +75,7 @@ func TestOnlyTheLeaderRemovesTheSilent(t *testing.T) {
 	eventually(t, "the silent are disconnected", func() bool { return silent.closed() && filter.closed() })
 	require.Equal(t, "alive", alive.members("g"))
 	require.Empty(t, alive.members("lonely"))
-	require.EqualValues(t, 7, number(t, alive.must(queryOffset("lonely", "t")), "offset"))
+	require.EqualValues(t, 1, number(t, alive.must(queryOffset("lonely", "t")), "offset"))
 	require.Len(t, body[ProducerConnections](t, alive.must(NewCommand(GetProducerConns, Text("producerGroup", "p")))).Connections, 1)
 	require.Empty(t, body[Route](t, names.ask(route("t"))).FilterServers)
 	for _, n := range g.Nodes {

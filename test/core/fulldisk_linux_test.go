@@ -99,7 +99,7 @@ func TestFullDisk(t *testing.T) {
 	})
 	require.ErrorIs(t, os.WriteFile(ballast, make([]byte, 32<<20), 0o600), syscall.ENOSPC)
 	for offset := range 500 {
-		require.NoError(t, ask(remoting.UpdateConsumerOffset, nil, remoting.Number("commitOffset", offset)).Err())
+		require.NoError(t, ask(remoting.UpdateConsumerOffset, nil, remoting.Number("commitOffset", offset%stored)).Err())
 	}
 	for offset := range stored {
 		require.NoError(t, ask(remoting.PullMessage, nil,
