@@ -13,7 +13,7 @@ const (
 	sampleInterval = 5 * time.Second
 	// chartPoints is half an hour of samples.
 	chartPoints = 360
-	// maxCharted bounds the groups whose lag is sampled.
+	// maxCharted bounds the groups whose lag is sampled, as does one for each MiB of memory.
 	maxCharted = 2000
 )
 
@@ -50,7 +50,7 @@ func (b *Broker) sample(now time.Time) {
 		return exists
 	})
 	names, lags := b.groupNames(), map[string]int64{}
-	for _, name := range names[:min(len(names), maxCharted)] {
+	for _, name := range names[:min(len(names), maxCharted, int(b.room.memory>>20))] {
 		b.replica.View(func(s *fsm.State) { lags[name] = b.summarize(s, name).Lag })
 	}
 

@@ -133,7 +133,9 @@ func everStored(topic *fsm.Topic) (count int64) {
 
 func (c collector) collectGroups(e emitter, groups []remoting.GroupSummary) {
 	e.emit(groupCount, int64(len(groups)))
-	for _, g := range groups {
+	// A scrape holds all series in memory, so there are no more of them than of flows.
+	pairs := c.traffic.maxFlows
+	for _, g := range groups[:min(len(groups), pairs)] {
 		e.emit(deadLetters, g.DeadLetters, g.Name)
 		e.emit(conflicts, int64(min(len(g.Conflict), 1)), g.Name)
 		e.emit(twinIDs, int64(min(len(g.Twins), 1)), g.Name)
@@ -141,7 +143,7 @@ func (c collector) collectGroups(e emitter, groups []remoting.GroupSummary) {
 		if err := c.addWaitingSince(places); err != nil {
 			c.logger.Warn("cannot read a group's oldest waiting message", "group", g.Name, "error", err)
 		}
-		for len(places) > 0 {
+		for ; len(places) > 0 && pairs > 0; pairs-- {
 			topic := places[0].Topic
 			var lag, waited, lost int64
 			for ; len(places) > 0 && places[0].Topic == topic; places = places[1:] {

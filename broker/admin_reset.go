@@ -2,9 +2,9 @@ package broker
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/keelmq/keelmq/fsm"
@@ -45,7 +45,7 @@ func (s *session) tell(at groupQueue, r pendingReset) (before bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before = s.told[at] == r.index
-	s.told[groupQueue{strings.Clone(at.group), strings.Clone(at.topic), at.queue}] = r.index
+	remember(s, &s.told, at.clone(), r.index)
 	return before
 }
 
@@ -154,6 +154,9 @@ func (s *session) reset(group, topic string, moves []remoting.Move) error {
 	change := fsm.ResetOffsets{Group: group, Topic: topic, Offsets: map[int32]int64{}}
 	for _, m := range moves {
 		change.Offsets[m.QueueID] = m.To
+	}
+	if err := s.roomForOffsets(group, topic, slices.Collect(maps.Keys(change.Offsets))...); err != nil {
+		return err
 	}
 	if err := s.lead.Change(change); err != nil {
 		return err

@@ -5,11 +5,18 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/keelmq/keelmq/internal/memory"
 )
 
-// maxFlows bounds the topics and groups that have counters of their own. The
-// rest count only towards the totals.
-const maxFlows = 100_000
+const (
+	// maxFlows bounds the topics and groups that have counters of their own, as does
+	// their memory. The rest count only towards the totals.
+	maxFlows   = 100_000
+	flowMemory = 4 << 10
+	// readerMemory is that of one of flow.readers.
+	readerMemory = 160
+)
 
 // flowKey names the messages that go into a topic or, with a group, out of it.
 type flowKey struct {
@@ -60,6 +67,8 @@ type flow struct {
 	missed atomic.Int64
 	// readers is, by queue ID, the client ID that pulled last.
 	readers sync.Map
+	// readersRoom is charged for those.
+	readersRoom *memory.Allowance
 
 	mu      sync.Mutex
 	samples [windows][]tally
@@ -100,9 +109,13 @@ func (f *flow) rate(w window) float64 {
 	return float64(flowed.messages) / seconds
 }
 
-func (f *flow) noteReader(queue int32, clientID string) {
-	if clientID != "" && f.reader(queue) != clientID {
-		f.readers.Store(queue, strings.Clone(clientID))
+// noteReader leaves a queue without a known reader if there is no room.
+func (t *traffic) noteReader(f *flow, queue int32, clientID string) {
+	if clientID == "" || f == t.overflow || f.reader(queue) == clientID {
+		return
+	}
+	if _, known := f.readers.Load(queue); known || f.readersRoom.Take(readerMemory) {
+		f.readers.Store(queue, clientID)
 	}
 }
 
@@ -125,12 +138,17 @@ type traffic struct {
 	in, out, misses, overflow *flow
 	evictions                 [filterServer + 1]atomic.Int64 // by role
 
-	flows sync.Map // from flowKey to *flow
-	count atomic.Int32
+	flows    sync.Map // from flowKey to *flow
+	count    atomic.Int32
+	maxFlows int
+	readers  *memory.Room
 }
 
-func newTraffic() *traffic {
-	return &traffic{started: time.Now(), in: newFlow(), out: newFlow(), misses: newFlow(), overflow: newFlow()}
+func newTraffic(limit int64) *traffic {
+	return &traffic{
+		started: time.Now(), in: newFlow(), out: newFlow(), misses: newFlow(), overflow: newFlow(),
+		maxFlows: int(min(limit/16/flowMemory, maxFlows)), readers: memory.NewRoom(limit/32, 0),
+	}
 }
 
 func (t *traffic) find(key flowKey) *flow {
@@ -144,10 +162,12 @@ func (t *traffic) flow(key flowKey) *flow {
 	if f := t.find(key); f != nil {
 		return f
 	}
-	if t.count.Load() >= maxFlows {
+	if int(t.count.Load()) >= t.maxFlows {
 		return t.overflow
 	}
-	f, existed := t.flows.LoadOrStore(flowKey{strings.Clone(key.topic), strings.Clone(key.group), key.kind}, newFlow())
+	fresh := newFlow()
+	fresh.readersRoom = t.readers.Allowance()
+	f, existed := t.flows.LoadOrStore(flowKey{strings.Clone(key.topic), strings.Clone(key.group), key.kind}, fresh)
 	if !existed {
 		t.count.Add(1)
 	}

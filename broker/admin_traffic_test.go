@@ -9,10 +9,10 @@ import (
 )
 
 func TestCountingAllocatesNothing(t *testing.T) {
-	traffic, topic := newTraffic(), strings.Repeat("orders", 2)
+	traffic, topic := newTraffic(1<<30), strings.Repeat("orders", 2)
 	assert.Zero(t, testing.AllocsPerRun(100, func() {
 		traffic.stored(topic, storePlan{}, 1, 100)
-		traffic.flow(flowKey{topic: topic, group: topic}).noteReader(1000, topic)
+		traffic.noteReader(traffic.flow(flowKey{topic: topic, group: topic}), 1000, topic)
 	}))
 }
 

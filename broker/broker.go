@@ -75,7 +75,8 @@ type Broker struct {
 
 // New returns the broker of a group's member. The caller must call Run.
 func New(group *raftlog.Group, gate *acl.Gate, opts Options, site Site) *Broker {
-	b := &Broker{opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, traffic: newTraffic(), room: newRoom(cmp.Or(opts.Memory, memory.Limit()))}
+	limit := cmp.Or(opts.Memory, memory.Limit())
+	b := &Broker{opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, traffic: newTraffic(limit), room: newRoom(limit)}
 	b.stamp = b.stamp.With(remoting.PropertyCluster, opts.ClusterName).With(remoting.PropertyRegion, region)
 	b.refusals = newRefusals(opts.Logger)
 	b.leaders.New = b.newLeader
@@ -123,7 +124,8 @@ type leader struct {
 }
 
 func (b *Broker) newLeader(lead *raftlog.Leadership) *leader {
-	l := &leader{Broker: b, lead: lead, quotas: newQuotas(), timerAdded: make(chan struct{}, 1)}
+	l := &leader{Broker: b, lead: lead, timerAdded: make(chan struct{}, 1)}
+	l.quotas = l.newQuotas()
 	l.limitPending() // before any session can send
 	l.adoptMembers()
 	l.rewindOffsets()

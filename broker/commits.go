@@ -72,7 +72,7 @@ func (s *session) admitCommit(c *claim) (changes bool, err error) {
 		return false, err
 	}
 	if isNew {
-		err = s.take(&s.quotas.places, 2) // it may be the group's first use of the topic, too
+		err = s.roomForOffsets(c.group, c.topic, c.queue)
 	}
 	return true, err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -19,7 +20,7 @@ type edge struct {
 
 	mu    sync.Mutex
 	known map[memberKey]announcement
-	size  int // of all that is known
+	notes *memory.Allowance // is charged for all that is known
 	// clientID is that of the last heartbeat.
 	clientID string
 }
@@ -36,7 +37,7 @@ type announcement struct {
 
 // Edge implements relay.Service.
 func (b *Broker) Edge(conn remoting.Endpoint) remoting.Edge {
-	return &edge{Broker: b, conn: conn, known: map[memberKey]announcement{}}
+	return &edge{Broker: b, conn: conn, known: map[memberKey]announcement{}, notes: b.room.notes.Allowance()}
 }
 
 func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
@@ -113,10 +114,9 @@ func (e *edge) noteUnregister(request *remoting.Command) error {
 func (e *edge) note(request *remoting.Command, key memberKey, consumer remoting.ConsumerData) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	size := len(request.Fields.Get(namespaceField)) + len(key.group) + len(key.clientID) + consumerBytes(&consumer)
-	before, known := e.known[key]
-	if (known || len(e.known) < maxGroupsPerClient) && e.size-before.size+size <= 2*maxHeartbeatSize {
-		e.size += size - before.size
+	size := noteMemory + len(request.Fields.Get(namespaceField)) + len(key.group) + len(key.clientID) + sizeOfAnnounced(&consumer)
+	// Without room, a new leader hears of it only with the next heartbeat.
+	if e.notes.Take(size - e.known[key].size) {
 		e.known[key.clone()] = announcement{
 			size: size, at: time.Now(), stamp: request.Remark, namespace: strings.Clone(request.Fields.Get(namespaceField)),
 			language: request.Language, version: request.Version, consumer: consumer,
@@ -124,8 +124,17 @@ func (e *edge) note(request *remoting.Command, key memberKey, consumer remoting.
 	}
 }
 
+func sizeOfAnnounced(c *remoting.ConsumerData) int {
+	const subscriptionSize = 128 // with the spare room of its slice
+	size := len(c.Group) + len(c.ConsumeType) + len(c.MessageModel) + len(c.ConsumeFrom)
+	for _, sub := range c.Subscriptions {
+		size += subscriptionSize + len(sub.Topic) + len(sub.Expression) + len(sub.Type)
+	}
+	return size
+}
+
 func (e *edge) forget(key memberKey) {
-	e.size -= e.known[key].size
+	e.notes.Return(e.known[key].size)
 	delete(e.known, key)
 }
 

@@ -7,8 +7,6 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-const maxGroups = 100_000
-
 // groupSettings returns a group's settings. Groups are created on first use, so
 // one that does not exist has the defaults.
 func groupSettings(s *fsm.State, name string) remoting.GroupConfig {
@@ -40,8 +38,6 @@ func checkGroupIn(s *fsm.State, name string, mayCreate bool) error {
 		return err
 	case !mayCreate && !isSystemGroup(name):
 		return remoting.Errorf(remoting.GroupNotExist, "group %s does not exist, and this broker does not create groups on first use", name)
-	case len(s.Groups) >= maxGroups:
-		return remoting.Errorf(remoting.GroupNotExist, "the broker group is at its limit of %d consumer groups", maxGroups)
 	}
 	return nil
 }
@@ -55,6 +51,9 @@ func (s *session) updateGroup(request *remoting.Command) (*remoting.Command, err
 		return nil, err
 	}
 	if err := cmp.Or(s.checkGroupFor(body.Name, true), body.check()); err != nil {
+		return nil, err
+	}
+	if err := s.roomInGroup(body.Name, func(*fsm.Group) int { return 0 }); err != nil {
 		return nil, err
 	}
 	changes := []fsm.Change{fsm.PutGroup{Config: body.GroupConfig}}

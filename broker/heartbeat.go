@@ -69,10 +69,10 @@ func (s *session) heartbeat(request *remoting.Command) (*remoting.Command, error
 		member := fsm.Member{Client: client, Consumer: c, Stamp: strings.Clone(request.Remark)}
 		err := cmp.Or(s.mayAnnounce(request, beat.ClientID, &c), s.checkGroup(c.Group))
 		if err == nil {
-			err = s.claimForConsumer(request, &c)
+			err = s.roomForMember(&member)
 		}
 		if err == nil {
-			err = s.roomForMember(&member)
+			err = s.claimForConsumer(request, &c)
 		}
 		if errors.Is(err, raftlog.ErrNotProposed) {
 			return nil, err
@@ -96,6 +96,11 @@ func (s *session) heartbeat(request *remoting.Command) (*remoting.Command, error
 // changed. A replay is older than what the log has, so it changes no member.
 func (s *session) join(joins []fsm.Join, replay bool) error {
 	var topics []fsm.Change
+	for _, join := range joins {
+		if create, needed := s.retryTopicToCreate(join.Member.Consumer.Group); needed {
+			topics = append(topics, create)
+		}
+	}
 	var changed []fsm.Change
 	var groups []string
 	s.live.mu.Lock()
@@ -109,9 +114,6 @@ func (s *session) join(joins []fsm.Join, replay bool) error {
 				same = member != nil && (replay || member.SameConsumer(c) && member.Stamp == join.Member.Stamp)
 			}
 		})
-		if create, needed := s.retryTopicToCreate(c.Group); needed {
-			topics = append(topics, create)
-		}
 		if isNew || !same {
 			changed, groups = append(changed, join), append(groups, c.Group)
 		}

@@ -15,8 +15,6 @@ import (
 const (
 	filterServerExpiry = 30 * time.Second
 	maxFilterServers   = 256
-	// maxLive is how many clients, each counted once for each of its groups, leave room for a new producer.
-	maxLive = 500_000
 	// A notice makes each member read the list of all. So a group rests between
 	// notices, for longer the larger it is, and one notice covers all changes meanwhile.
 	noticeRestPerMember = time.Millisecond
@@ -81,11 +79,11 @@ func (s *session) touchProducer(group string, client remoting.Connection) error 
 	if client.ClientID != "" {
 		key.clientID = strings.Clone(s.who.Load().Own(client.ClientID))
 	}
+	if err := s.roomForPresence(key); err != nil {
+		return err
+	}
 	s.live.mu.Lock()
 	defer s.live.mu.Unlock()
-	if s.live.clients.Len() >= maxLive && !s.live.clients.Has(key) {
-		return remoting.Errorf(remoting.NoPermission, "the broker group is at its limit of %d live producers and consumers", maxLive)
-	}
 	s.live.clients.Touch(key, s)
 	if s.live.producers[key.group] == nil {
 		s.live.producers[key.group] = map[string]remoting.Connection{}

@@ -76,10 +76,10 @@ func (s *session) parseLocks(request *remoting.Command) (body remoting.LockReque
 func (s *session) lockable(body remoting.LockRequest) []remoting.Queue {
 	var known []remoting.Queue
 	s.replica.View(func(state *fsm.State) {
-		locks := cmp.Or(state.Groups[body.Group], &fsm.Group{}).Locks
-		known = slices.DeleteFunc(slices.Clone(body.Queues), func(q remoting.Queue) bool { return locks[q.Topic][q.QueueID].ClientID == "" })
+		g := groupOrEmpty(state, body.Group)
+		known = slices.DeleteFunc(slices.Clone(body.Queues), func(q remoting.Queue) bool { return lockGrowth(g, q, body.ClientID) > 0 })
 	})
-	if err := s.take(&s.quotas.places, len(body.Queues)-len(known)); isRefusal(err) {
+	if err := s.roomForLocks(body); isRefusal(err) {
 		s.noteInPassing(remoting.LockQueues, body.Group, "", err)
 		return known
 	}
@@ -90,6 +90,8 @@ func (s *session) lock(request *remoting.Command) (*remoting.Command, error) {
 	body, err := s.parseLocks(request)
 	if err == nil {
 		body.Queues = s.lockable(body)
+	}
+	if err == nil && len(body.Queues) > 0 { // an empty one would still create the group
 		err = s.lead.Change(fsm.Lock{Group: body.Group, ClientID: body.ClientID, Queues: body.Queues, Expired: s.expiredIndex()})
 	}
 	if err != nil {

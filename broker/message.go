@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"errors"
 	"strconv"
 	"strings"
 
@@ -14,8 +13,6 @@ const (
 	// propertyRoom is kept free in a message's properties for those that a retry
 	// or a dead letter adds, so that what was accepted can always be sent back.
 	propertyRoom = 512
-	// maxBatchSize bounds a batch as stored: each message repeats the batch's properties.
-	maxBatchSize = 32 << 20
 )
 
 // sendNames is the header's field names, which the newer codes shorten.
@@ -77,35 +74,6 @@ func (s *session) finishProperties(p remoting.Properties) (remoting.Properties, 
 		return p, illegal("the properties have %d bytes, and the limit is %d", len(p), limit)
 	}
 	return p.Join(s.stamp), nil
-}
-
-// splitBatch returns the records in the body of batch, and their size.
-func (s *session) splitBatch(batch *remoting.Record) (records []remoting.Record, size int, err error) {
-	for body := batch.Body; len(body) > 0; {
-		var item remoting.BatchItem
-		if body, err = item.Decode(body); err != nil {
-			return nil, 0, illegal("message %d of the batch: %v", len(records)+1, err)
-		}
-		record := *batch
-		record.Flag, record.Body = item.Flag, item.Body
-		if fault, refused := errors.AsType[*remoting.Error](cmp.Or(item.Properties.Check(checkSupported), checkBody(&record))); refused {
-			return nil, 0, illegal("message %d of the batch: %s", len(records)+1, fault.Remark)
-		}
-		if record.Properties, err = s.finishProperties(batch.Properties.Join(item.Properties)); err != nil {
-			return nil, 0, err
-		}
-		if plan, err := s.planOf(record.Properties); err != nil || plan != (storePlan{}) {
-			return nil, 0, illegal("a batch cannot hold delayed or transactional messages")
-		}
-		if size += record.Size(); size > maxBatchSize {
-			return nil, 0, illegal("the batch would take more than %d bytes", maxBatchSize)
-		}
-		records = append(records, record)
-	}
-	if len(records) == 0 {
-		return nil, 0, illegal("the batch is empty")
-	}
-	return records, size, nil
 }
 
 // storePlan is what a message's properties ask for, beyond being enqueued.

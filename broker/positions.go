@@ -16,9 +16,6 @@ import (
 // this life. The log remembers those consumers. The others' pulls are sent back, and
 // their commits refused. The SDK needs none of this guesswork: it names the life.
 
-// maxPositions bounds what a session remembers of each kind. The log has what matters.
-const maxPositions = 1 << 16
-
 // standing is what is known of a connection's position in a queue.
 type standing uint8
 
@@ -155,10 +152,8 @@ func (s *session) weigh(c *claim) (pos *position, e evidence) {
 		if pos != nil && c.group != remoting.ToolsGroup {
 			fresh.outdated = pos.next.Load()
 		}
-		if len(s.positions) >= maxPositions {
-			clear(s.positions)
-		}
-		pos, s.positions[c.groupQueue.clone()] = fresh, fresh
+		pos = fresh
+		remember(s, &s.positions, c.groupQueue.clone(), pos)
 	}
 	return pos, e
 }
@@ -191,10 +186,7 @@ func (s *session) noteLookup(topic string, queue int32, note func(*lookups)) {
 	at := topicQueue{strings.Clone(topic), queue}
 	asked := s.lookupsIn(at, life)
 	note(&asked)
-	if len(s.lookups) >= maxPositions {
-		clear(s.lookups)
-	}
-	s.lookups[at] = asked
+	remember(s, &s.lookups, at, asked)
 }
 
 // standingOf judges a pull. unchecked means that its position is from an earlier life.
@@ -282,7 +274,8 @@ func (s *session) logFollower(follow fsm.Follow) {
 		movedFrom, found := groupOrEmpty(state, follow.Group).Renewals[follow.Topic].Reader(follow.ClientID, follow.Queue)
 		logged = found && movedFrom == follow.MovedFrom
 	})
-	if !logged && s.take(&s.quotas.places, 1) == nil {
+	growth := func(*fsm.Group) int { return sizeOfReader(follow.ClientID, 1) }
+	if !logged && s.roomInGroup(follow.Group, growth) == nil {
 		s.lead.Go(fsm.Encode(follow), func([]fsm.Result, error) {})
 	}
 }

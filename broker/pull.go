@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"runtime"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/keelmq/keelmq/broker/filter"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -19,10 +17,6 @@ const (
 	defaultPullBytes = 1 << 20
 	maxPullBytes     = 4 << 20
 	maxHold          = time.Minute
-	// maxFilterBytes bounds the compiled subscriptions that one connection keeps,
-	// each counted as its text and filterCost.
-	maxFilterBytes = 1 << 20
-	filterCost     = 256
 )
 
 var pages = sync.Pool{New: func() any { return new([]byte) }}
@@ -35,8 +29,10 @@ type pullRequest struct {
 	hold  time.Duration
 	// own is the subscription in the header. It counts only if useOwn is set;
 	// otherwise its version says which heartbeat the client has in mind.
-	own      remoting.Subscription
-	useOwn   bool
+	own    remoting.Subscription
+	useOwn bool
+	// filter is kept so that it stays shared, and charged for, while the pull is held.
+	filter   *compiled
 	reset    pendingReset
 	claim    claim
 	position *position
@@ -46,13 +42,6 @@ type pullRequest struct {
 }
 
 func (p *pullRequest) place() groupQueue { return groupQueue{p.group, p.query.Topic, p.query.Queue} }
-
-// compiled is a subscription's filter, ready for queries.
-type compiled struct {
-	kind, expression string
-	tags             []uint32
-	match            func(remoting.Properties) bool
-}
 
 func (s *session) pull(request *remoting.Command, responder remoting.Responder) error {
 	header := request.Reader()
@@ -288,11 +277,13 @@ func (s *session) resolve(p *pullRequest) (err error) {
 	}
 	if p.flow == nil {
 		p.flow = s.traffic.flow(flowKey{topic: p.query.Topic, group: p.group})
-		p.flow.noteReader(p.query.Queue, clientID)
+		s.traffic.noteReader(p.flow, p.query.Queue, clientID)
 	}
-	f, err := s.compile(p.group+" "+p.query.Topic, sub)
-	p.query.Tags, p.query.Match = f.tags, f.match
-	return err
+	if p.filter, err = s.filterFor(groupTopic{p.group, p.query.Topic}, sub); err != nil {
+		return err
+	}
+	p.query.Tags, p.query.Match = p.filter.tags, p.filter.match
+	return nil
 }
 
 func subscriptionFor(state *fsm.State, p *pullRequest, clientID string) (sub remoting.Subscription, err error) {
@@ -324,28 +315,4 @@ func subscriptionFor(state *fsm.State, p *pullRequest, clientID string) (sub rem
 		err = remoting.Errorf(remoting.SubscriptionNotLatest, "the heartbeat with this subscription has not arrived yet")
 	}
 	return sub, err
-}
-
-func (s *session) compile(key string, sub remoting.Subscription) (compiled, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if c, ok := s.filters[key]; ok && c.kind == sub.Type && c.expression == sub.Expression {
-		return c, nil
-	}
-	c := compiled{kind: strings.Clone(sub.Type), expression: strings.Clone(sub.Expression)}
-	f, err := filter.Compile(c.kind, c.expression)
-	if err != nil {
-		return c, remoting.Errorf(remoting.SubscriptionParseFailed, "%v", err)
-	}
-	c.match = f.Match
-	for _, tag := range f.Tags {
-		c.tags = append(c.tags, fsm.TagHash(tag))
-	}
-	size := filterCost + len(c.expression)
-	if s.filterBytes += size; s.filterBytes > maxFilterBytes {
-		clear(s.filters)
-		s.filterBytes = size
-	}
-	s.filters[key] = c
-	return c, nil
 }

@@ -1,139 +1,126 @@
 package broker
 
 import (
+	"fmt"
+	"maps"
+	"strings"
 	"sync"
 	"time"
 
-	"github.com/keelmq/keelmq/fsm"
+	"github.com/dustin/go-humanize"
+
+	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/remoting"
 )
 
-const (
-	// maxPlaces bounds the offsets, the locks and the topics of all groups together.
-	maxPlaces = 4_000_000
-	// maxMemberBytes bounds what the live consumers of all groups have announced.
-	maxMemberBytes = 128 << 20
-	// recountShare keeps a full quota from spending more than one part in so many on counting.
-	recountShare = 20
-)
+// recountShare keeps a full quota from spending more than one part in so many on counting.
+const recountShare = 20
 
-// quota bounds a part of the replicated state that is costly to measure. The leader
-// adds up what it lets in, and counts only when that sum reaches the limit.
-type quota struct {
-	limit int
-	count func(*fsm.State) int
-	full  error
-
-	mu             sync.Mutex
-	counted, taken int
-	trusted        time.Time // until when counted may be the reason for a refusal
+// tenant is who is charged for what a request adds: its account or, for admins and
+// where there are no accounts, its connection.
+type tenant struct {
+	account    string
+	connection int64
 }
 
-// quotas is those of one leadership.
-type quotas struct{ places, members quota }
-
-func newQuotas() *quotas {
-	return &quotas{
-		places: quota{limit: maxPlaces, count: countPlaces, full: remoting.Errorf(remoting.NoPermission,
-			"the consumer groups are at their limit of %d offsets, locks and subscribed topics: delete groups that are not used", maxPlaces)},
-		members: quota{limit: maxMemberBytes, count: countMemberBytes, full: remoting.Errorf(remoting.NoPermission,
-			"the live consumers and their subscriptions are at their limit of %d MiB", maxMemberBytes>>20)},
+func (s *session) tenant() tenant {
+	if who := s.who.Load(); who != nil && !who.IsAdmin() {
+		return tenant{account: who.AccessKey}
 	}
+	return tenant{connection: s.born}
 }
 
-// take lets in n more, or says that there is no room.
-func (l *leader) take(q *quota, n int) error {
-	return q.take(n, func(settle bool) (counted int, err error) {
-		if settle {
-			err = l.lead.Barrier()
-		}
-		l.replica.View(func(s *fsm.State) { counted = q.count(s) })
-		return counted, err
-	})
+func (t tenant) String() string {
+	if t.account != "" {
+		return fmt.Sprintf("account %q", t.account)
+	}
+	return "one connection"
 }
 
-// take's recount is told whether to wait until all that was let in has been applied.
-func (q *quota) take(n int, recount func(settle bool) (int, error)) error {
-	if n <= 0 {
+// quota bounds the memory of things of one kind, such as topics, and shares it among the
+// tenants. Measuring is costly, so the leader adds up what it lets in, and counts only
+// before it would refuse.
+type quota struct {
+	limit int64
+	// what names the things in a refusal, and advice says how to make room.
+	what, advice string
+	// count visits each thing with its memory.
+	count func(visit func(name string, size int))
+	// settle waits until count sees all that was let in.
+	settle func() error
+
+	mu      sync.Mutex
+	used    int64
+	tenants map[tenant]*tenantUse
+	// payers is, by name, the tenant that first added to a thing during this leadership.
+	payers map[string]*tenantUse
+	// trusted is until when a count may be the reason for a refusal.
+	trusted time.Time
+}
+
+type tenantUse struct {
+	tenant
+	size int64
+	// estimated is set once size has grown since the last count.
+	estimated bool
+}
+
+// take lets a thing grow by size, or says that there is no room.
+func (q *quota) take(asker tenant, name string, size int) error {
+	if size <= 0 {
 		return nil
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.trusted.IsZero() || q.counted+q.taken+n > q.limit && (q.taken > 0 || time.Now().After(q.trusted)) {
-		start := time.Now()
-		counted, err := recount(q.taken > 0)
-		if err != nil {
+	if q.tenants == nil {
+		q.tenants, q.payers = map[tenant]*tenantUse{}, map[string]*tenantUse{}
+		q.recount()
+	}
+	payer := q.payerOf(asker, name)
+	fits := func() bool { return memory.MayGrow(payer.size+int64(size), q.used+int64(size), q.limit) }
+	if !fits() && (payer.estimated || time.Now().After(q.trusted)) {
+		if err := q.settle(); err != nil {
 			return err
 		}
-		q.counted, q.taken, q.trusted = counted, 0, start.Add(recountShare*time.Since(start))
+		q.recount()
+		payer = q.payerOf(asker, name)
 	}
-	if q.counted+q.taken+n > q.limit {
-		return q.full
+	if !fits() {
+		return remoting.Errorf(remoting.NoPermission, "no room for more %s: they take %s of the %s that this node's memory allows, and %v has its share (%s): %s",
+			q.what, humanize.IBytes(uint64(q.used)), humanize.IBytes(uint64(q.limit)), payer.tenant, humanize.IBytes(uint64(payer.size)), q.advice)
 	}
-	q.taken += n
+	q.used, payer.size, payer.estimated = q.used+int64(size), payer.size+int64(size), true
+	if q.payers[name] == nil {
+		q.tenants[payer.tenant], q.payers[strings.Clone(name)] = payer, payer
+	}
 	return nil
 }
 
-func countPlaces(s *fsm.State) (n int) {
-	for _, g := range s.Groups {
-		n += len(g.Since)
-		for _, offsets := range g.Offsets {
-			n += len(offsets)
-		}
-		for _, locks := range g.Locks {
-			n += len(locks)
-		}
+func (q *quota) payerOf(asker tenant, name string) *tenantUse {
+	if payer := q.payers[name]; payer != nil {
+		return payer
 	}
-	return n
+	if payer := q.tenants[asker]; payer != nil {
+		return payer
+	}
+	return &tenantUse{tenant: asker}
 }
 
-func countMemberBytes(s *fsm.State) (n int) {
-	for _, g := range s.Groups {
-		for _, member := range g.Members {
-			n += memberBytes(member)
-		}
+// recount also forgets the things that are gone, and the tenants that have none left.
+func (q *quota) recount() {
+	start := time.Now()
+	for _, use := range q.tenants {
+		use.size, use.estimated = 0, false
 	}
-	return n
-}
-
-// memberBytes estimates the memory of a member, which may be nil.
-func memberBytes(m *fsm.Member) int {
-	if m == nil {
-		return 0
-	}
-	return len(m.Client.ClientID) + consumerBytes(&m.Consumer)
-}
-
-func consumerBytes(c *remoting.ConsumerData) int {
-	n := 256 + len(c.Group) + len(c.ConsumeType) + len(c.MessageModel) + len(c.ConsumeFrom)
-	for _, sub := range c.Subscriptions {
-		n += 64 + len(sub.Topic) + len(sub.Expression) + len(sub.Type)
-	}
-	return n
-}
-
-// roomForMember refuses a consumer that would take the group past a quota. One that
-// asks for no more than it has is never refused.
-func (l *leader) roomForMember(m *fsm.Member) error {
-	bytes, places := memberBytes(m), 0
-	for _, sub := range m.Consumer.Subscriptions {
-		if len(sub.Topic) > maxForeignName {
-			return remoting.CheckTopic(sub.Topic)
-		}
-	}
-	l.replica.View(func(s *fsm.State) {
-		g := s.Groups[m.Consumer.Group]
-		if g != nil {
-			bytes -= memberBytes(g.Members[m.Client.ClientID])
-		}
-		for _, sub := range m.Consumer.Subscriptions {
-			if g == nil || g.Since[sub.Topic] == 0 {
-				places++
-			}
+	payers := map[string]*tenantUse{}
+	q.used = 0
+	q.count(func(name string, size int) {
+		q.used += int64(size)
+		if payer := q.payers[name]; payer != nil && size > 0 {
+			payers[name] = payer
+			payer.size += int64(size)
 		}
 	})
-	if err := l.take(&l.quotas.members, bytes); err != nil {
-		return err
-	}
-	return l.take(&l.quotas.places, places)
+	maps.DeleteFunc(q.tenants, func(_ tenant, use *tenantUse) bool { return use.size == 0 })
+	q.payers, q.trusted = payers, start.Add(recountShare*time.Since(start))
 }

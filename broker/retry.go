@@ -31,10 +31,10 @@ func groupOfCopies(topic string) (group string, copies bool) {
 }
 
 // retryTopicToCreate returns the change that gives a group its retry topic, if it lacks one.
-func (b *Broker) retryTopicToCreate(group string) (create fsm.PutTopic, needed bool) {
-	config := plainTopic(remoting.RetryTopicPrefix+group, b.settingsOf(group).RetryQueues)
-	_, exists := b.topic(config.Name)
-	return fsm.PutTopic{Config: config, IfAbsent: true}, !exists && b.checkRoom(config) == nil
+func (s *session) retryTopicToCreate(group string) (create fsm.PutTopic, needed bool) {
+	config := plainTopic(remoting.RetryTopicPrefix+group, s.settingsOf(group).RetryQueues)
+	_, exists := s.topic(config.Name)
+	return fsm.PutTopic{Config: config, IfAbsent: true}, !exists && s.checkRoom(config) == nil
 }
 
 // retryLimit returns how often a group retries a message. Clients may override it.

@@ -4,8 +4,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -25,6 +27,10 @@ const (
 	smallPage = 32 << 10
 	// largeBody is above what a request may bring without passing the writers' gate.
 	largeBody = 64 << 10
+	// noteMemory is the memory of one thing that is kept about a connection, without any long text.
+	noteMemory = 500
+	// freeNotes is what each connection may have of those, however many others have.
+	freeNotes = 4 << 10
 )
 
 // room bounds the memory that all sessions use to serve requests. While there is
@@ -39,19 +45,39 @@ type room struct {
 	// line is where large replies wait while the node is congested.
 	line     line
 	sessions atomic.Int64
+	// notes is for what is kept about connections: what they announce, their filters and their positions.
+	notes   *memory.Room
+	filters filters
+	// batches bounds the bytes of the large batches that are not committed yet. maxBatch is the largest.
+	batches  *semaphore.Weighted
+	maxBatch int64
 	// complaints thins out the log lines that every request can cause.
 	complaints rate.Sometimes
 	// damageReports does so for pending messages that cannot be read.
 	damageReports rate.Sometimes
 }
 
-func newRoom(memory int64) *room {
+func newRoom(limit int64) *room {
+	batches := max(limit/32, leastBatchLimit)
 	return &room{
-		maxPending: memory / 4, memory: memory, damageReports: rate.Sometimes{First: 100, Interval: time.Second},
-		readers:    gate{places: make(chan struct{}, max(4, memory/(64<<20)))},
-		writers:    gate{places: make(chan struct{}, max(4, memory/(256<<20)))},
-		complaints: rate.Sometimes{First: 100, Interval: time.Second},
+		memory: limit, maxPending: limit / 4, notes: memory.NewRoom(limit/8, freeNotes),
+		batches: semaphore.NewWeighted(batches), maxBatch: min(batches, mostBatchLimit),
+		readers:       gate{places: make(chan struct{}, max(4, limit/(64<<20)))},
+		writers:       gate{places: make(chan struct{}, max(4, limit/(256<<20)))},
+		complaints:    rate.Sometimes{First: 100, Interval: time.Second},
+		damageReports: rate.Sometimes{First: 100, Interval: time.Second},
 	}
+}
+
+// remember stores a value in one of a session's tables, all of which it can do without:
+// if there is no room, the table starts afresh. The caller holds s.mu.
+func remember[K comparable, V any](s *session, table *map[K]V, key K, value V) {
+	if _, known := (*table)[key]; !known && !s.notes.Take(noteMemory) {
+		s.notes.Return(len(*table) * noteMemory)
+		s.notes.Force(noteMemory)
+		*table = map[K]V{}
+	}
+	(*table)[key] = value
 }
 
 // gate is a semaphore that takes no lock unless it is full.

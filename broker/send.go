@@ -1,10 +1,12 @@
 package broker
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/raftlog"
@@ -28,6 +30,8 @@ type sending struct {
 	size      int
 	plan      storePlan
 	uniqueKey string
+	// held is what it has of the room for batches.
+	held int64
 }
 
 func (s *session) send(request *remoting.Command, responder remoting.Responder) error {
@@ -47,10 +51,15 @@ func (s *session) send(request *remoting.Command, responder remoting.Responder) 
 		return err
 	}
 	w := &sending{responder: responder, leader: s.leader, host: s.caller.Host(), topic: record.Topic, queue: record.QueueID}
-	var batch []remoting.Record
+	producer, sequence, err := sequenceOf(request)
+	if err != nil {
+		return err
+	}
+	var batch batch
 	var size int
 	if request.Code == remoting.SendBatchMessage || request.Fields.Get(names.batch) == "true" {
-		batch, size, err = s.splitBatch(&record)
+		batch, err = s.splitBatch(&record)
+		size, w.held = batch.size, batch.held
 	} else {
 		err = s.prepare(request.Fields.Get(names.group), &record, w)
 		size = record.Size()
@@ -58,13 +67,8 @@ func (s *session) send(request *remoting.Command, responder remoting.Responder) 
 	if err != nil {
 		return err
 	}
-	w.count, w.size = max(len(batch), 1), size
-	if producer := request.Fields.Get("producerId"); producer != "" {
-		header := request.Reader()
-		sequence := header.Int64("sequence")
-		if header.Err != nil || len(producer) > maxProducerID || !isText(producer) {
-			return remoting.Errorf(remoting.InvalidParameter, "producerId must be text of at most %d bytes, with an integer sequence", maxProducerID)
-		}
+	w.count, w.size = max(len(batch.records), 1), size
+	if producer != "" {
 		if asked >= 0 && asked != record.QueueID { // its numbers rise only within the queue that it chose
 			producer = fmt.Sprint(producer, " for queue ", asked)
 		}
@@ -73,9 +77,9 @@ func (s *session) send(request *remoting.Command, responder remoting.Responder) 
 	s.lead.Submit(laneOf(w.topic, w.queue), len(prefix)+size+w.count*commandRoom, func(c fsm.Commands) fsm.Commands {
 		c = append(c, prefix...)
 		switch {
-		case batch != nil:
-			for i := range batch {
-				c = c.Append(&batch[i])
+		case batch.records != nil:
+			for i := range batch.records {
+				c = c.Append(&batch.records[i])
 			}
 			return c
 		case w.plan.half:
@@ -84,6 +88,22 @@ func (s *session) send(request *remoting.Command, responder remoting.Responder) 
 		return enqueueAt(c, &record, w.plan.due)
 	}, w)
 	return nil
+}
+
+// sequenceOf returns the producer's ID and its number for a send, if it has one.
+func sequenceOf(request *remoting.Command) (producer string, sequence int64, err error) {
+	if producer = request.Fields.Get("producerId"); producer == "" {
+		return "", 0, nil
+	}
+	header := request.Reader()
+	sequence = header.Int64("sequence")
+	if header.Err != nil || len(producer) > maxProducerID || !isText(producer) {
+		return "", 0, remoting.Errorf(remoting.InvalidParameter, "producerId must be text of at most %d bytes, with an integer sequence", maxProducerID)
+	}
+	if strings.ContainsAny(producer, "<>&") { // each would take six bytes in every checkpoint
+		producer = fmt.Sprintf("%x", sha256.Sum256([]byte(producer)))
+	}
+	return producer, sequence, nil
 }
 
 // laneOf may give two queues one lane, which costs only speed.
@@ -169,6 +189,7 @@ func (b *Broker) queueInsteadOf(config *remoting.TopicConfig, id int32) (int32, 
 }
 
 func (w *sending) Done(results []fsm.Result, err error) {
+	w.leader.room.releaseBatch(w.held)
 	if err != nil {
 		raftlog.Respond(w.responder, nil, err)
 		return

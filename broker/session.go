@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -23,15 +24,16 @@ type session struct {
 	pending atomic.Int32
 	reading chan struct{}
 	inLine  sync.Mutex
+	// notes is charged for the tables below.
+	notes *memory.Allowance
 	// heard is liveness.beats at the client's latest request.
 	heard atomic.Int64
 	seats map[string]*seat // by group, under the liveness lock
 
 	mu sync.Mutex
 	// clientIDs is, by group, the member that heartbeats on this connection.
-	clientIDs   map[string]string
-	filters     map[string]compiled // by group and topic
-	filterBytes int
+	clientIDs map[string]string
+	filters   map[groupTopic]*compiled
 	// told is the index of the last reset that the client was given for each queue.
 	told      map[groupQueue]uint64
 	positions map[groupQueue]*position
@@ -42,9 +44,9 @@ type session struct {
 func (b *Broker) Session(lead *raftlog.Leadership, caller remoting.Caller) remoting.Session {
 	s := &session{
 		leader: b.leaders.Get(lead), caller: caller, born: b.room.sessions.Add(1), reading: make(chan struct{}, maxReading),
-		clientIDs: map[string]string{}, filters: map[string]compiled{}, told: map[groupQueue]uint64{},
+		clientIDs: map[string]string{}, filters: map[groupTopic]*compiled{}, told: map[groupQueue]uint64{},
 		positions: map[groupQueue]*position{}, lookups: map[topicQueue]lookups{},
-		seats: map[string]*seat{},
+		seats: map[string]*seat{}, notes: b.room.notes.Allowance(),
 	}
 	s.ctx, s.cancel = context.WithCancel(lead.Context())
 	return s

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/keelmq/keelmq/remoting"
@@ -32,6 +33,8 @@ func (s *session) consumeStats(request *remoting.Command) (reply *remoting.Comma
 	header := request.Reader()
 	group, only := request.Fields.Get("consumerGroup"), header.Int32Or("onlyQueueId", -1)
 	topics := strings.FieldsFunc(request.Fields.Get("topic")+";"+request.Fields.Get("topicList"), func(r rune) bool { return r == ';' })
+	slices.Sort(topics)
+	topics = slices.Compact(topics)
 	// RocketMQ 5's tools also read pullOffset. It is not tracked, so nothing shows as in flight.
 	type progress struct {
 		remoting.QueueProgress

@@ -88,17 +88,17 @@ func (b *Broker) checkUserTopic(name string) error {
 }
 
 // checkRoom refuses a topic's settings if the group would then have too many topics or queues.
-func (b *Broker) checkRoom(config remoting.TopicConfig) (err error) {
+func (s *session) checkRoom(config remoting.TopicConfig) error {
 	wanted := int(max(config.ReadQueues, config.WriteQueues))
 	if min(config.ReadQueues, config.WriteQueues) < 0 || wanted == 0 || wanted > maxQueuesPerTopic {
 		return remoting.Errorf(remoting.InvalidParameter, "a topic has 1 to %d queues", maxQueuesPerTopic)
 	}
-	b.replica.View(func(s *fsm.State) {
-		if !s.HasRoomFor(config) {
-			err = errNoRoomForTopic
-		}
-	})
-	return err
+	hasRoom := false
+	s.replica.View(func(state *fsm.State) { hasRoom = state.HasRoomFor(config) })
+	if !hasRoom {
+		return errNoRoomForTopic
+	}
+	return s.roomForTopic(config)
 }
 
 var errNoRoomForTopic = remoting.Errorf(remoting.NoPermission, "the broker group is at its limit of %d topics or %d queues", fsm.MaxTopics, fsm.MaxQueues)

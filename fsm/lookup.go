@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sort"
 	"strings"
@@ -185,16 +186,27 @@ func (r *Replica) findKey(hash uint32, want func(Segment) bool, visit func(posit
 	sealed := slices.Clone(r.state.Sealed[:max(len(r.state.Sealed)-len(r.sealing), 0)])
 	r.mu.RUnlock()
 
-	visitAll := func(positions []int64) bool {
-		for _, position := range slices.Backward(slices.Compact(positions)) {
-			if !visit(position) {
-				return false
+	// A key can have millions of records, so they are looked up a page at a time.
+	const page = 1024
+	visitAll := func(find func(before int64) ([]int64, error)) (more bool, err error) {
+		for before := int64(math.MaxInt64); ; {
+			positions, err := find(before)
+			if err != nil {
+				return false, err
+			}
+			for _, position := range positions {
+				if position < before && !visit(position) { // a record may have a key twice
+					return false, nil
+				}
+				before = position
+			}
+			if len(positions) < page {
+				return true, nil
 			}
 		}
-		return true
 	}
 	for i := range memory {
-		if !visitAll(memory[i].Find(hash)) {
+		if more, _ := visitAll(func(before int64) ([]int64, error) { return memory[i].Find(hash, before, page), nil }); !more {
 			return nil
 		}
 	}
@@ -202,11 +214,13 @@ func (r *Replica) findKey(hash uint32, want func(Segment) bool, visit func(posit
 		if !want(seg) {
 			continue
 		}
-		positions, err := whole(r, func() ([]int64, error) { return r.log.Find(seg.stored(), hash) })
+		more, err := visitAll(func(before int64) ([]int64, error) {
+			return whole(r, func() ([]int64, error) { return r.log.Find(seg.stored(), hash, before, page) })
+		})
 		if errors.Is(err, store.ErrNotFound) {
 			break
 		}
-		if err != nil || !visitAll(positions) {
+		if !more {
 			return err
 		}
 	}

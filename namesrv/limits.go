@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -12,13 +13,40 @@ import (
 // connection, can pass them by their own size.
 const (
 	// maxName bounds the names in a registration, and a setting's namespace and key.
-	maxName = 255
-	// maxRoutes bounds the topics of all registered brokers together.
-	maxRoutes        = 1_000_000
+	maxName          = 255
 	maxFilterServers = 256
 	maxSettings      = 10_000
-	maxSettingBytes  = 16 << 20
+	// The memory of a registered broker, of one of its topics, and of a setting, without their text.
+	brokerMemory, routeMemory, settingMemory = 2000, 600, 600
 )
+
+// routesLimit and settingsLimit are their parts of the node's memory.
+func routesLimit() int   { return int(memory.Limit() / 16) }
+func settingsLimit() int { return int(min(memory.Limit()/64, 64<<20)) }
+
+func sizeOfBroker(name, cluster string, b *fsm.Broker) int {
+	return brokerMemory + memory.OfText(name, cluster, b.HAAddr) + memory.OfText(b.FilterServers...) + 16*len(b.FilterServers)
+}
+
+func sizeOfRoute(name string, config *remoting.TopicConfig) int {
+	size := routeMemory + memory.OfText(name, config.Name, config.FilterType)
+	if len(config.Attributes) > 0 || config.Mapping != nil {
+		size += 2 * memory.OfText(string(remoting.Marshal(config))) // maps take more than their text
+	}
+	return size
+}
+
+func sizeOfRoutes(routes *fsm.Routes) (size int) {
+	for name, g := range routes.Brokers {
+		for _, b := range g.Members {
+			size += sizeOfBroker(name, g.Cluster, &b)
+		}
+		for topic, config := range g.Topics {
+			size += sizeOfRoute(topic, &config)
+		}
+	}
+	return size
+}
 
 func checkNames(names ...string) error {
 	if at := slices.IndexFunc(names, func(name string) bool { return len(name) > maxName }); at >= 0 {
@@ -35,28 +63,21 @@ func roomForRegistration(routes *fsm.Routes, change *fsm.RegisterBroker) error {
 	if err := cmp.Or(checkNames(change.Cluster, change.Name, change.Broker.HAAddr), checkNames(change.Broker.FilterServers...)); err != nil {
 		return err
 	}
-	known, total := cmp.Or(routes.Brokers[change.Name], &fsm.BrokerGroup{}).Topics, 0
+	g, growth := cmp.Or(routes.Brokers[change.Name], &fsm.BrokerGroup{}), sizeOfBroker(change.Name, change.Cluster, &change.Broker)
+	if b, found := g.Members[change.Addr]; found {
+		growth -= sizeOfBroker(change.Name, g.Cluster, &b)
+	}
 	for name, config := range change.Topics {
 		if err := checkNames(name, config.Name); err != nil {
 			return err
 		}
-		if m := config.Mapping; m != nil {
-			if err := checkNames(m.Topic, m.Scope, m.BrokerName); err != nil {
-				return err
-			}
-		}
-		total += max(weightOf(config)-weightIn(known, name), 0)
-	}
-	if total == 0 {
-		return nil
-	}
-	for _, g := range routes.Brokers {
-		for _, config := range g.Topics {
-			total += weightOf(config)
+		growth += sizeOfRoute(name, &config)
+		if known, found := g.Topics[name]; found {
+			growth -= sizeOfRoute(name, &known)
 		}
 	}
-	if total > maxRoutes {
-		return remoting.Errorf(remoting.SystemError, "the name server is at its limit of %d topics of registered brokers", maxRoutes)
+	if growth > 0 && sizeOfRoutes(routes)+growth > routesLimit() {
+		return remoting.Errorf(remoting.SystemError, "the registered brokers and their topics would pass the %d MiB that the name server's memory allows", routesLimit()>>20)
 	}
 	return nil
 }
@@ -81,16 +102,16 @@ func roomForSetting(routes *fsm.Routes, change fsm.SetKV) error {
 	if change.Value == "" {
 		return nil
 	}
-	count, bytes := 1, len(change.Value)
+	count, bytes := 1, settingMemory+memory.OfText(change.Namespace, change.Key, change.Value)
 	for namespace, settings := range routes.KV {
 		for key, value := range settings {
 			if namespace != change.Namespace || key != change.Key {
-				count, bytes = count+1, bytes+len(value)
+				count, bytes = count+1, bytes+settingMemory+memory.OfText(namespace, key, value)
 			}
 		}
 	}
-	if count > maxSettings || bytes > maxSettingBytes {
-		return remoting.Errorf(remoting.SystemError, "the name server is at its limit of %d settings or %d MiB of them", maxSettings, maxSettingBytes>>20)
+	if count > maxSettings || bytes > settingsLimit() {
+		return remoting.Errorf(remoting.SystemError, "the name server is at its limit of %d settings or %d MiB of memory for them", maxSettings, settingsLimit()>>20)
 	}
 	return checkNames(change.Namespace, change.Key)
 }

@@ -13,11 +13,11 @@ import (
 
 func TestOnlyWhatAddsToFullTablesIsRefused(t *testing.T) {
 	routes := &fsm.Routes{Brokers: map[string]*fsm.BrokerGroup{}, KV: map[string]map[string]string{"n": {}}}
-	group := &fsm.BrokerGroup{Topics: map[string]remoting.TopicConfig{}}
+	group := &fsm.BrokerGroup{Topics: map[string]remoting.TopicConfig{}, Members: map[string]fsm.Broker{"": {}}}
 	for i := range maxSettings {
 		routes.KV["n"][strconv.Itoa(i)], group.Topics[strconv.Itoa(i)] = "v", remoting.TopicConfig{}
 	}
-	for i := range maxRoutes / maxSettings {
+	for i := range 1 + routesLimit()/routeMemory/maxSettings {
 		routes.Brokers[strconv.Itoa(i)] = group
 	}
 	register := func(topic string, filterServers int) error {
@@ -25,8 +25,8 @@ func TestOnlyWhatAddsToFullTablesIsRefused(t *testing.T) {
 			Name: "0", Topics: map[string]remoting.TopicConfig{topic: {}}, Broker: fsm.Broker{FilterServers: make([]string, filterServers)},
 		})
 	}
-	require.NoError(t, register("0", maxFilterServers))
-	require.ErrorContains(t, register("new", 0), "1000000 topics")
+	require.NoError(t, register("0", 0))
+	require.ErrorContains(t, register("new", 0), "the name server's memory allows")
 	require.ErrorContains(t, register("0", maxFilterServers+1), "256 filter servers")
 	require.ErrorContains(t, register(strings.Repeat("x", maxName+1), 0), "the limit is 255")
 

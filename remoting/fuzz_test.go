@@ -150,7 +150,8 @@ func FuzzBodies(f *testing.F) {
 	f.Add([]byte(strings.Repeat(`[{"a":`, 50)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if json.Valid(data) {
-			require.Equal(t, string(data), string(quoteKeys(data)), "standard JSON stays as it is")
+			quoted, _ := quoteKeys(data)
+			require.Equal(t, string(data), string(quoted), "standard JSON stays as it is")
 		}
 		checkBody(t, data, Marshal[Route])
 		checkBody(t, data, Marshal[HeartbeatData])

@@ -62,18 +62,26 @@ func Marshal[T any](body T) []byte {
 	return data
 }
 
+// Beyond freeObjects, a body's objects must have leastObjectSize bytes on average.
+const freeObjects, leastObjectSize = 8192, 24
+
 // Unmarshal decodes a body written by any client or broker. Its error is an
 // *Error with code InvalidParameter.
 func Unmarshal[T any](data []byte, body *T) error {
-	if err := json.Unmarshal(quoteKeys(data), body); err != nil {
+	quoted, objects := quoteKeys(data)
+	// Each becomes a struct, so a body of empty ones would take thirty times its size.
+	if objects > freeObjects+len(data)/leastObjectSize {
+		return Errorf(InvalidParameter, "the body has %d objects in %d bytes, so they lack their fields", objects, len(data))
+	}
+	if err := json.Unmarshal(quoted, body); err != nil {
 		return Errorf(InvalidParameter, "the body is not the expected JSON: %v", err)
 	}
 	return nil
 }
 
-// quoteKeys turns keys that are numbers or flat objects into strings.
-func quoteKeys(data []byte) []byte {
-	out := make([]byte, 0, len(data)+16)
+// quoteKeys turns keys that are numbers or flat objects into strings, and counts the other objects.
+func quoteKeys(data []byte) (out []byte, objects int) {
+	out = make([]byte, 0, len(data)+16)
 	var open []byte
 	for atKey := false; len(data) > 0; {
 		size := 1
@@ -87,6 +95,9 @@ func quoteKeys(data []byte) []byte {
 			continue
 		case c == '{' || c == '[':
 			open, atKey = append(open, c), c == '{'
+			if atKey {
+				objects++
+			}
 		case (c == '}' || c == ']') && len(open) > 0:
 			open, atKey = open[:len(open)-1], false
 		case c == ',':
@@ -94,7 +105,7 @@ func quoteKeys(data []byte) []byte {
 		}
 		out, data = append(out, data[:size]...), data[size:]
 	}
-	return out
+	return out, objects
 }
 
 func stringEnd(data []byte) int {

@@ -107,7 +107,7 @@ func FuzzIndex(f *testing.F) {
 		require.NoError(t, os.WriteFile(s.path(KindIndex, 1), file, 0o600))
 		fuzztest.Bounded(t, len(file), 2*MaxEntrySize, func() {
 			_, errEnds := s.QueueEnds(index.Segment)
-			_, errFind := s.Find(index.Segment, id)
+			_, errFind := s.Find(index.Segment, id, 1<<62, 100)
 			_, errOffset := s.OffsetAt(id, int64(n))
 			_, errEntries := s.readEntries(s.segments[0], 1+uint64(n%4), int(n))
 			run, errRun := s.Run(index.Segment, id)

@@ -3,6 +3,7 @@ package store
 import (
 	"maps"
 	"slices"
+	"sort"
 	"unsafe"
 )
 
@@ -62,10 +63,11 @@ func (x *OpenIndex) AddKey(hash uint32, position int64) {
 	x.keys = append(x.keys, uint64(hash)<<32|uint64(position-x.Segment.Position))
 }
 
-// Find returns the positions, rising, of the messages with this key hash.
-func (x *OpenIndex) Find(hash uint32) (positions []int64) {
-	for _, key := range x.keys {
-		if uint32(key>>32) == hash {
+// Find returns the positions below before of the records with a key's hash: the last limit of them, newest first.
+func (x *OpenIndex) Find(hash uint32, before int64, limit int) (positions []int64) {
+	end := sort.Search(len(x.keys), func(i int) bool { return x.Segment.Position+int64(uint32(x.keys[i])) >= before })
+	for i := end - 1; i >= 0 && len(positions) < limit; i-- {
+		if key := x.keys[i]; uint32(key>>32) == hash {
 			positions = append(positions, x.Segment.Position+int64(uint32(key)))
 		}
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"math"
 	"slices"
 	"sort"
 )
@@ -169,14 +170,15 @@ func (s *Store) QueueEnds(seg Segment) (map[uint32]int64, error) {
 	return ends, nil
 }
 
-// Find returns the positions, rising, of a sealed segment's messages with this key hash.
-func (s *Store) Find(seg Segment, hash uint32) (positions []int64, err error) {
+// Find is OpenIndex.Find for a sealed segment.
+func (s *Store) Find(seg Segment, hash uint32, before int64, limit int) (positions []int64, err error) {
 	x := s.index(seg)
 	key := func(i int) uint64 { return be.Uint64(x.read(x.counts.keysAt()+i*keySize, keySize)) }
 	// Hashes are spread evenly, so this reads a page or two where bisecting reads ten.
 	guess := int(uint64(hash) * uint64(x.counts.keys) >> 32)
-	i := searchFrom(guess, x.counts.keys, func(i int) bool { return uint32(key(i)>>32) >= hash })
-	for ; i < x.counts.keys && x.err == nil && uint32(key(i)>>32) == hash; i++ {
+	end := uint64(hash)<<32 | uint64(min(max(before-seg.Position, 0), math.MaxUint32))
+	i := searchFrom(guess, x.counts.keys, func(i int) bool { return key(i) >= end }) - 1
+	for ; i >= 0 && len(positions) < limit && x.err == nil && uint32(key(i)>>32) == hash; i-- {
 		positions = append(positions, seg.Position+int64(uint32(key(i))))
 	}
 	return positions, x.err

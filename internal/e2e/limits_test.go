@@ -126,7 +126,7 @@ func TestTopicsMadeAtOnceStayWithinTheLimitOfQueues(t *testing.T) {
 	for _, reply := range replies {
 		if made++; reply.Code != Success {
 			made--
-			requireRefusal(t, reply, NoPermission, "200000 queues")
+			requireRefusal(t, reply, NoPermission, "queues")
 		}
 	}
 	require.Equal(t, 200_000/16384, made)
@@ -151,20 +151,24 @@ func TestWhatClientsCanGrowIsRefusedAtItsLimit(t *testing.T) {
 		least, window int
 		request       func(i int) *Command
 	}{
-		{reason: "100000 consumer groups", code: GroupNotExist, least: 100_000, window: 1000, request: func(i int) *Command { return commit(fmt.Sprint("g", i), "t", 0) }},
-		{reason: "transactional messages are already pending", memory: "64MiB", code: ServiceNotAvailable, least: 8 << 20 / 100, window: 1000, request: func(int) *Command {
+		{reason: "more consumer groups", memory: "64MiB", code: GroupNotExist, least: 1200, window: 100, request: func(i int) *Command { return commit(fmt.Sprint("g", i), "t", 0) }},
+		{reason: "more topics", memory: "64MiB", code: NoPermission, least: 5, window: 1, request: func(i int) *Command { return createTopic(fmt.Sprint("t", i), 1000) }},
+		{reason: "limit of pending delayed and transactional", memory: "64MiB", code: ServiceNotAvailable, least: 4 << 20 / 201, window: 1000, request: func(int) *Command {
 			return with(send("t", "x"), half)
 		}},
-		{reason: "500000 live producers", code: NoPermission, least: 500_000 / 4096, window: 1, request: func(i int) *Command {
+		{reason: "more live producers", memory: "409MiB", code: NoPermission, least: 3, window: 1, request: func(i int) *Command {
 			return beat(HeartbeatData{ClientID: fmt.Sprint("c", i), Producers: producers})
 		}},
-		{reason: "subscriptions are at their limit of 128 MiB", code: NoPermission, least: 33, window: 1, request: func(i int) *Command {
-			return beat(HeartbeatData{ClientID: "c", Consumers: []ConsumerData{{Group: fmt.Sprint("g", i), Subscriptions: []Subscription{{Topic: "t", Expression: expression}}}}})
+		{reason: "more live consumers and subscriptions", memory: "409MiB", code: NoPermission, least: 3, window: 1, request: func(i int) *Command {
+			return beat(HeartbeatData{ClientID: "c", Consumers: []ConsumerData{{Group: fmt.Sprint("g", i), Subscriptions: []Subscription{{Topic: "t", Expression: expression[:1<<20]}}}}})
+		}},
+		{reason: "lack their fields", code: InvalidParameter, window: 1, request: func(int) *Command {
+			return NewCommand(Heartbeat).WithBody([]byte(`{"consumerDataSet":[` + strings.Repeat("{},", 100_000) + "{}]}"))
 		}},
 		{reason: "256 filter servers", code: NoPermission, least: 256, window: 1, request: func(i int) *Command {
 			return NewCommand(RegisterFilterServer, Text("filterServerAddr", fmt.Sprint("127.0.0.1:", i+1)))
 		}},
-		{reason: "16 MiB", code: SystemError, namesrv: true, least: 128, window: 1, request: func(i int) *Command { return setting(fmt.Sprint(i), expression[:128<<10]) }},
+		{reason: "64 MiB", code: SystemError, namesrv: true, least: 127, window: 1, request: func(i int) *Command { return setting(fmt.Sprint(i), expression[:128<<10]) }},
 		{reason: "the limit is 255", code: InvalidParameter, namesrv: true, window: 1, request: func(int) *Command { return setting(long, "v") }},
 		{reason: "producer group has at most 255", code: InvalidParameter, window: 1, request: func(int) *Command {
 			return beat(HeartbeatData{ClientID: "c", Producers: []ProducerData{{Group: long}}})
@@ -190,7 +194,12 @@ func TestWhatClientsCanGrowIsRefusedAtItsLimit(t *testing.T) {
 			requireRefusal(t, refusal, c.code, c.reason)
 			require.GreaterOrEqual(t, succeeded, c.least)
 			require.Less(t, succeeded, c.least+c.window)
-			dial(t, n.BrokerAddr).must(send("t", "still served"))
+			other := dial(t, n.BrokerAddr)
+			other.must(createTopic("other", 8))
+			other.must(heartbeat("other", "other", "other"))
+			other.must(commit("other", "other", 0))
+			other.must(with(send("other", "x"), half))
+			other.must(send("t", "still served"))
 		})
 	}
 }
