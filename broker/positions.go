@@ -114,13 +114,13 @@ func evidenceOn(state *fsm.State, c *claim, clientID string, pos *position) (e e
 		return e, true
 	}
 
-	member := g.Members[clientID]
+	member := g.Members[clientID] // before its heartbeat, a consumer is taken to be like the others
 	if ids := g.Roster().IDs; member == nil && len(ids) > 0 {
 		member = g.Members[ids[0]]
 	}
 	if member != nil {
 		e.broadcasting = member.Consumer.MessageModel == remoting.Broadcasting
-		e.push = member.Client.ClientID == clientID && member.Consumer.ConsumeType == remoting.ConsumePassively
+		e.push = member.Consumer.ConsumeType == remoting.ConsumePassively
 	}
 	start := state.StartOfLife(renewal, c.queue, q)
 	e.safe = safeRange{last: start, resume: start}
@@ -246,7 +246,7 @@ func (s *session) checkPosition(p *pullRequest) (*remoting.Command, error) {
 	if pos.standing == unchecked {
 		pos.movedFrom = c.offset
 		s.mu.Unlock()
-		return s.sendBackTo(p, &e), nil
+		return s.sendBackTo(p, &e)
 	}
 	pos.next.Store(c.offset)
 	news := pos.standing == current && e.doubtful && (c.kept || e.grouped) && (!pos.logged || pos.loggedAs != clientID)
@@ -280,7 +280,10 @@ func (s *session) logFollower(follow fsm.Follow) {
 	}
 }
 
-func (s *session) sendBackTo(p *pullRequest, e *evidence) *remoting.Command {
+func (s *session) sendBackTo(p *pullRequest, e *evidence) (*remoting.Command, error) {
+	if err := s.lead.Barrier(); err != nil { // a deposed leader lags, and would rewind the group
+		return nil, err
+	}
 	c, bounds := &p.claim, s.bounds(p.query.Topic, p.query.Queue)
 	s.room.complaints.Do(func() {
 		s.logger.Info("sent a consumer back: its position is from before the queue was restored or made anew",
@@ -291,7 +294,7 @@ func (s *session) sendBackTo(p *pullRequest, e *evidence) *remoting.Command {
 	if e.broadcasting && !c.named() {
 		code = remoting.PullRetryImmediately
 	}
-	return p.reply(code, &fsm.Page{Next: e.safe.resume, Min: bounds.Min, Max: bounds.Max})
+	return p.reply(code, &fsm.Page{Next: e.safe.resume, Min: bounds.Min, Max: bounds.Max}), nil
 }
 
 // checkCommit refuses an offset that the queue does not have, or that is from an earlier life of it.
@@ -323,7 +326,7 @@ func (s *session) mayCommit(c *claim, pos *position, e *evidence) bool {
 		return standingOf(c, pos, e, asked, anonymous) == current
 	case pos.standing == current:
 		// A lite pull consumer that was sent back commits its old position until it has new messages.
-		return c.offset != pos.movedFrom || c.offset <= pos.next.Load()
+		return c.offset > pos.movedFrom || c.offset <= pos.next.Load()
 	case c.offset <= e.safe.last:
 		return true
 	case c.offset == pos.outdated || c.offset == pos.movedFrom:

@@ -209,3 +209,19 @@ func TestCommitsBeyondTheEndOrUnchangedAreNotLogged(t *testing.T) {
 		require.EqualValues(t, 2, k.stored())
 	}
 }
+
+// A lite pull consumer commits what it has handed out, which can be less than it has pulled.
+func TestOldCommitsAreRefusedUntilTheConsumerHasPassedThem(t *testing.T) {
+	c := kindsStart(t, 1)
+	k := c.dial(c.leader())
+	k.subscribe("a", remoting.Clustering)
+	k.sendMany("old", 4)
+	k.pull(0, litePull)
+	k.remakeTopic()
+	require.Equal(t, pulled{code: remoting.PullOffsetMoved}, k.pull(4, litePull))
+	require.Equal(t, pulled{code: remoting.PullNotFound}, k.pull(0, litePull))
+	sent := k.sendMany("new", 5)
+	require.Equal(t, remoting.InvalidParameter, k.commit(3))
+	require.Equal(t, sent, k.pull(0, litePull).bodies)
+	require.Equal(t, remoting.Success, k.commit(3))
+}
