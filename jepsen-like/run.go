@@ -52,7 +52,7 @@ func Run(ctx context.Context, config Config) (*report.Run, error) {
 		if err = errors.Join(err, os.Rename(n.LogPath, filepath.Join(config.Dir, n.Name+".log"))); err != nil {
 			return nil, err
 		}
-		run.Anomalies = append(run.Anomalies, check.Log(n.Name, log)...)
+		run.Anomalies = append(run.Anomalies, check.Log(run.History, n.Name, log)...)
 	}
 	if run.Anomalies = append(run.Anomalies, check.History(run.History, config.proof())...); len(run.Anomalies) == 0 {
 		err = os.RemoveAll(data)

@@ -1,6 +1,15 @@
 package bugs
 
-import "github.com/keelmq/keelmq/jepsen-like/check"
+import (
+	"time"
+
+	"github.com/keelmq/keelmq/jepsen-like/check"
+)
+
+const (
+	dueByAge       = "log.since(log.oldest.Ended) > keep"
+	dueByWallClock = "l.now()-log.oldest.Newest > keep.Milliseconds()"
+)
 
 // Catalog returns every seeded bug. A node that stops on one of its own assertions does not count as catching
 // one: it must show in what clients or replicas hold.
@@ -66,10 +75,32 @@ func Catalog() []Bug {
 		Faults: []string{"wipe-witness"},
 		Shows:  []check.Kind{check.Lost},
 	}, {
+		Name:   "rolled-back-node-votes",
+		Edits:  []Edit{{"raftlog", "if !seen.isAheadOf(p.term, log) {", "if true {"}},
+		Faults: []string{"rollback-witness"},
+		Shows:  []check.Kind{check.Lost},
+	}, {
 		Name:      "timers-fire-early",
-		Edits:     []Edit{{"broker", "now, size := l.now(), 0", "now, size := l.now()+200, 0"}},
+		Edits:     []Edit{{"broker", "return at <= now", "return at <= now+200"}, {"broker", "if next > now {", "if next > now+200 {"}},
 		Workloads: []string{"timers"},
 		Shows:     []check.Kind{check.Early},
+	}, {
+		Name:      "timers-by-the-leaders-clock",
+		Edits:     []Edit{{"raftlog", "Now() time.Time { return g.clock.now() }", "Now() time.Time { return g.clock.own() }"}},
+		Faults:    []string{"clock-takes-lead"},
+		Workloads: []string{"timers"},
+		Shows:     []check.Kind{check.Early},
+	}, {
+		Name:   "retention-by-the-wall-clock",
+		Edits:  []Edit{{"broker", dueByAge, dueByWallClock}},
+		Faults: []string{"clock-reboot-all"},
+		Shows:  []check.Kind{check.OverRetention},
+	}, {
+		Name:      "retention-waits-for-the-wall-clock",
+		Edits:     []Edit{{"broker", dueByAge, dueByAge + " && " + dueByWallClock}},
+		Faults:    []string{"clocks-behind"},
+		Retention: time.Second,
+		Shows:     []check.Kind{check.UnderRetention},
 	}, {
 		Name:      "rollback-is-forgotten",
 		Edits:     []Edit{{"fsm", "doneIf(a.Pending.remove(h))", "Done"}},

@@ -39,6 +39,7 @@ const (
 	TwoLeaders      Kind = "two-leaders"      // in one term
 	Stalled         Kind = "stalled"          // no progress in the time allowed
 	Crash           Kind = "crash"            // a node stopped without cause, panicked or raced
+	FalseAlarm      Kind = "false-alarm"      // a node gave up its vote for a rollback that never was
 	BadReply        Kind = "bad-reply"        // a reply that the request should never get
 	Inconclusive    Kind = "inconclusive"     // the history is too thin or too tangled to judge
 )

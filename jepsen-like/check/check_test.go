@@ -324,6 +324,9 @@ func TestLog(t *testing.T) {
 		"fatal error: concurrent map writes\n":                      1,
 		"==================\nWARNING: DATA RACE\nWrite at 0x1 by\n": 1,
 	} {
-		require.Len(t, Log("n0", []byte(log)), want, log)
+		require.Len(t, Log(&history.History{}, "n0", []byte(log)), want, log)
 	}
+	h, log := &history.History{RolledBack: []string{"n0"}}, []byte("[ERROR] the data folder has gone back in time\n")
+	require.Empty(t, Log(h, "n0", log))
+	require.Equal(t, FalseAlarm, Log(h, "n1", log)[0].Kind)
 }

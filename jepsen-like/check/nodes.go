@@ -1,6 +1,7 @@
 package check
 
 import (
+	"bytes"
 	"maps"
 	"regexp"
 	"slices"
@@ -75,8 +76,14 @@ func (c *checker) nodes() {
 // alarm matches what the Go runtime prints for a panic, a fatal error or a data race, and the lines after it.
 var alarm = regexp.MustCompile(`(?m)^(?:panic: |fatal error: |WARNING: DATA RACE|.*http: panic serving).*(?:\n.*){0,24}`)
 
-// Log returns the panics and data races in a node's log.
-func Log(node string, log []byte) (anomalies []Anomaly) {
+// rolledBack is what a node logs when it finds that its folder is an older copy.
+const rolledBack = "has gone back in time"
+
+// Log returns the panics, data races and false alarms in a node's log.
+func Log(h *history.History, node string, log []byte) (anomalies []Anomaly) {
+	if !slices.Contains(h.RolledBack, node) && bytes.Contains(log, []byte(rolledBack)) {
+		anomalies = append(anomalies, Anomaly{Kind: FalseAlarm, Message: node + " logged that its folder " + rolledBack})
+	}
 	for _, excerpt := range alarm.FindAll(log, 5) {
 		anomalies = append(anomalies, Anomaly{Kind: Crash, Message: node + " logged:\n" + string(excerpt)})
 	}

@@ -119,7 +119,7 @@ func (c *Cluster) Whole(ctx context.Context) bool {
 func (c *Cluster) Level(ctx context.Context) bool {
 	statuses := c.statuses(ctx)
 	return !slices.ContainsFunc(statuses, func(s remoting.NodeStatus) bool {
-		return s.AppliedIndex == 0 || s.AppliedIndex != statuses[0].AppliedIndex || s.LastIndex != statuses[0].LastIndex
+		return s.AppliedIndex == 0 || s.AppliedIndex != statuses[0].AppliedIndex
 	})
 }
 

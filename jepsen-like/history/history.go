@@ -162,11 +162,13 @@ type History struct {
 	// Complete is set if every queue got its final read.
 	Complete bool `json:"complete"`
 
-	Ops      []Op          `json:"-"` // in order of End
-	Faults   []Fault       `json:"faults"`
-	Clocks   []ClockChange `json:"clocks"`
-	Waits    []Wait        `json:"waits"`
-	Leaders  []Leader      `json:"leaders"`
-	Exits    []Exit        `json:"exits"`
-	Replicas []Replica     `json:"replicas"`
+	Ops     []Op          `json:"-"` // in order of End
+	Faults  []Fault       `json:"faults"`
+	Clocks  []ClockChange `json:"clocks"`
+	Waits   []Wait        `json:"waits"`
+	Leaders []Leader      `json:"leaders"`
+	Exits   []Exit        `json:"exits"`
+	// RolledBack names a node for each time that its folder was replaced with an older copy.
+	RolledBack []string  `json:"rolledBack"`
+	Replicas   []Replica `json:"replicas"`
 }

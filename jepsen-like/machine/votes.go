@@ -32,11 +32,19 @@ func (m Machine) TearVote(rng *rand.Rand) error {
 	}
 	// bbolt syncs the pages of a transaction before it writes one of the two meta pages, which come first.
 	torn := append(before, make([]byte, len(after)-len(before))...)
-	if rng.IntN(2) == 0 {
+	switch rng.IntN(3) {
+	case 0:
 		copySomeSectors(torn[metaEnd:], after[metaEnd:], rng)
-	} else {
+	case 1:
 		copy(torn[metaEnd:], after[metaEnd:])
 		copySomeSectors(torn[:metaEnd], after[:metaEnd], rng)
+	default: // not even a sector is written whole
+		copy(torn[metaEnd:], after[metaEnd:])
+		for i := range metaEnd {
+			if rng.IntN(2) == 0 {
+				torn[i] = after[i]
+			}
+		}
 	}
 	return os.WriteFile(m.votes(), torn, 0o600)
 }

@@ -19,7 +19,7 @@ func networkFaults() []Fault {
 		[]Fault{
 			{Name: "halves", Family: Network, Tolerated: true, Inject: halves},
 			{Name: "bridge", Family: Network, Tolerated: true, Inject: bridge},
-			{Name: "shatter", Family: Network, Inject: shatter},
+			{Name: "shatter", Family: Network, Alone: true, Inject: shatter},
 			{Name: "ring", Family: Network, Tolerated: true, Inject: ring},
 		})
 }

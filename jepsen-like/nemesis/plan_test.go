@@ -39,7 +39,7 @@ func TestPlansUseEveryFaultAndCombineOnlyThoseThatMay(t *testing.T) {
 		combined += min(len(e.Steps)-1, 1)
 	}
 	require.Len(t, used, len(Catalog()))
-	require.Greater(t, combined, 200)
+	require.Greater(t, combined, 150)
 }
 
 func TestSelect(t *testing.T) {

@@ -10,9 +10,8 @@ import (
 	"github.com/keelmq/keelmq/jepsen-like/machine"
 )
 
-// A small disk has between so much room: more than a node keeps free, and up to more than twice as much as
-// it keeps and holds in reserve.
-const leastRoom, mostRoom = 12 << 20, 28 << 20
+// reserve is more than a node holds in reserve, with the harness's segments.
+const reserve = 5 << 20
 
 func spaceFaults() []Fault {
 	return alone(slices.Concat(
@@ -86,14 +85,18 @@ func (s *Scene) awaitDraining() {
 
 // smallDisk lets keelmq fill the disks itself. What it has accepted by then must still fit when it is delivered.
 func smallDisk(s *Scene, victims nodes) {
-	room, hoard := leastRoom+s.Rand.Int64N(mostRoom-leastRoom), s.Clients.NewHoard(s.Rand)
+	// A node keeps about 8 MiB free of messages. The largest disk takes more of them than that and the reserve.
+	room, hoard := []int64{10 << 20, 12 << 20, 24 << 20}[s.Rand.IntN(3)], s.Clients.NewHoard(s.Rand)
+	if len(victims) < s.quorum() {
+		room = 1 << 20
+	}
 	s.describe("%s, with %d MiB free, filled by %s", names(victims), room>>20, hoard.Kind)
 	s.leaveRoom(victims, room)
 	s.onHeal(func() { s.enlargeDisks(victims) })
 	if len(victims) < s.quorum() {
 		s.Await(s.ctx, "more sends than a minority's disk holds", func() bool {
 			hoard.Grow()
-			return hoard.Size > room
+			return hoard.Size > room+reserve
 		})
 	} else {
 		s.Await(s.ctx, "a send to be refused for a small disk", func() bool {

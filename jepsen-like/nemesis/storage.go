@@ -11,11 +11,13 @@ func storageFaults() []Fault {
 	// A group survives only so many lost copies.
 	return alone(slices.Concat(
 		aimed("wipe", Storage, wipe, one, leader),
+		aimed("rollback", Storage, rollback, one, leader),
 		aimed("damage", Storage, damageSealed, leader, all),
 		aimed("damage-open", Storage, damageOpen, one),
 		[]Fault{
 			{Name: "wipe-and-kill", Family: Storage, Inject: wipeAndKill},
 			{Name: "wipe-witness", Family: Storage, Inject: wipeWitness},
+			{Name: "rollback-witness", Family: Storage, Inject: rollbackWitness},
 			{Name: "shrink", Family: Storage, Inject: shrink},
 		}))
 }
@@ -41,10 +43,12 @@ func wipeAndKill(s *Scene) {
 	killInRecovery(s, victim)
 }
 
-// wipeWitness lets a bare majority acknowledge sends, wipes one of it, and leaves that one with the nodes
-// that missed them. Together they are a majority by name, and must not elect anyone.
-func wipeWitness(s *Scene) {
-	order := s.leaderFirst()
+func wipeWitness(s *Scene) { forgetWitness(s, s.leaderFirst(), s.erase) }
+
+// forgetWitness lets a bare majority acknowledge sends, makes one of it forget them, and leaves that one with
+// the nodes that missed them. Together they are a majority by name, and must not elect anyone.
+// order starts with the leader. forget leaves the node down.
+func forgetWitness(s *Scene, order nodes, forget func(*cluster.Node)) {
 	holders, witness, behind := order[:s.quorum()-1], order[s.quorum()-1], order[s.quorum():]
 	s.describe("%s, left with %s", witness.Name, names(behind))
 
@@ -54,7 +58,7 @@ func wipeWitness(s *Scene) {
 	sleep(s.ctx, 200*time.Millisecond)
 
 	isolate(s, holders)
-	s.erase(witness)
+	forget(witness)
 	s.dropHeld(append(first, s.around(holders)...))
 	lift()
 	s.must(witness.Release())
