@@ -20,7 +20,7 @@ var errInDoubt = errors.New("it has cut off entries that it may have acknowledge
 
 // beforeCut makes the doubt durable while its cause can still be seen.
 func (g *Group) beforeCut(reach store.Reach) error {
-	g.logger.Warn("the end of the log is torn or damaged: cutting it off, and voting only for a log that has those entries", "up to", reach.Index)
+	g.logger.Warn("the end of the log is torn or damaged: cutting it off; in a group, the node votes only for a log that has those entries", "up to", reach.Index)
 	return g.votes.noteReach(reach)
 }
 

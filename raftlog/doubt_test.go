@@ -25,7 +25,7 @@ func (m *member) lateMarker() (crash func()) {
 		m.stop()
 		m.disk = faultfs.New()
 		require.NoError(t, os.WriteFile(path, marker, 0o600))
-		require.NoError(t, os.Remove(filepath.Join(m.dir, sightingsName)))
+		require.NoError(t, os.RemoveAll(filepath.Join(m.dir, sightingsName)))
 	}
 }
 
@@ -88,4 +88,21 @@ func TestNodesThatAllCutOffATornWriteElect(t *testing.T) {
 	}
 	c.startAll()
 	c.requireMessages(append(sent, torn[0]))
+}
+
+func TestLoneNodeKeepsWhatFollowsARottenBodyThatIsNewerThanItsMarker(t *testing.T) {
+	c := startCluster(t, 1, func(o *Options) { o.Peers = nil })
+	m := c.nodes[0]
+	crash := m.lateMarker()
+	sent := c.send(3, 10)
+	crash()
+	m.rot(sent[1])
+	m.start()
+	c.converge()
+	records := m.replica.Records()
+	_, err := records.InQueue(topic, 0, 1)
+	require.ErrorContains(t, err, "is damaged")
+	record, err := records.InQueue(topic, 0, 2)
+	require.NoError(t, err)
+	require.Equal(t, sent[2], string(record.Body))
 }

@@ -37,6 +37,9 @@ func (g *Group) checkPeers() error {
 	if len(members) > 1 && g.opts.Listener == nil {
 		return fmt.Errorf("the data folder %s belongs to a group of %d members: start it with their --peers", g.opts.Dir, len(members))
 	}
+	if len(members) > 1 && len(g.opts.Peers) == 1 {
+		g.logger.Warn("--peers names only this node: add the other members, so that it finds them if its folder is lost or damaged")
+	}
 	for name := range g.opts.Peers {
 		if len(members) > 0 && !slices.ContainsFunc(members, hasName(name)) {
 			g.logger.Warn("--peers names a node that is not a member: take it in with keelmq member add", "name", name)

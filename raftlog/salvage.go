@@ -32,7 +32,10 @@ func (g *Group) openReplica() (err error) {
 			return err
 		}
 		file, repairable := store.ParseLogFile(filepath.Base(damage.Path))
-		if len(g.opts.Peers) <= 1 {
+		if len(g.opts.Peers) == 1 {
+			return fmt.Errorf("%w; if the group has other members, list them in --peers to repair it from them, and otherwise restore a backup", err)
+		}
+		if len(g.opts.Peers) == 0 {
 			return fmt.Errorf("%w; with no peer to repair it from, restore a backup", err)
 		}
 		if !repairable {

@@ -17,8 +17,8 @@ import (
 
 // Leniency says what Open may do about damage, beyond reporting it.
 type Leniency struct {
-	// Tolerate, if not nil, may accept a synced entry that fails its checksum.
-	// Such an entry must never be replicated.
+	// Tolerate, if not nil, may accept an entry that fails its checksum and is no
+	// torn write. Such an entry must never be replicated.
 	Tolerate func(*Entry) bool
 	// Cut ends the log before its first damage. The node must then never vote
 	// as its former self: it has lost what it acknowledged.
@@ -70,9 +70,13 @@ func (s *Store) recover(leniency Leniency) (*Checkpoint, error) {
 		return nil, err
 	}
 	marked := s.marker.current
+	synced, found := marked.synced, uint64(math.MaxUint64)
+	defer func() { found = s.last.Index }() // what is appended later gets no such allowance
 	if leniency.Tolerate != nil {
-		synced := marked.synced // above it, a bad entry is a torn write
-		s.tolerate = func(e *Entry) bool { return e.Index <= synced && leniency.Tolerate(e) }
+		s.tolerate = func(seg Segment, e *Entry) bool {
+			rotten := e.Index <= synced || e.Index <= found && !looksTorn(e.Data, e.Position-seg.Position)
+			return rotten && leniency.Tolerate(e)
+		}
 	}
 	checkpoint, err := s.loadNewest(checkpoints, marked)
 	if _, lost := errors.AsType[*DamageError](err); lost && leniency.Cut {
@@ -205,7 +209,10 @@ func (s *Store) scanFile(seg Segment, last uint64, visit func(*Entry) error) (re
 		return 0, err
 	}
 	defer f.Close()
-	frames := frameReader{in: bufio.NewReaderSize(io.NewSectionReader(f, 0, math.MaxUint32), 256<<10), tolerate: s.tolerate}
+	frames := frameReader{in: bufio.NewReaderSize(io.NewSectionReader(f, 0, math.MaxUint32), 256<<10)}
+	if s.tolerate != nil {
+		frames.tolerate = func(e *Entry) bool { return s.tolerate(seg, e) }
+	}
 	previous, ok, err := readSegmentHeader(frames.in, seg.First)
 	ok = ok && previous.Position == seg.Position
 	for previous.Position += segmentHeaderSize; ok && err == nil && previous.Index < last; {

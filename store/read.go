@@ -90,7 +90,7 @@ func (s *Store) readEntries(seg segment, index uint64, maxBytes int) ([]Entry, e
 	entries := make([]Entry, 0, count)
 	for i := range count {
 		e, rest, ok := decodeEntry(frames, seg.Position+int64(bounds[i]))
-		ok = ok || s.tolerate != nil && s.tolerate(&e)
+		ok = ok || s.tolerate != nil && s.tolerate(seg.Segment, &e)
 		if !ok || e.Index != index+uint64(i) || i > 0 && e.previousSum != entries[i-1].sum {
 			if i > 0 {
 				break

@@ -12,6 +12,8 @@ import (
 const (
 	// sectorSize is the least that a disk loses of a write.
 	sectorSize = 512
+	// maxPlainZeros is how many zeros an entry may well start or end with.
+	maxPlainZeros = 16
 	// maxRemnant is more entries than the marker is ever behind. It keeps chance
 	// bytes from being read as a frame.
 	maxRemnant = 1 << 24
@@ -81,7 +83,7 @@ func (s *Store) searchFrames(f File, start int64, reach Reach) (Reach, error) {
 			e, _, whole := decodeEntry(frame, 0)
 			if whole && isLater {
 				reach, step = Reach{max(reach.Term, e.Term), e.Index}, length
-			} else if isNext && !whole && !looksTorn(frame) {
+			} else if isNext && !whole && !looksTorn(frame, offset) {
 				reach = Reach{max(reach.Term, e.Term), reach.Index + 1}
 			}
 		}
@@ -90,7 +92,15 @@ func (s *Store) searchFrames(f File, start int64, reach Reach) (Reach, error) {
 	}
 }
 
-// looksTorn reports whether part of a frame may never have been written.
-func looksTorn(frame []byte) bool {
-	return frame[len(frame)-1] == 0 || bytes.Contains(frame, make([]byte, sectorSize))
+// looksTorn reports whether a sector of the bytes at an offset in a segment may
+// never have been written, which leaves zeros.
+func looksTorn(b []byte, offset int64) bool {
+	for size := sectorSize - int(offset%sectorSize); len(b) > 0; size = sectorSize {
+		size = min(size, len(b))
+		if size > maxPlainZeros && bytes.Count(b[:size], []byte{0}) == size {
+			return true
+		}
+		b = b[size:]
+	}
+	return false
 }

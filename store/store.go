@@ -50,7 +50,8 @@ type Store struct {
 	// writeMu is held to write entries, new or repaired.
 	writeMu  sync.Mutex
 	suspects suspects
-	tolerate  func(*Entry) bool
+	// tolerate, if not nil, may accept an entry of a segment that fails its checksum.
+	tolerate func(Segment, *Entry) bool
 
 	failure           atomic.Pointer[error]
 	started, finished atomic.Uint64

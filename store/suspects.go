@@ -159,8 +159,17 @@ func (s *Store) CheckAt(position int64) error {
 		// Reading the entry meets the index's fault again.
 		return err != nil || len(bounds) < 2 || seg.Position+int64(bounds[1]) > position
 	})
-	if _, err := s.Entry(seg.First + uint64(n)); !errors.Is(err, ErrNotFound) {
+	e, err := s.Entry(seg.First + uint64(n))
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	if err != nil {
 		return err
+	}
+	stored := e.sum
+	e.appendFrame(nil)
+	if e.sum != stored { // it was tolerated
+		return s.suspect(damaged(s.path(KindSegment, seg.First), "entry %d fails its checksum", e.Index))
 	}
 	return nil
 }
