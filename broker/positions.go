@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -34,7 +35,7 @@ type position struct {
 	standing standing
 	// next is the offset that the connection was last told to pull from.
 	next atomic.Int64
-	// outdated is next of the life before, and movedFrom the offset that was last turned down.
+	// outdated is where it stood in the life before, and movedFrom the offset that was last turned down.
 	outdated, movedFrom int64
 	// arrival is the safe range when the standing became presumed, before its commits could widen it.
 	arrival safeRange
@@ -310,8 +311,9 @@ func (s *session) checkCommit(c *claim) error {
 	case s.mayCommit(c, pos, &e):
 		return nil
 	}
+	pos.outdated = cmp.Or(pos.outdated, c.offset) // whatever kind of consumer it is, it stands there
 	return remoting.Errorf(remoting.InvalidParameter,
-		"offset %d was not stored, as it may be from before queue %d of topic %s was restored or made anew: pull from the queue first, or reset the group",
+		"offset %d was not stored, as it may be from before queue %d of topic %s was restored or made anew: to move a group, reset it",
 		c.offset, c.queue, c.topic)
 }
 

@@ -138,7 +138,11 @@ func TestRunningConsumersGetAllThatFollowsARestore(t *testing.T) {
 				require.Equal(t, [2]any{remoting.Success, "25"}, [2]any{code, next})
 				require.NoError(t, w.commit(25))
 			}
-			code, _ := c.wire("tool").pull(10, 0)
+			manual := c.wire("manual") // only its commit shows that it is no tool
+			require.Error(t, manual.commit(10))
+			code, _ := manual.pull(10, 0)
+			require.Equal(t, remoting.PullOffsetMoved, code)
+			code, _ = c.wire("tool").pull(10, 0)
 			require.Equal(t, remoting.Success, code)
 		})
 	}
