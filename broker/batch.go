@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"cmp"
-	"errors"
 	"strings"
 
 	"github.com/keelmq/keelmq/raftlog"
@@ -69,8 +67,8 @@ func (s *session) fillBatch(records []remoting.Record, whole *remoting.Record) (
 		record := &records[i]
 		*record = *whole
 		record.Flag, record.Body = item.Flag, item.Body
-		if fault, refused := errors.AsType[*remoting.Error](cmp.Or(item.Properties.Check(checkSupported), checkBody(record))); refused {
-			return 0, illegal("message %d of the batch: %s", i+1, fault.Remark)
+		if err := item.Properties.Check(checkSupported); err != nil {
+			return 0, inBatch(i, err)
 		}
 		if record.Properties, err = s.finishProperties(whole.Properties.Join(item.Properties)); err != nil {
 			return 0, err
@@ -84,7 +82,7 @@ func (s *session) fillBatch(records []remoting.Record, whole *remoting.Record) (
 	if size > 2*maxBatchKeys && countKeys(records) > maxBatchKeys {
 		return 0, illegal("the batch has more than %d keys", maxBatchKeys)
 	}
-	return size, nil
+	return size, checkBatchBodies(records)
 }
 
 func countKeys(records []remoting.Record) (keys int) {

@@ -54,7 +54,7 @@ func (s *session) parseRecord(request *remoting.Command, names *sendNames) (remo
 		BornHost:       s.caller.Addr(),
 		Body:           request.Body,
 	}
-	if err := cmp.Or(header.Err, checkHeader(&record, sysFlag)); err != nil {
+	if err := cmp.Or(header.Err, s.checkPropertiesSize(record.Properties), checkHeader(&record, sysFlag)); err != nil {
 		return record, err
 	}
 	if int64(len(record.Body)) > s.opts.MaxMessageSize {
@@ -70,10 +70,14 @@ func (s *session) parseRecord(request *remoting.Command, names *sendNames) (remo
 
 // finishProperties adds the broker's own, and checks the size.
 func (s *session) finishProperties(p remoting.Properties) (remoting.Properties, error) {
+	return p.Join(s.stamp), s.checkPropertiesSize(p)
+}
+
+func (s *session) checkPropertiesSize(p remoting.Properties) error {
 	if limit := remoting.MaxPropertiesSize - propertyRoom - len(s.stamp); len(p) > limit {
-		return p, illegal("the properties have %d bytes, and the limit is %d", len(p), limit)
+		return illegal("the properties have %d bytes, and the limit is %d", len(p), limit)
 	}
-	return p.Join(s.stamp), nil
+	return nil
 }
 
 // storePlan is what a message's properties ask for, beyond being enqueued.

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"io"
+	"runtime"
 	"strings"
 
 	"github.com/keelmq/keelmq/acl"
@@ -37,19 +38,49 @@ func checkSupported(property string) error {
 	return nil
 }
 
-// checkBody expands a compressed body, which is the only way to know that it can be.
-func checkBody(record *remoting.Record) error {
-	size := int64(len(record.Body))
+// expanding bounds the memory of decoders, whose windows the senders choose.
+var expanding = gate{places: make(chan struct{}, min(runtime.GOMAXPROCS(0), 8))}
+
+// expandedSize expands a compressed body, which is the only way to know that it can be.
+func expandedSize(record *remoting.Record) (size int64, err error) {
+	size = int64(len(record.Body))
 	if size > 0 && record.SysFlag&remoting.SysCompressed != 0 {
-		var err error
-		if size, err = remoting.Expand(io.Discard, record.Body, record.SysFlag); err != nil {
-			return illegal("the body is marked as compressed, but cannot be expanded: %v", err)
+		expanding.enter()
+		size, err = remoting.Expand(io.Discard, record.Body, record.SysFlag)
+		expanding.leave()
+	}
+	switch {
+	case err != nil:
+		return 0, illegal("the body is marked as compressed, but cannot be expanded: %v", err)
+	case size == 0:
+		return 0, illegal("the body is empty")
+	}
+	return size, nil
+}
+
+func checkBody(record *remoting.Record) error {
+	_, err := expandedSize(record)
+	return err
+}
+
+// checkBatchBodies lets a batch cost no more work than a single message may.
+func checkBatchBodies(records []remoting.Record) error {
+	total := int64(0)
+	for i := range records {
+		size, err := expandedSize(&records[i])
+		if err != nil {
+			return inBatch(i, err)
+		}
+		if total += size; total > remoting.MaxExpandedSize {
+			return illegal("the batch expands to more than %d bytes", remoting.MaxExpandedSize)
 		}
 	}
-	if size == 0 {
-		return illegal("the body is empty")
-	}
 	return nil
+}
+
+// inBatch says which message of a batch a refusal is about.
+func inBatch(index int, refusal error) error {
+	return illegal("message %d of the batch: %s", index+1, remoting.ErrorReply(refusal).Remark)
 }
 
 // checkReplyBody allows for the Go client. It marks a large reply as compressed without

@@ -68,6 +68,9 @@ func TestWhatCannotBeReadBackIsRefused(t *testing.T) {
 	}
 	binary := remoting.BatchItem{Body: text, Properties: "a\x01\xff"}
 	assert.Contains(t, k.call(remoting.SendBatchMessage, binary.Append(nil), kindsHeader(kindsTopic)...).Remark, "UTF-8")
+	bomb := remoting.BatchItem{Body: deflated(t, make([]byte, 1<<20))}
+	assert.Contains(t, k.call(remoting.SendBatchMessage, bytes.Repeat(bomb.Append(nil), 1000),
+		"a", "p", "b", kindsTopic, "e", 0, "f", remoting.SysCompressed, "g", 0, "h", 0).Remark, "batch expands to more than")
 	require.Empty(t, k.read(kindsTopic))
 
 	k.must(remoting.SendMessageV2, whole, "a", "p", "b", kindsTopic, "e", 0, "f", remoting.SysCompressed, "g", 0, "h", 0, "i", "KEYS\x01\x02", "j", math.MaxInt32)
