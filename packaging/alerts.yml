@@ -93,6 +93,11 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations: {summary: "Delayed messages on {{ $labels.node_id }} are {{ $value }} s late."}
+      - alert: KeelmqPendingDamaged
+        expr: keelmq_pending_damaged > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $value }} pending messages on {{ $labels.node_id }} cannot be read: see keelmq pending --damaged."}
       - alert: KeelmqTransactionsAbandoned
         expr: increase(keelmq_transactions_abandoned_total[1h]) > 0
         labels: {severity: warning}

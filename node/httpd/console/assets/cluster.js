@@ -52,7 +52,7 @@ export function clients() {
 }
 
 export function pending() {
-  const shared = [['Topic', m => m.topic, topicLink], ['ID', m => m.id], ['Keys', m => m.keys], ['Stored', m => m.storedAt, time]];
+  const shared = [['Topic', m => m.topic, topicLink], ['ID', m => m.damaged ? `${m.id} (damaged)` : m.id], ['Keys', m => m.keys], ['Stored', m => m.storedAt, time]];
   const timers = table([['Due', m => m.due, time], ...shared]);
   const transactions = table([...shared, ['Producer group', m => m.producerGroup], ['Checks', m => m.checks ?? 0]]);
   const counts = el('p');
