@@ -1,11 +1,12 @@
 GO ?= go
 export CGO_ENABLED := 0
 FUZZTIME ?= 5m
+CHAOS_OFFICIAL ?= --seeds 20 --duration 20s --parallel 5
 # The linter is built once into the cache folder, so that only Go is needed.
 LINTER := $(CURDIR)/.cache/golangci-lint-v2.13.2
 PYTHON_LINTERS := $(CURDIR)/.cache/ruff-0.17.8-mypy-2.5.0
 
-.PHONY: build run test lint lint-python compat fuzz chaos bench bench-soak bench-failover dist clean
+.PHONY: build run test lint lint-python compat fuzz chaos chaos-official bench bench-soak bench-failover dist clean
 
 build:
 	$(GO) build -o bin/ ./cmd/...
@@ -32,6 +33,10 @@ fuzz:
 
 chaos: build
 	bin/keelmq-chaos --seeds 100 --duration 20s --parallel 5
+
+# The harness with official Go and Java consumers. It needs a JDK and Maven.
+chaos-official: build
+	cd test && $(GO) build -o ../bin/keelmq-chaos-official ./chaos && exec ../bin/keelmq-chaos-official $(CHAOS_OFFICIAL)
 
 # BENCH has flags for the rig, such as BENCH='-systems keelmq' or BENCH=-h.
 bench:

@@ -113,6 +113,11 @@ func Catalog() []Bug {
 		Workloads: []string{"sdk"},
 		Shows:     []check.Kind{check.Duplicate},
 	}, {
+		Name:      "one-topic-takes-all",
+		Edits:     []Edit{{"fsm", "MayGrow(owner.Memory, pool.Memory, limit)", "MayGrow(0, pool.Memory, limit)"}},
+		Workloads: []string{"transaction-flood", "timers"},
+		Shows:     []check.Kind{check.Starved},
+	}, {
 		Name:      "locks-expire-early",
 		Edits:     []Edit{{"fsm", "holder.Renewed > c.Expired", "holder.Renewed+50 > a.Index"}},
 		Workloads: []string{"locks"},
