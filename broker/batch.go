@@ -82,7 +82,7 @@ func (s *session) fillBatch(records []remoting.Record, whole *remoting.Record) (
 	if size > 2*maxBatchKeys && countKeys(records) > maxBatchKeys {
 		return 0, illegal("the batch has more than %d keys", maxBatchKeys)
 	}
-	return size, checkBatchBodies(records)
+	return size, s.room.checkBatchBodies(records)
 }
 
 func countKeys(records []remoting.Record) (keys int) {

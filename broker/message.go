@@ -61,7 +61,7 @@ func (s *session) parseRecord(request *remoting.Command, names *sendNames) (remo
 		return record, illegal("the body has %d bytes, and the limit is %d", len(record.Body), s.opts.MaxMessageSize)
 	}
 	if request.Code == remoting.SendReplyMessage || request.Code == remoting.SendReplyMessageV2 {
-		err := checkReplyBody(request, &record)
+		err := s.room.checkReplyBody(request, &record)
 		return record, err
 	}
 	record.Properties = s.noteRequester(record.Properties)

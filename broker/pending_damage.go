@@ -99,7 +99,9 @@ func (l *leader) inspectPending(records *fsm.Records, h fsm.Handle) (record remo
 }
 
 func (l *leader) noteUnreadable(records *fsm.Records, h fsm.Handle, cause error) {
-	if errors.Is(cause, store.ErrNotFound) || errors.Is(cause, fsm.ErrLost) {
+	pending := false
+	l.replica.View(func(s *fsm.State) { _, pending = s.Pending.Place(h) })
+	if !pending || errors.Is(cause, fsm.ErrLost) {
 		return
 	}
 	if first := l.unreadable.add(h); first {

@@ -1,8 +1,8 @@
 package broker
 
 import (
+	"context"
 	"io"
-	"runtime"
 	"strings"
 
 	"github.com/keelmq/keelmq/acl"
@@ -38,16 +38,19 @@ func checkSupported(property string) error {
 	return nil
 }
 
-// expanding bounds the memory of decoders, whose windows the senders choose.
-var expanding = gate{places: make(chan struct{}, min(runtime.GOMAXPROCS(0), 8))}
+// decoderMemory is the most that a codec's decoder takes. A body of a few bytes can ask for all of it.
+var decoderMemory = map[int32]int64{remoting.SysCodecLZ4: 16 << 20, remoting.SysCodecZstd: largestDecoder}
+
+const leastDecoder, largestDecoder = 1 << 20, remoting.MaxExpandedSize + 8<<20
 
 // expandedSize expands a compressed body, which is the only way to know that it can be.
-func expandedSize(record *remoting.Record) (size int64, err error) {
+func (r *room) expandedSize(record *remoting.Record) (size int64, err error) {
 	size = int64(len(record.Body))
 	if size > 0 && record.SysFlag&remoting.SysCompressed != 0 {
-		expanding.enter()
+		memory := max(decoderMemory[record.SysFlag&remoting.SysCodecMask], leastDecoder)
+		_ = r.decoders.Acquire(context.Background(), memory) // it fails only with its context
 		size, err = remoting.Expand(io.Discard, record.Body, record.SysFlag)
-		expanding.leave()
+		r.decoders.Release(memory)
 	}
 	switch {
 	case err != nil:
@@ -58,16 +61,16 @@ func expandedSize(record *remoting.Record) (size int64, err error) {
 	return size, nil
 }
 
-func checkBody(record *remoting.Record) error {
-	_, err := expandedSize(record)
+func (r *room) checkBody(record *remoting.Record) error {
+	_, err := r.expandedSize(record)
 	return err
 }
 
 // checkBatchBodies lets a batch cost no more work than a single message may.
-func checkBatchBodies(records []remoting.Record) error {
+func (r *room) checkBatchBodies(records []remoting.Record) error {
 	total := int64(0)
 	for i := range records {
-		size, err := expandedSize(&records[i])
+		size, err := r.expandedSize(&records[i])
 		if err != nil {
 			return inBatch(i, err)
 		}
@@ -85,11 +88,11 @@ func inBatch(index int, refusal error) error {
 
 // checkReplyBody allows for the Go client. It marks a large reply as compressed without
 // compressing it, and its CreateReplyMessage makes replies with no body.
-func checkReplyBody(request *remoting.Command, record *remoting.Record) error {
+func (r *room) checkReplyBody(request *remoting.Command, record *remoting.Record) error {
 	if !remoting.FitsFrame(len(record.Body), len(record.Properties)) {
 		return illegal("the reply and its properties are too large for a frame to the requester")
 	}
-	err := checkBody(record)
+	err := r.checkBody(record)
 	if err == nil || request.Language != remoting.LanguageGo || !strings.HasSuffix(record.Topic, acl.ReplySuffix) {
 		return err
 	}

@@ -51,6 +51,8 @@ type room struct {
 	// batches bounds the bytes of the large batches that are not committed yet. maxBatch is the largest.
 	batches  *semaphore.Weighted
 	maxBatch int64
+	// decoders bounds the memory with which compressed bodies are checked.
+	decoders *semaphore.Weighted
 	// complaints thins out the log lines that every request can cause.
 	complaints rate.Sometimes
 	// damageReports does so for pending messages that cannot be read.
@@ -62,6 +64,7 @@ func newRoom(limit int64) *room {
 	return &room{
 		memory: limit, maxPending: limit / 4, notes: memory.NewRoom(limit/8, freeNotes),
 		batches: semaphore.NewWeighted(batches), maxBatch: min(batches, mostBatchLimit),
+		decoders:      semaphore.NewWeighted(max(limit/8, largestDecoder)),
 		readers:       gate{places: make(chan struct{}, max(4, limit/(64<<20)))},
 		writers:       gate{places: make(chan struct{}, max(4, limit/(256<<20)))},
 		complaints:    rate.Sometimes{First: 100, Interval: time.Second},

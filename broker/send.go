@@ -121,7 +121,7 @@ func enqueueAt(c fsm.Commands, record *remoting.Record, due int64) fsm.Commands 
 
 // prepare makes a single record ready to be stored.
 func (s *session) prepare(group string, record *remoting.Record, w *sending) (err error) {
-	if err := checkBody(record); err != nil {
+	if err := s.room.checkBody(record); err != nil {
 		return err
 	}
 	if w.plan, err = s.planOf(record.Properties); err != nil {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -50,6 +51,19 @@ func TestFormat1(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, r.Close())
 		require.Equal(t, contents(t, fixture), contents(t, dir))
+	})
+	t.Run("its pending messages go with their topic", func(t *testing.T) {
+		c := newCluster(t, 1)
+		c.Nodes[0].DataDir = copyOf(t, fixture)
+		mq := c.up().connect()
+		pending := func() int {
+			lists, err := mq.Pending(t.Context(), 1)
+			require.NoError(t, err)
+			return lists[0].TimerCount + lists[0].TransactionCount
+		}
+		require.Equal(t, 2, pending())
+		require.NoError(t, mq.DeleteTopic(t.Context(), topic))
+		require.Eventually(t, func() bool { return pending() == 0 }, time.Minute, 10*time.Millisecond)
 	})
 	t.Run("a node serves it", func(t *testing.T) {
 		c := newCluster(t, 1)
