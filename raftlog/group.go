@@ -70,7 +70,8 @@ type Group struct {
 	origin     atomic.Int32 // while it has no group: see founding.go
 	gaveWay    sync.Once
 
-	sightings sightings
+	sightings  sightings
+	termStarts termStarts
 	// disowned is the ID under which this node was last found to be rolled back.
 	disowned   atomic.Pointer[raft.ServerID]
 	rolledBack chan struct{}
@@ -158,7 +159,7 @@ func Open(opts Options) (_ *Group, err error) {
 	for _, loop := range []func(){
 		g.syncLoop, g.markLoop, g.spaceLoop, g.shedLoop, g.scrubLoop, g.repairLoop, g.watchDisk,
 		g.viewLoop, g.followLoop, g.electLoop, g.found,
-		g.saveSightingsLoop, g.spreadSightingsLoop, g.rejoinLoop, g.resolveDoubt,
+		g.saveNotesLoop, g.spreadSightingsLoop, g.rejoinLoop, g.resolveDoubt,
 	} {
 		g.workers.Go(loop)
 	}
@@ -189,6 +190,7 @@ func (g *Group) openFolder() error {
 		}
 	}
 	g.readNote(sightingsName, &g.sightings.table)
+	g.readNote(termsName, &g.termStarts.entries)
 	if g.votes, err = openVotes(g.opts.Dir); err != nil {
 		return err
 	}

@@ -50,16 +50,21 @@ func (g *Group) checkAppend(req *raft.AppendEntriesRequest) error {
 }
 
 // checkSnapshot stops the node if a leader's checkpoint cannot follow from what it has committed.
-func (g *Group) checkSnapshot(req *raft.InstallSnapshotRequest) error {
+func (g *Group) checkSnapshot(m *snapshotMessage) error {
 	committed := g.knownCommitted()
-	if req.Term < g.raft.Load().CurrentTerm() {
+	if m.Request.Term < g.raft.Load().CurrentTerm() {
 		return nil // the library refuses it
 	}
-	if req.LastLogIndex <= committed {
-		return g.checkCommitted(req.LastLogIndex, req.LastLogTerm)
-	}
-	if own, err := g.log.Entry(committed); err == nil && own.Term > req.LastLogTerm {
-		return g.fail(g.lostByTheGroup(fmt.Errorf("the leader's checkpoint lacks entry %d of term %d", committed, own.Term)))
+	own, err := g.log.Entry(committed)
+	known := err == nil
+	for _, theirs := range append(m.TermStarts, store.Reach{Term: m.Request.LastLogTerm, Index: m.Request.LastLogIndex}) {
+		if theirs.Index <= committed {
+			if err := g.checkCommitted(theirs.Index, theirs.Term); err != nil {
+				return err
+			}
+		} else if known && theirs.Term < own.Term {
+			return g.fail(g.lostByTheGroup(fmt.Errorf("the leader lacks entry %d of term %d, which is committed here", committed, own.Term)))
+		}
 	}
 	return nil
 }

@@ -171,7 +171,7 @@ func (g *Group) installSnapshot(m *snapshotMessage) (*raft.InstallSnapshotRespon
 	// Nothing may be appended between the check and the installation.
 	g.gate.Lock()
 	defer g.gate.Unlock()
-	if err := g.checkSnapshot(req); err != nil {
+	if err := g.checkSnapshot(m); err != nil {
 		return nil, err
 	}
 	covered, err := g.replica.Covers(req.LastLogIndex, req.LastLogTerm)

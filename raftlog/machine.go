@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/store"
 )
 
 // machine is the raft.BatchingFSM. The replica reads entries from its own log,
@@ -19,6 +20,7 @@ func (m machine) Apply(log *raft.Log) any {
 	if err != nil {
 		return m.fail(err)
 	}
+	m.noteCommitted(store.Reach{Term: log.Term, Index: log.Index})
 	return results
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"syscall"
 
 	"github.com/keelmq/keelmq/remoting"
@@ -35,7 +36,8 @@ func (g *Group) writeNote(name string, value any) bool {
 	text := remoting.Marshal(value)
 	data := append(be.AppendUint32(nil, store.Checksum(0, text)), text...)
 	data = append(data, make([]byte, noteBlock-len(data)%noteBlock)...)
-	f, err := g.opts.FS.OpenFile(filepath.Join(g.opts.Dir, name), os.O_RDWR|os.O_CREATE)
+	// Past the reserve: a note is not worth its space, nor a wait for room.
+	f, err := g.reserve.FS.OpenFile(filepath.Join(g.opts.Dir, name), os.O_RDWR|os.O_CREATE)
 	if err == nil {
 		_, err = f.WriteAt(data, 0)
 		err = errors.Join(err, f.Close())
@@ -44,6 +46,22 @@ func (g *Group) writeNote(name string, value any) bool {
 		g.cancel(fmt.Errorf("writing the file %s: %w", name, err))
 	}
 	return err == nil
+}
+
+// saveNotesLoop keeps the sightings and the terms' starts over a restart. Older ones are still true.
+func (g *Group) saveNotesLoop() {
+	saved := map[string]any{}
+	for running := true; running; {
+		running = sleep(g.ctx, markInterval)
+		for name, value := range map[string]any{sightingsName: g.sightings.all(), termsName: g.termStarts.all()} {
+			if reflect.DeepEqual(value, saved[name]) || g.Err() != nil {
+				continue
+			}
+			if g.writeNote(name, value) {
+				saved[name] = value
+			}
+		}
+	}
 }
 
 func outOfSpace(err error) bool {

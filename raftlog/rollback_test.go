@@ -127,8 +127,13 @@ func TestNodeKeepsCommittedEntriesThatTheGroupHasLost(t *testing.T) {
 			restored.start() // nobody who knows better is up
 			behind.start()
 			if path == "checkpoint" {
-				c.send(5, 30<<10)
+				c.send(60, 4<<10) // it drops more entries than the keeper has
 				c.retain()
+				for _, m := range []*member{restored, behind} { // no request from before that is left waiting
+					m.stop()
+				}
+				restored.start()
+				behind.start()
 			}
 			c.send(1, 10)
 

@@ -79,21 +79,6 @@ func (ss *sightings) all() map[raft.ServerID]sighting {
 	return maps.Clone(ss.table)
 }
 
-// saveSightingsLoop keeps them over a restart. An older table is still true.
-func (g *Group) saveSightingsLoop() {
-	var saved map[raft.ServerID]sighting
-	for running := true; running; {
-		running = sleep(g.ctx, markInterval)
-		table := g.sightings.all()
-		if maps.Equal(table, saved) || g.Err() != nil {
-			continue
-		}
-		if g.writeNote(sightingsName, table) {
-			saved = table
-		}
-	}
-}
-
 // spreadSightingsLoop has a leader tell its followers, who may outlive it.
 func (g *Group) spreadSightingsLoop() {
 	for sleep(g.ctx, markInterval) {

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/store"
 )
 
 const (
@@ -123,6 +124,7 @@ func (t transport) fill(req *raft.AppendEntriesRequest) {
 type snapshotMessage struct {
 	Request    *raft.InstallSnapshotRequest `json:"request"`
 	Checkpoint []byte                       `json:"checkpoint"`
+	TermStarts []store.Reach                `json:"termStarts"`
 }
 
 func (t transport) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
@@ -135,7 +137,7 @@ func (t transport) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, re
 		return err
 	}
 	t.followers.setPhase(id, req.Term, remoting.PhaseSnapshot)
-	answer, err := t.persist(raft.Server{ID: id, Address: addr}, req.Term, msgSnapshot, remoting.Marshal(snapshotMessage{req, checkpoint}))
+	answer, err := t.persist(raft.Server{ID: id, Address: addr}, req.Term, msgSnapshot, remoting.Marshal(snapshotMessage{req, checkpoint, t.termStarts.all()}))
 	if err != nil {
 		return err
 	}
