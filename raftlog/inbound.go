@@ -132,7 +132,7 @@ func (g *Group) appendEntries(req *raft.AppendEntriesRequest) (*raft.AppendEntri
 		return nil, err
 	}
 	// A leader has synced what it calls committed.
-	g.sightings.note(raft.ServerID(req.ID), sighting{Term: req.Term, Held: req.LeaderCommitIndex})
+	g.sightings.note(raft.ServerID(req.ID), sighting{Term: req.Term, Held: req.LeaderCommitIndex, HeldSince: req.Term})
 	offer := g.replica.Compare(fsm.Offer{Previous: req.PrevLogEntry, Count: uint64(len(req.Entries)), Commit: req.LeaderCommitIndex})
 	if skipped := len(req.Entries) - int(offer.Count); skipped > 0 {
 		req.PrevLogTerm, req.Entries = req.Entries[skipped-1].Term, req.Entries[skipped:]

@@ -27,22 +27,26 @@ type sighting struct {
 	Match uint64 `json:"match,omitempty"`
 	// Held is an entry that it had synced and that was committed, so nobody may.
 	Held uint64 `json:"held,omitempty"`
+	// HeldSince is the term in which that was seen.
+	HeldSince uint64 `json:"heldSince,omitempty"`
 }
 
 func (s sighting) merge(other sighting) sighting {
 	if cmp.Or(cmp.Compare(other.Term, s.Term), cmp.Compare(other.Match, s.Match)) > 0 {
 		s.Term, s.Match = other.Term, other.Match
 	}
-	s.Held = max(s.Held, other.Held)
+	if other.Held > s.Held {
+		s.Held, s.HeldSince = other.Held, other.HeldSince
+	}
 	return s
 }
 
 // isAheadOf reports whether a member in this term, with this log, has gone back.
 func (s sighting) isAheadOf(term uint64, log store.Reach) bool {
-	if log.Term > s.Term {
-		return false // a later leader has given it all that was committed
-	}
-	return term < s.Term || log.Index < s.Held || term == s.Term && log.Index < s.Match
+	// If a later leader has left it short, the whole group has lost those entries, and
+	// a new ID for this member would only cost the group its majority: see history.go.
+	lacksHeld := log.Index < s.Held && log.Term <= s.HeldSince
+	return lacksHeld || term < s.Term || term == s.Term && log.Index < s.Match
 }
 
 // sightings is the furthest that this node knows each member to have got. It has

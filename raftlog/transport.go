@@ -91,7 +91,7 @@ func (t transport) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req 
 	}
 	if err == nil && resp.Success && !isHeartbeat(req) {
 		match := req.PrevLogEntry + uint64(len(req.Entries))
-		t.sightings.note(id, sighting{Term: req.Term, Match: match, Held: min(match, commit)})
+		t.sightings.note(id, sighting{Term: req.Term, Match: match, Held: min(match, commit), HeldSince: req.Term})
 	}
 	return err
 }
