@@ -106,3 +106,19 @@ func TestLoneNodeKeepsWhatFollowsARottenBodyThatIsNewerThanItsMarker(t *testing.
 	require.NoError(t, err)
 	require.Equal(t, sent[2], string(record.Body))
 }
+
+func TestDoubtOverAShortTailOfALaterTermRaisesNoAlarm(t *testing.T) {
+	c := startCluster(t, 1, func(o *Options) { o.Peers = nil })
+	m := c.nodes[0]
+	c.send(3, 10)
+	m.Halt()
+	m.workers.Wait()
+	last := m.log.Last()
+	m.votes.mu.Lock()
+	m.votes.term, m.votes.reached = last.Term+2, store.Reach{Term: last.Term + 1, Index: 2}
+	m.votes.mu.Unlock()
+	seen := sighting{Term: last.Term + 2, Match: last.Index, Held: last.Index, HeldSince: last.Term + 2}
+	require.NoError(t, m.checkSighting(m.ownID(), "n1", seen))
+	seen.Match++
+	require.ErrorIs(t, m.checkSighting(m.ownID(), "n1", seen), errRolledBack)
+}

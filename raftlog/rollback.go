@@ -30,10 +30,8 @@ func (g *Group) checkSighting(id, witness raft.ServerID, seen sighting) error {
 	// The log comes first: a leader that truncates it has raised the term by then.
 	log := g.log.Last().Reach()
 	p := g.votes.current()
-	if p.reached.Compare(log) > 0 {
-		log = p.reached // it votes as if it had those entries: see doubt.go
-	}
-	if !seen.isAheadOf(p.term, log) {
+	// A node in doubt votes as if it still had what it cut off: see doubt.go.
+	if !seen.isAheadOf(p.term, log) || p.reached.Compare(log) > 0 && !seen.isAheadOf(p.term, p.reached) {
 		return nil
 	}
 	if earlier := g.disowned.Swap(&id); earlier == nil || *earlier != id {
