@@ -1,6 +1,8 @@
 package nemesis
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -8,6 +10,7 @@ import (
 	"github.com/keelmq/keelmq/jepsen-like/cluster"
 	"github.com/keelmq/keelmq/jepsen-like/history"
 	"github.com/keelmq/keelmq/jepsen-like/machine"
+	"github.com/keelmq/keelmq/store"
 )
 
 // reserve is more than a node holds in reserve, with the harness's segments.
@@ -32,8 +35,7 @@ func (s *Scene) enlargeDisks(victims nodes) {
 	}
 }
 
-// fullDisk is another program that takes all or nearly all of the space. Half of the time the victims are
-// then killed, and have not a byte to start with.
+// fullDisk is another program that takes all or nearly all of the space.
 func fullDisk(s *Scene, victims nodes) {
 	room := []int64{0, 0, 64 << 10, 1 << 20}[s.Rand.IntN(4)]
 	s.describe("%s, with %d bytes free", names(victims), room)
@@ -41,12 +43,24 @@ func fullDisk(s *Scene, victims nodes) {
 	s.onHeal(func() { s.enlargeDisks(victims) })
 	s.awaitServiceOnFullDisks(victims)
 	sleep(s.ctx, between(s.Rand, 300*time.Millisecond, 1500*time.Millisecond))
+	s.maybeRestartWithoutRoom(victims)
+}
+
+// maybeRestartWithoutRoom half of the time kills the victims, and leaves them not a byte to start with. If
+// their reserves are spent as well, a majority of them can write nothing, and owes only to be running.
+func (s *Scene) maybeRestartWithoutRoom(victims nodes) {
 	if s.Rand.IntN(2) == 0 {
 		return
 	}
-
 	s.describe("%s, then restarted with none", s.record.Detail)
 	cluster.Each(victims, (*cluster.Node).Crash)
+	spent := s.Rand.IntN(3) == 0
+	if spent {
+		s.describe("%s and no reserve", s.record.Detail)
+		for _, n := range victims {
+			s.must(os.WriteFile(filepath.Join(n.DataDir, store.ReserveName), nil, 0o600))
+		}
+	}
 	s.leaveRoom(victims, 0)
 	s.release(victims)
 	for _, n := range victims {
@@ -54,6 +68,10 @@ func fullDisk(s *Scene, victims nodes) {
 			_, err := n.Status(s.ctx)
 			return err == nil
 		})
+	}
+	if spent && len(victims) >= s.quorum() {
+		sleep(s.ctx, time.Second)
+		return
 	}
 	s.awaitServiceOnFullDisks(victims)
 }
@@ -106,4 +124,5 @@ func smallDisk(s *Scene, victims nodes) {
 	}
 	s.Await(s.ctx, "half messages to be committed despite full disks", hoard.Commit)
 	s.awaitDraining()
+	s.maybeRestartWithoutRoom(victims)
 }
