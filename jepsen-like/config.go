@@ -57,7 +57,7 @@ func Profile(seed uint64) Config {
 		c.Opening = nemesis.Named("clocks-behind")
 	case 6:
 		c.Workloads = append(c.Workloads, workload.TransactionFlood)
-	case 11:
+	case 16:
 		c.Workloads = append(c.Workloads, workload.TimerFlood)
 	}
 	c.Faults = slices.DeleteFunc(c.Faults, func(f nemesis.Fault) bool { return seed%50 == 25 || seed%4 == 1 && f.NeedsMachine() })
