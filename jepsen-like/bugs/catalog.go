@@ -76,7 +76,7 @@ func Catalog() []Bug {
 		Shows:  []check.Kind{check.Lost},
 	}, {
 		Name:   "rolled-back-node-votes",
-		Edits:  []Edit{{"raftlog", "if !seen.isAheadOf(p.term, log) {", "if true {"}},
+		Edits:  []Edit{{"raftlog", "if !seen.isAheadOf(p.term, log)", "if true"}},
 		Faults: []string{"rollback-witness"},
 		Shows:  []check.Kind{check.Lost},
 	}, {
