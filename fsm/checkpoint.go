@@ -58,11 +58,26 @@ func (s *State) endSegment(index *store.OpenIndex, last *store.Entry) {
 
 // checkpoint returns all of a checkpoint but the pending records, which follow its State.
 func (s *State) checkpoint(last *store.Entry) *store.Checkpoint {
-	c := &store.Checkpoint{Last: *last, State: append(remoting.Marshal(s), '\n')}
+	line := roomyCopy{spare: s.Pending.encodedSize()}
+	if err := json.NewEncoder(&line).Encode(s); err != nil {
+		panic(err) // it is plain data
+	}
+	c := &store.Checkpoint{Last: *last, State: line.b}
 	for _, seg := range s.Sealed {
 		c.Segments = append(c.Segments, seg.stored())
 	}
 	return c
+}
+
+// roomyCopy keeps what is written to it with spare room at the end, which saves copying it again.
+type roomyCopy struct {
+	b     []byte
+	spare int
+}
+
+func (c *roomyCopy) Write(b []byte) (int, error) {
+	c.b = append(slices.Grow(c.b, len(b)+c.spare), b...)
+	return len(b), nil
 }
 
 // decodeState reads a line of JSON and then the pending records.

@@ -73,13 +73,19 @@ func (r *rows) record() (Handle, Place) {
 	return h, Place{Position: h.Position + r.number(), Size: uint32(r.number())}
 }
 
+// encodedSize estimates what append adds.
+func (p *Pending) encodedSize() int {
+	const usualTimer, usualHalf = 12, 48
+	all := p.Total().plus(p.dropped)
+	return usualTimer*all.Timers + usualHalf*all.Halves
+}
+
 // append writes the timers and the half messages that have no owner, and the shares,
 // each as a count and rows. Once there is a limit, the owners follow with their records,
 // and then the positions of the lost.
 func (p *Pending) append(b []byte) []byte {
-	const usualTimer, usualHalf = 10, 48
 	all, ownerless := p.Total().plus(p.dropped), p.Owner(0)
-	out := rows{b: slices.Grow(b, usualTimer*all.Timers+usualHalf*all.Halves)}
+	out := rows{b: slices.Grow(b, p.encodedSize())}
 	p.putTimers(&out, ownerless)
 	p.putHalves(&out, ownerless.Halves, false)
 	out.put(int64(len(p.shares)))

@@ -17,14 +17,16 @@ type Checkpoint struct {
 	State    []byte
 }
 
-func (c *Checkpoint) encode() []byte {
-	b := appendPreamble(make([]byte, 0, 128+len(c.Last.Data)+16*len(c.Segments)+len(c.State)), KindCheckpoint)
+// encode returns the file in parts, so that a large state is not copied.
+func (c *Checkpoint) encode() [][]byte {
+	b := appendPreamble(make([]byte, 0, 128+len(c.Last.Data)+16*len(c.Segments)), KindCheckpoint)
 	b = be.AppendUint64(b, uint64(c.Last.Position))
 	b = be.AppendUint32(b, uint32(len(c.Segments)))
 	for _, seg := range c.Segments {
 		b = be.AppendUint64(be.AppendUint64(b, seg.First), uint64(seg.Position))
 	}
-	return appendSum(append(c.Last.appendFrame(b), c.State...))
+	b = c.Last.appendFrame(b)
+	return [][]byte{b, c.State, be.AppendUint32(nil, Checksum(Checksum(0, b), c.State))}
 }
 
 // DecodeCheckpoint checks and decodes a checkpoint file's content.
@@ -87,7 +89,7 @@ func (s *Store) writeSealed(seg segment, index *OpenIndex, checkpoint *Checkpoin
 		if err := WriteFile(s.fs, s.path(KindIndex, seg.First), indexFile); err != nil {
 			return err
 		}
-		return WriteFile(s.fs, s.path(KindCheckpoint, checkpoint.Last.Index+1), checkpointFile)
+		return WriteFile(s.fs, s.path(KindCheckpoint, checkpoint.Last.Index+1), checkpointFile...)
 	})
 }
 
@@ -120,7 +122,7 @@ func (s *Store) Reset(checkpoint *Checkpoint) error {
 		return err
 	}
 	first := checkpoint.Last.Index + 1
-	err := s.change(func() error { return WriteFile(s.fs, s.path(KindCheckpoint, first), checkpoint.encode()) })
+	err := s.change(func() error { return WriteFile(s.fs, s.path(KindCheckpoint, first), checkpoint.encode()...) })
 	if err != nil {
 		return err
 	}

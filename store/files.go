@@ -25,18 +25,29 @@ func ReadFile(fsys FS, path string) ([]byte, error) {
 }
 
 // WriteFile replaces a file durably: after a crash it is wholly old or wholly new.
-func WriteFile(fsys FS, path string, data []byte) error {
+func WriteFile(fsys FS, path string, parts ...[]byte) error {
 	f, err := fsys.OpenFile(path+tempSuffix, os.O_RDWR|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(writeDurably(f, data, 0), f.Close()); err != nil {
+	if err := errors.Join(writeParts(f, parts), f.Close()); err != nil {
 		return err
 	}
 	if err := fsys.Rename(path+tempSuffix, path); err != nil {
 		return err
 	}
 	return fsys.SyncDir(filepath.Dir(path))
+}
+
+func writeParts(f File, parts [][]byte) error {
+	var offset int64
+	for _, part := range parts {
+		if _, err := f.WriteAt(part, offset); err != nil {
+			return err
+		}
+		offset += int64(len(part))
+	}
+	return f.Sync()
 }
 
 func writeDurably(f File, data []byte, offset int64) error {

@@ -31,7 +31,7 @@ func FuzzLogFiles(f *testing.F) {
 	first, second := Entry{Index: 1, Term: 1, Data: []byte("first")}, Entry{Index: 2, Term: 3, Kind: 2}
 	f.Add(second.appendFrame(first.appendFrame(nil)))
 	for _, file := range [][]byte{
-		(&Checkpoint{Last: first, Segments: []Segment{{First: 1}}, State: []byte("{}")}).encode(), marker{base: 1, synced: 9, committed: 8}.encode(2),
+		bytes.Join((&Checkpoint{Last: first, Segments: []Segment{{First: 1}}, State: []byte("{}")}).encode(), nil), marker{base: 1, synced: 9, committed: 8}.encode(2),
 	} {
 		f.Add(file[preambleSize : len(file)-4])
 	}
@@ -83,7 +83,7 @@ func checkCheckpointContent(t *testing.T, content []byte) {
 	if err != nil {
 		return
 	}
-	again, err := DecodeCheckpoint(c.encode())
+	again, err := DecodeCheckpoint(bytes.Join(c.encode(), nil))
 	require.NoError(t, err)
 	require.Equal(t, c, again)
 }

@@ -3,10 +3,12 @@ package core
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/internal/procs"
@@ -73,16 +75,18 @@ func (g greed) run(t *testing.T, conn *Conn, client int) (taken int) {
 			}
 			<-places
 		})
-		require.NoError(t, err)
+		if !assert.NoError(t, err) {
+			return taken
+		}
 	}
 	if g.refusal != "" {
-		require.Contains(t, *refusal.Load(), g.refusal)
+		assert.Contains(t, *refusal.Load(), g.refusal)
 		return taken
 	}
 	for range g.window {
 		places <- struct{}{}
 	}
-	require.Nil(t, refusal.Load())
+	assert.Nil(t, refusal.Load(), g.name)
 	return taken
 }
 
@@ -144,6 +148,12 @@ func greeds() []greed {
 			return send
 		}},
 		{name: "large messages", most: 6, window: 6, request: func(c, _ int) *Command { return sendTo(name("t", c, 0), "", make([]byte, 4<<20)) }},
+		{name: "large windows of compression", most: 3, window: 3, request: func(c, _ int) *Command {
+			// A Zstandard frame with a window of 64 MiB, which repeats a byte for 60 MiB.
+			const block, lastBlock = "\x02\x00\x10x", "\x03\x00\x10x"
+			body := "\x28\xb5\x2f\xfd\x00\x80" + strings.Repeat(block, 479) + lastBlock
+			return request(SendMessageV2, "a", "p", "b", name("t", c, 0), "e", 0, "f", SysCompressed|SysCodecZstd, "g", 0, "h", 0).WithBody([]byte(body))
+		}},
 		{name: "large replies", most: 3, window: 3, request: func(c, i int) *Command {
 			return []*Command{
 				request(QueryMessage, "topic", name("t", c, 0), "key", "same", "maxNum", 1000, "beginTimestamp", 0, "endTimestamp", 1<<62),
@@ -168,10 +178,16 @@ func TestGreedyClients(t *testing.T) {
 		if greed.namesrv {
 			addr = n.NamesrvAddr
 		}
-		var taken []int
+		taken := make([]int, greedyClients)
+		var clients sync.WaitGroup
 		for client := range greedyClients {
-			taken = append(taken, greed.run(t, dialNode(t, addr), client))
+			conn := dialNode(t, addr)
+			clients.Go(func() { taken[client] = greed.run(t, conn, client) })
+			if greed.refusal != "" { // each takes all that those before it have left
+				clients.Wait()
+			}
 		}
+		clients.Wait()
 		t.Logf("%s: %v requests in %.1f s, and a peak of %d MiB", greed.name, taken, time.Since(start).Seconds(), peakMemory(t, n)>>20)
 	}
 	t.Logf("the heap has %s bytes", metric(t, n, `go_memstats_heap_alloc_bytes (\S+)`))
