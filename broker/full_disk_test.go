@@ -89,6 +89,24 @@ func TestFullMinorityCostsOnlyItsOwnPart(t *testing.T) {
 	k.awaitCatchUp(full)
 }
 
+func TestReadsGoOnWhenOnlyAFullFollowerIsLeft(t *testing.T) {
+	c := kindsStart(t, 3)
+	leader, full := c.leader(), c.follower()
+	k := c.dial(leader)
+	c.resize(full, 0)
+	c.until("it takes no part", func() bool {
+		k.send(filler)
+		return k.phaseOf(full) == remoting.PhaseFull
+	})
+	end := k.offset(remoting.GetMaxOffset, kindsTopic, 0)
+	require.NoError(t, c.Kill(slices.DeleteFunc(c.names(), func(name string) bool { return name == leader || name == full })[0]))
+	c.until("sends are refused", func() bool { return k.status().DiskFull != "" })
+	require.Contains(t, k.trySend(1).Remark, "the disk of "+full)
+	require.Equal(t, end, k.offset(remoting.GetMaxOffset, kindsTopic, 0))
+	c.resize(full, 1<<30)
+	c.until("sends resume", func() bool { return k.trySend(1).Code == remoting.Success })
+}
+
 func TestWriteWaitsForRoom(t *testing.T) {
 	c := kindsStart(t, 3)
 	full, k := c.follower(), c.dial(c.leader())
@@ -121,7 +139,7 @@ func TestFullFollowerShedsWhatTheLeaderHasDropped(t *testing.T) {
 }
 
 func TestWhatWasAcceptedCanBeFinished(t *testing.T) {
-	c := kindsStart(t, 3, diskOf(24<<20), func(o *node.Options) { o.SegmentSize = 1 << 20 })
+	c := kindsStart(t, 3, diskOf(40<<20), func(o *node.Options) { o.SegmentSize = 1 << 20 })
 	k := c.dial(c.follower())
 	halves := k.fill("TRAN_MSG=true", "PGROUP="+kindsGroup)
 	require.Greater(t, len(halves), 32)

@@ -135,7 +135,9 @@ func (Restored) kind() kind { return kindRestored }
 func (Restored) apply(a *applier) Outcome {
 	RewindOffsets{}.apply(a)
 	for _, g := range a.Groups {
-		for _, topic := range slices.AppendSeq(slices.Collect(maps.Keys(g.Since)), maps.Keys(g.Renewals)) {
+		topics := slices.AppendSeq(slices.Collect(maps.Keys(g.Since)), maps.Keys(g.Renewals))
+		slices.Sort(topics)
+		for _, topic := range slices.Compact(topics) {
 			g.outdate(topic, a.missedStarts(g, topic))
 		}
 	}

@@ -73,6 +73,8 @@ func roomToRelease(pending int64) int64 { return pending + pending/2 }
 type Liabilities struct {
 	// Pending is the size of the pending records, and Releases the room to enqueue them all.
 	Pending, Releases int64
+	// Carry is the most that retention must copy forward before it can drop one segment.
+	Carry int64
 	// Index and Checkpoint estimate the files that sealing the open segment will write.
 	Index, Checkpoint int64
 }
@@ -85,7 +87,12 @@ func (r *Replica) Liabilities() Liabilities {
 	defer r.mu.RUnlock()
 	pending := &r.state.Pending
 	size := pending.Bytes()
+	var carry int64
+	for _, s := range pending.shares {
+		carry = max(carry, s.bytes)
+	}
 	return Liabilities{
+		Carry:   carry + carry/4,
 		Pending: size, Releases: roomToRelease(size),
 		Index:      r.open.FileSize(r.state.Queues, int(r.state.Index+1-r.open.Segment.First)),
 		Checkpoint: r.tablesSize.Load() + int64(timerRow*pending.Total().Timers+halfRow*pending.Total().Halves),

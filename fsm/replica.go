@@ -36,6 +36,9 @@ type Replica struct {
 	commitMu sync.Mutex
 	applied  store.Entry // the last entry applied
 
+	// dropMu serialises the changes of the log's base.
+	dropMu sync.Mutex
+
 	accounts atomic.Pointer[acl.Table] // the state's, for readers without the lock
 	// indexMemory is that of the open index, and tablesSize the JSON part of the newest checkpoint.
 	indexMemory, tablesSize atomic.Int64
@@ -256,6 +259,8 @@ func (r *Replica) Restore(file []byte) error {
 	if err := r.background.wait(); err != nil {
 		return err
 	}
+	r.dropMu.Lock()
+	defer r.dropMu.Unlock()
 	if err := r.log.Reset(checkpoint); err != nil {
 		return err
 	}

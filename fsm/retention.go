@@ -49,19 +49,27 @@ func (r *Replica) PlanRetain(seg Segment) (Retain, error) {
 
 // DropBefore deletes the files before the leader's base, ahead of the Retain that made
 // it the base: a replica whose disk is full could never append that command.
-func (r *Replica) DropBefore(base uint64) {
-	r.commitMu.Lock()
-	defer r.commitMu.Unlock()
-	if first := min(base, r.state.Open.First); first > r.log.First() {
-		r.background.add(func() error { return r.log.DropBefore(first) })
+// It does not queue behind the sealing, which may itself be waiting for that room.
+func (r *Replica) DropBefore(base uint64) error {
+	r.mu.RLock()
+	for index := range r.inMemory {
+		base = min(base, index.Segment.First) // the checkpoint after it is not on disk
 	}
+	r.mu.RUnlock()
+	return r.dropBefore(base)
+}
+
+func (r *Replica) dropBefore(first uint64) error {
+	r.dropMu.Lock()
+	defer r.dropMu.Unlock()
+	return r.log.DropBefore(first)
 }
 
 // dropExpired has the files deleted that the state no longer lists. It queues
 // behind the sealing, so the new base checkpoint is on disk by then.
 func (r *Replica) dropExpired() {
 	first := r.state.SegmentAfter(-1).First
-	r.background.add(func() error { return r.log.DropBefore(first) })
+	r.background.add(func() error { return r.dropBefore(first) })
 }
 
 // Messages returns how many messages the command would drop.

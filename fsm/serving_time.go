@@ -9,7 +9,10 @@ import "time"
 // Elapse adds the command that advances the serving time. It ends an entry, and
 // dates the records before it.
 func (c Commands) Elapse(d time.Duration) Commands {
-	return c.withNumbers(kindElapse, nil, d.Milliseconds())
+	c, start := c.begin(kindElapse)
+	// The last byte is not zero, so that recovery can tell a whole entry from a torn one.
+	c = append(be.AppendUint64(c, uint64(d.Milliseconds())), 0xFF)
+	return c.end(start)
 }
 
 func (a *applier) elapse(payload []byte) (Result, error) {

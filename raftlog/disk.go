@@ -93,7 +93,7 @@ func (g *Group) diskNow() diskState {
 func (g *Group) shedLoop() {
 	for sleep(g.ctx, spaceInterval) {
 		if g.View().full {
-			g.replica.DropBefore(g.leaderBase.Load())
+			_ = g.fail(g.replica.DropBefore(g.leaderBase.Load()))
 		}
 	}
 }

@@ -19,9 +19,9 @@ type follower struct {
 	// successor is another node of the same name that answers at its address.
 	successor welcome
 
-	watches    int
-	brokerAddr string
-	dir        string
+	watches     int
+	brokerAddr  string
+	dir, diskID string
 	// disk is valid once the member has reported.
 	disk     diskState
 	reported bool

@@ -83,6 +83,8 @@ type Group struct {
 	running atomic.Bool
 	reserve *store.Reserve
 	disk    atomic.Pointer[diskState]
+	// diskID is the same for members that share a disk.
+	diskID string
 	// leaderBase is the first entry that the leader last said it retains.
 	leaderBase atomic.Uint64
 	clock      wallClock
@@ -152,6 +154,7 @@ func Open(opts Options) (_ *Group, err error) {
 	if err := g.checkPeers(); err != nil {
 		return nil, err
 	}
+	g.diskID = store.DiskID(opts.Dir)
 	g.tendDisk()
 	g.listen()
 	g.inquire()

@@ -42,6 +42,7 @@ type hello struct {
 	Term       uint64 `json:"term,omitempty"`
 	BrokerAddr string `json:"brokerAddr,omitempty"`
 	Dir        string `json:"dir,omitempty"`
+	DiskID     string `json:"diskId,omitempty"`
 	Relay      Relay  `json:"relay,omitzero"`
 	// Leading says that the caller has won its term.
 	Leading bool `json:"leading,omitempty"`

@@ -63,7 +63,10 @@ type Leadership struct {
 	waiting  []*batch  // only the last still takes commands
 	inFlight []*batch  // proposed, and not yet answered
 	inRaft   int       // those of them whose outcome is open
-	ended    bool
+	// proving is set while one of those is a round of proof, and blocked while full disks
+	// keep the others from committing.
+	proving, blocked bool
+	ended            bool
 	// paused is set while a handover waits for the entries in flight.
 	paused   bool
 	served   stopwatch
@@ -181,11 +184,14 @@ func (l *Leadership) Barrier() error { return Repeatable(l.Change()) }
 
 // due reports whether the first waiting entry should be proposed now.
 func (l *Leadership) due() bool {
-	if len(l.waiting) == 0 || l.inRaft == maxInRaft || l.paused {
+	if len(l.waiting) == 0 || l.paused {
 		return false
 	}
 	first := l.waiting[0]
-	return l.inRaft == 0 || !first.empty() && (len(l.waiting) > 1 || first.size() >= overlapSize)
+	if first.empty() {
+		return l.inRaft == 0 || l.blocked && !l.proving
+	}
+	return l.inRaft == 0 || l.inRaft < maxInRaft && (len(l.waiting) > 1 || first.size() >= overlapSize)
 }
 
 // proposeLoop never waits on a timer: entries grow only while Raft is busy.
@@ -204,6 +210,7 @@ func (l *Leadership) proposeLoop(r *raft.Raft) {
 		l.inRaft++
 		l.room.Broadcast()
 		if b.empty() {
+			l.proving = true
 			l.mu.Unlock()
 			go l.settleByProof(b)
 			continue
@@ -239,7 +246,8 @@ func (l *Leadership) settle(b *batch, proposed time.Time, future raft.ApplyFutur
 	}
 }
 
-// settleByProof answers a batch without commands. All before it is applied already.
+// settleByProof answers a batch without commands. All before it is applied already,
+// unless full disks block that.
 func (l *Leadership) settleByProof(b *batch) {
 	b.recycle()
 	if !l.prove() {
@@ -247,6 +255,9 @@ func (l *Leadership) settleByProof(b *batch) {
 		l.finish(b, nil, ErrNotProposed)
 		return
 	}
+	l.mu.Lock()
+	l.proving = false
+	l.mu.Unlock()
 	l.committed(b)
 	l.finish(b, nil, nil)
 }

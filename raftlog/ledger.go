@@ -82,6 +82,11 @@ type margins struct {
 	seal            int64
 }
 
+// times returns the margins of a disk that several members share.
+func (m margins) times(members int64) margins {
+	return margins{m.segment, members * m.releases, members * m.carry, members * m.seal}
+}
+
 // headroom returns, by priority, how much more a disk can take. Only the two
 // highest may use the member's reserve.
 func (m margins) headroom(d diskState) (room [fsm.Priorities]int64) {
@@ -117,6 +122,8 @@ func (d fullDisk) refusal() error {
 type account struct {
 	fullDisk
 	headroom [fsm.Priorities]int64
+	// full says that the voter takes no entries.
+	full bool
 }
 
 // accounts returns this node's, and then those of the voters that answer.
@@ -124,19 +131,29 @@ func (l *Leadership) accounts() []account {
 	g := l.group
 	owed, last := g.replica.Liabilities(), g.log.Last()
 	l.segments.resize(g.opts.SegmentSize, owed)
-	carried := min(owed.Pending, l.segments.size.Load())
-	m := margins{segment: g.opts.SegmentSize, releases: owed.Releases, carry: carried + carried/4, seal: sealSize(owed, last)}
+	m := margins{segment: g.opts.SegmentSize, releases: owed.Releases, carry: owed.Carry, seal: sealSize(owed, last)}
 	var base int64
 	g.replica.View(func(s *fsm.State) { base = s.SegmentAfter(-1).Position })
 
 	own := g.measureDisk(m.seal + zerosAhead)
-	accounts := []account{{fullDisk{g.ownID(), g.opts.Dir, own.Free}, m.headroom(own)}}
-	for _, id := range g.otherVoters() {
-		if f := g.followers.get(id, l.term); f.reported && f.phase != remoting.PhaseUnreachable {
-			d := f.disk
+	ids, sharers := g.otherVoters(), map[string]int64{g.diskID: 1}
+	for _, id := range ids {
+		sharers[g.followers.get(id, l.term).diskID]++
+	}
+	sharers[""] = 1 // not known yet
+	accounts := []account{{fullDisk{g.ownID(), g.opts.Dir, own.Free}, m.times(sharers[g.diskID]).headroom(own), false}}
+	for _, id := range ids {
+		f := g.followers.get(id, l.term)
+		d := f.disk
+		switch {
+		case f.phase == remoting.PhaseUnreachable && !f.full():
+			continue
+		case f.reported:
 			d.Free -= max(last.End()-max(d.LogEnd, base), 0)
-			accounts = append(accounts, account{fullDisk{id, f.dir, f.disk.Free}, m.headroom(d)})
+		default:
+			d = own // its first answer is on the way, and a new leader must not refuse meanwhile
 		}
+		accounts = append(accounts, account{fullDisk{id, f.dir, d.Free}, m.times(sharers[f.diskID]).headroom(d), f.full()})
 	}
 	return accounts
 }
@@ -168,13 +185,38 @@ func (l *Leadership) balance() (successor string) {
 		if last := max(priority, fsm.Progress); own.headroom[last] < limit.headroom[priority] {
 			limit, by = own, last
 		}
-		// Members may share a disk, which then gets each byte several times.
 		l.headroom[priority] = limit.headroom[by]
-		l.ledger.allowed[priority] = limit.headroom[by]/members - before.uncommitted
+		if priority != fsm.Releases && priority != fsm.Freeing { // whose room was set aside, and whose writes may be large
+			limit.headroom[by] /= members // they may share a disk without knowing it
+		}
+		l.ledger.allowed[priority] = limit.headroom[by] - before.uncommitted
 		l.ledger.fullest[priority] = limit.fullDisk
 	}
 	l.ledger.accepted -= before.accepted
+	l.noteBlockage(accounts, majority)
 	return successor
+}
+
+// noteBlockage deals with full voters without whom nothing can commit. They keep the
+// leadership alive by their heartbeats, so reads go on, and must not wait for writes.
+// The caller holds the lock.
+func (l *Leadership) noteBlockage(accounts []account, majority int) {
+	full := slices.DeleteFunc(slices.Clone(accounts), func(a account) bool { return !a.full })
+	l.blocked = len(full) > 0 && len(accounts)-len(full) < majority
+	if !l.blocked {
+		return
+	}
+	for priority := range fsm.Priorities {
+		l.headroom[priority], l.ledger.allowed[priority], l.ledger.fullest[priority] = 0, 0, full[0].fullDisk
+	}
+	for _, b := range l.waiting {
+		if !b.empty() {
+			go l.finish(b, nil, full[0].refusal())
+		}
+	}
+	l.waiting = slices.DeleteFunc(l.waiting, func(b *batch) bool { return !b.empty() })
+	l.work.Signal()
+	l.room.Broadcast()
 }
 
 // keepLedger runs for as long as the leadership lasts.

@@ -10,8 +10,13 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-// sameTime is how far apart two clocks may be and still count as one.
-const sameTime = 10 * time.Millisecond
+const (
+	// sameTime is how far apart two clocks may be and still count as one.
+	sameTime = 10 * time.Millisecond
+	// maxDoubt bounds the benefit of the doubt that this node's clock gets from a reading
+	// that was slow or is old. Otherwise a wrong clock could count twice.
+	maxDoubt = 250 * time.Millisecond
+)
 
 // reading is what another node's wall clock showed at some moment between two of
 // this node's monotonic times.
@@ -34,10 +39,13 @@ func (r reading) addsNothingTo(earlier reading) bool {
 // estimate returns own unless the reading shows that the two clocks differ. So
 // the network's delay is never taken for skew.
 func (r reading) estimate(own, now time.Time) time.Time {
-	if own.After(r.shown.Add(-sameTime)) && own.Before(r.latest(now).Add(sameTime)) {
+	earliest := r.earliest(now)
+	// That clock may have been set since it answered, and its answer was a while on the way.
+	behind, ahead := min(now.Sub(r.answered), maxDoubt), min(r.answered.Sub(r.asked), maxDoubt)
+	if offset := own.Sub(earliest); -behind-sameTime < offset && offset < ahead+sameTime {
 		return own
 	}
-	return r.earliest(now)
+	return earliest
 }
 
 // wallClock is the group's wall time: the median of the voters' clocks. A leader

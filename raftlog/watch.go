@@ -45,7 +45,7 @@ func (g *Group) serveWatch(c *link, h *hello) {
 			}
 			g.followers.change(id, h.Term, func(f *follower) {
 				f.watches, f.brokerAddr, f.draining = f.watches+1-listed, h.BrokerAddr, pong[0] == 1
-				f.dir, f.waitsForRoom = h.Dir, pong[1] == 1
+				f.dir, f.diskID, f.waitsForRoom = h.Dir, h.DiskID, pong[1] == 1
 			})
 			listed = 1
 		}
@@ -97,7 +97,7 @@ func (g *Group) watch(v *View) (closed bool) {
 		cancel()
 	}()
 	dialCtx, stop := context.WithTimeout(ctx, g.opts.LeaderIdle)
-	c, _, err := g.dial(dialCtx, v.leader, hello{Channel: channelWatch, Term: v.Term, BrokerAddr: g.opts.BrokerAddr, Dir: g.opts.Dir})
+	c, _, err := g.dial(dialCtx, v.leader, hello{Channel: channelWatch, Term: v.Term, BrokerAddr: g.opts.BrokerAddr, Dir: g.opts.Dir, DiskID: g.diskID})
 	stop()
 	missed := 0
 	if err == nil {

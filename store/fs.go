@@ -1,6 +1,7 @@
 package store
 
 import (
+	"fmt"
 	"io"
 	"os"
 
@@ -83,6 +84,16 @@ func (OS) SyncDir(dir string) error {
 func (OS) Free(dir string) (int64, error) {
 	_, free, err := DiskSize(dir)
 	return free, err
+}
+
+// DiskID names the host and the file system under dir, or is empty if it cannot tell.
+func DiskID(dir string) string {
+	var stat unix.Stat_t
+	host, err := os.Hostname()
+	if err != nil || unix.Stat(dir, &stat) != nil {
+		return ""
+	}
+	return fmt.Sprint(host, "/", stat.Dev)
 }
 
 // DiskSize returns the bytes of the file system under dir, and how many of them can still be written.

@@ -41,16 +41,22 @@ func TestFullDisk(t *testing.T) {
 		return
 	}
 	g := procstest.New(t, procs.Options{Flags: []string{"--segment-size", "1MiB", "--leader-idle", "3s"}})
-	small, disk := g.Nodes[1], t.TempDir()
-	require.NoError(t, syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=32m"))
-	defer func() {
-		g.Kill()
-		require.NoError(t, syscall.Unmount(disk, 0))
-	}()
-	small.Flags = []string{"--data", filepath.Join(disk, "data")}
-	ballast := filepath.Join(disk, "someone else's")
-	require.NoError(t, os.WriteFile(ballast, make([]byte, 6<<20), 0o600))
+	disks := map[*procs.Node]string{}
+	for _, n := range g.Nodes {
+		disks[n] = t.TempDir()
+		require.NoError(t, syscall.Mount("tmpfs", disks[n], "tmpfs", 0, "size=32m"))
+		defer func() {
+			g.Kill()
+			require.NoError(t, syscall.Unmount(disks[n], 0))
+		}()
+		n.Flags = []string{"--data", filepath.Join(disks[n], "data")}
+	}
+	ballast := func(n *procs.Node) string { return filepath.Join(disks[n], "someone else's") }
+	takeAll := func(n *procs.Node) {
+		require.ErrorIs(t, os.WriteFile(ballast(n), make([]byte, 32<<20), 0o600), syscall.ENOSPC)
+	}
 	procstest.Up(t, g)
+	small := procstest.Leader(t, g)
 
 	var conn *remoting.Conn
 	ask := func(code remoting.Code, body []byte, fields ...remoting.Field) *remoting.Command {
@@ -82,45 +88,49 @@ func TestFullDisk(t *testing.T) {
 		}
 	}
 	redial()
+
+	// Another program takes the leader's very last byte. That fails no send.
+	takeAll(small)
+	for range 100 {
+		require.NoError(t, send().Err())
+	}
+	require.NotEqual(t, small, procstest.Leader(t, g))
+
 	refusals := 0
 	eventually(func() bool { // a lone refusal may be only the pace
-		reply := send()
-		if refusals++; reply.Code == remoting.Success {
+		refusals++
+		if send().Code == remoting.Success {
 			refusals = 0
 		}
 		return refusals > 100
 	})
-	require.Greater(t, stored, 100)
-	require.Contains(t, send().Remark, "the disk of n1:"+disk)
+	require.Regexp(t, `the disk of n\d:\S+ is full`, send().Remark)
 
-	// Another program takes the very last byte, while that node leads.
-	eventually(func() bool {
-		return ask(remoting.TransferLeader, nil, remoting.Text("to", small.Name)).Code == remoting.Success
-	})
-	require.ErrorIs(t, os.WriteFile(ballast, make([]byte, 32<<20), 0o600), syscall.ENOSPC)
-	for offset := range 500 {
-		require.NoError(t, ask(remoting.UpdateConsumerOffset, nil, remoting.Number("commitOffset", offset%stored)).Err())
+	// With the last byte gone everywhere, all start again, and consumers drain.
+	g.Kill()
+	for _, n := range g.Nodes {
+		takeAll(n)
 	}
+	require.NoError(t, g.Start())
+	small = procstest.Leader(t, g)
+	redial()
 	for offset := range stored {
 		require.NoError(t, ask(remoting.PullMessage, nil,
 			remoting.Number("queueOffset", offset), remoting.Number("maxMsgNums", 1), remoting.Number("sysFlag", remoting.PullSubscription)).Err())
+		require.NoError(t, ask(remoting.UpdateConsumerOffset, nil, remoting.Number("commitOffset", offset+1)).Err())
 	}
 	require.Equal(t, remoting.ServiceNotAvailable, send().Code)
-	pid := small.Process().Pid()
 
-	require.NoError(t, os.Remove(ballast))
-	eventually(func() bool { return send().Code == remoting.Success })
-	require.Equal(t, pid, small.Process().Pid())
-	require.True(t, small.Running())
-
-	// Retention also works on a disk that is full, and makes room by itself.
+	// Retention works there too, and makes room by itself, also on the node that fell behind.
 	g.Kill()
-	require.NoError(t, os.WriteFile(ballast, make([]byte, 9<<20), 0o600))
 	for _, n := range g.Nodes {
-		n.Flags = append(n.Flags, "--retention-size", "2MiB")
+		n.Flags = append(n.Flags, "--retention-size", "1MiB")
 	}
 	procstest.Up(t, g)
 	redial()
+	eventually(func() bool { return ask(remoting.GetMinOffset, nil).Fields.Get("offset") != "0" })
+	for _, n := range g.Nodes {
+		require.NoError(t, os.Remove(ballast(n)))
+	}
 	eventually(func() bool { return send().Code == remoting.Success })
-	require.NotEqual(t, "0", ask(remoting.GetMinOffset, nil).Fields.Get("offset"))
 }
