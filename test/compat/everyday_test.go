@@ -14,6 +14,9 @@ import (
 // TestEveryday runs what most applications do, with the libraries that TestServing and TestKinds leave out.
 // Not all of them tell where a message lies, so these scenarios judge by its content.
 func TestEveryday(t *testing.T) {
+	if onStock() {
+		t.Skip("RocketMQ stores a batch from C++ as one message, and may start a new group after its first message")
+	}
 	t.Parallel()
 	c := newCluster(t, "broker-a", 3, kindsSettings...)
 	c.Start(t)

@@ -52,7 +52,8 @@ func failuresAreRetriedThenDead(s scene) {
 	s.group += "_audit"
 	original := s.readQueue(s.reader(""), queue)[0]
 	s.topic = deadLetters
-	dead := s.readQueue(s.reader(""), awaitQueues(s, driver.Go, s.nameServers, s.topic, 1)[0])
+	deadQueue := awaitQueues(s, driver.Go, s.nameServers, s.topic, 1)[0] // Go's reader does not start without a route
+	dead := s.readQueue(s.reader(""), deadQueue)
 	require.Equal(s, []string{"poison"}, bodies(dead))
 	require.Equal(s, []string{"tag", "key"}, []string{dead[0].Tag, dead[0].Keys})
 	require.Subset(s, dead[0].Properties, map[string]string{
