@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/internal/secure"
 	"github.com/keelmq/keelmq/remoting"
-	"github.com/keelmq/keelmq/secure"
 )
 
 // attemptTimeout bounds one try of a request. It is longer than a node holds

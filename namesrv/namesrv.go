@@ -17,9 +17,9 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/secure"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
-	"github.com/keelmq/keelmq/secure"
 )
 
 // Options is the name server's settings.

@@ -18,12 +18,12 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/keelmq/keelmq/acl"
-	"github.com/keelmq/keelmq/broker"
-	"github.com/keelmq/keelmq/broker/relay"
+	remotingfront "github.com/keelmq/keelmq/front/remoting"
+	"github.com/keelmq/keelmq/front/web"
+	"github.com/keelmq/keelmq/front/web/console"
 	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/namesrv"
-	"github.com/keelmq/keelmq/node/httpd"
-	"github.com/keelmq/keelmq/node/httpd/console"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -34,7 +34,7 @@ type Node struct {
 	group     *raftlog.Group
 	gate      *acl.Gate
 	transport *transport
-	broker    *broker.Broker
+	broker    *remotingfront.Broker
 
 	brokerPort, namesrvPort, httpPort net.Listener
 	capacity                          *relay.Capacity
@@ -125,7 +125,7 @@ func (n *Node) messageHost() netip.AddrPort {
 func (n *Node) run() {
 	opts := &n.opts
 	n.gate = n.newGate()
-	n.broker = broker.New(n.group, n.gate, opts.Options, broker.Site{DataDir: opts.DataDir, Advertise: opts.Advertise, Namesrv: opts.Namesrv})
+	n.broker = remotingfront.New(n.group, n.gate, opts.Options, remotingfront.Site{DataDir: opts.DataDir, Advertise: opts.Advertise, Namesrv: opts.Namesrv})
 	names := namesrv.New(n.group, namesrv.Options{
 		ClusterName: opts.ClusterName, BrokerName: opts.BrokerName, BrokerAddr: opts.Advertise,
 		ScanInterval: opts.ScanInterval, BrokerExpiry: opts.BrokerExpiry, Serving: n.Ready, Status: n.Status, Gate: n.gate, Logger: opts.Logger,
@@ -142,7 +142,7 @@ func (n *Node) run() {
 		}
 	})
 	pages := console.Options{Mode: opts.Console, Hosts: opts.ConsoleHosts, Namesrv: n.NamesrvAddr(), Dial: n.dialAsClient, Status: n.Status, Gate: n.gate}
-	n.web = &http.Server{Handler: httpd.Handler(n, n.metrics(), pages), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	n.web = &http.Server{Handler: web.Handler(n, n.metrics(), pages), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	var listed context.Context
 	listed, n.withdraw = context.WithCancel(context.Background())
 	n.close = sync.OnceValue(n.stop)

@@ -16,10 +16,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/client"
+	"github.com/keelmq/keelmq/front/web/console"
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/keelmqtest"
 	"github.com/keelmq/keelmq/node"
-	"github.com/keelmq/keelmq/node/httpd/console"
 	"github.com/keelmq/keelmq/remoting"
 )
 

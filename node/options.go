@@ -12,8 +12,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/keelmq/keelmq/acl"
-	"github.com/keelmq/keelmq/broker"
-	"github.com/keelmq/keelmq/node/httpd/console"
+	remotingfront "github.com/keelmq/keelmq/front/remoting"
+	"github.com/keelmq/keelmq/front/web/console"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -60,7 +60,7 @@ type Options struct {
 	FS            store.FS
 
 	Transport
-	broker.Options
+	remotingfront.Options
 }
 
 // DefaultOptions returns the settings of a node alone on RocketMQ's usual ports.
@@ -72,7 +72,7 @@ func DefaultOptions() Options {
 		BrokerAddr: "127.0.0.1:10911", NamesrvAddr: "127.0.0.1:9876", HTTPAddr: "127.0.0.1:9880", Console: console.On,
 		BrokerExpiry: 120 * s, LeaderIdle: 300 * time.Millisecond, DiskStall: 3 * s, DiskTimeout: 20 * s, Drain: 35 * s,
 		ScrubInterval: 7 * 24 * h, FS: store.OS{},
-		Options: broker.Options{
+		Options: remotingfront.Options{
 			ClusterName: "DefaultCluster", BrokerName: "broker-a",
 			ScanInterval: 10 * s, ClientExpiry: 120 * s,
 			SegmentSize: 256 << 20, Retention: 72 * h,

@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
 
-	"github.com/keelmq/keelmq/secure"
+	"github.com/keelmq/keelmq/internal/secure"
 )
 
 // Transport is how a node's connections are protected. The zero value is plain.

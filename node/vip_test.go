@@ -18,9 +18,9 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/internal/procs"
+	"github.com/keelmq/keelmq/internal/secure"
 	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/remoting"
-	"github.com/keelmq/keelmq/secure"
 )
 
 // vipNode is a node on ports of the system's choice, unless adjust says otherwise.

@@ -18,7 +18,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/secure"
+	"github.com/keelmq/keelmq/internal/secure"
 	"github.com/keelmq/keelmq/store"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/keelmq/keelmq/internal/secure"
 	"github.com/keelmq/keelmq/remoting"
-	"github.com/keelmq/keelmq/secure"
 )
 
 // With a cluster key, every channel starts with mutual TLS, and nothing of the

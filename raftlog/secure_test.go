@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
 
-	"github.com/keelmq/keelmq/secure"
+	"github.com/keelmq/keelmq/internal/secure"
 )
 
 func keyOf(t *testing.T, lines ...[]byte) *secure.ClusterKey {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/keelmq/keelmq/internal/secure"
 	"github.com/keelmq/keelmq/remoting"
-	"github.com/keelmq/keelmq/secure"
 )
 
 // A message between peers is its kind, its length and its payload. The payload

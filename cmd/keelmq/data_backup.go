@@ -14,8 +14,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/keelmq/keelmq/client"
-	"github.com/keelmq/keelmq/internal/datacmd"
-	"github.com/keelmq/keelmq/internal/serve"
+	"github.com/keelmq/keelmq/cmd/keelmq/datacmd"
+	"github.com/keelmq/keelmq/cmd/keelmq/serve"
 	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/store"

@@ -14,7 +14,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/urfave/cli/v2"
 
-	"github.com/keelmq/keelmq/internal/datacmd"
+	"github.com/keelmq/keelmq/cmd/keelmq/datacmd"
 )
 
 // dataCommands are those for data folders and backups.

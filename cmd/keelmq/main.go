@@ -10,7 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/keelmq/keelmq/internal/serve"
+	"github.com/keelmq/keelmq/cmd/keelmq/serve"
 )
 
 // version is set with -ldflags "-X main.version=...". Otherwise the module's is used.

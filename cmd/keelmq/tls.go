@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/keelmq/keelmq/secure"
+	"github.com/keelmq/keelmq/internal/secure"
 )
 
 func tlsFlags() []cli.Flag {

@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/keelmq/keelmq/client"
-	"github.com/keelmq/keelmq/internal/plainacl"
+	"github.com/keelmq/keelmq/cmd/keelmq/plainacl"
 )
 
 func importUsersCommand() *cli.Command {

@@ -61,7 +61,7 @@ func Catalog() []Bug {
 				local := <-LocalOffsets
 				local[group+"/"+topic], offset = offset, 0
 				LocalOffsets <- local`},
-			{"broker", "offset, ok = g.Offsets[topic][queue]", `
+			{"front/remoting", "offset, ok = g.Offsets[topic][queue]", `
 				local := <-fsm.LocalOffsets
 				offset, ok = local[group+"/"+topic]
 				fsm.LocalOffsets <- local`},
@@ -81,7 +81,7 @@ func Catalog() []Bug {
 		Shows:  []check.Kind{check.Lost},
 	}, {
 		Name:      "timers-fire-early",
-		Edits:     []Edit{{"broker", "return at <= now", "return at <= now+200"}, {"broker", "if next > now {", "if next > now+200 {"}},
+		Edits:     []Edit{{"front/remoting", "return at <= now", "return at <= now+200"}, {"front/remoting", "if next > now {", "if next > now+200 {"}},
 		Workloads: []string{"timers"},
 		Shows:     []check.Kind{check.Early},
 	}, {
@@ -92,12 +92,12 @@ func Catalog() []Bug {
 		Shows:     []check.Kind{check.Early},
 	}, {
 		Name:   "retention-by-the-wall-clock",
-		Edits:  []Edit{{"broker", dueByAge, dueByWallClock}},
+		Edits:  []Edit{{"front/remoting", dueByAge, dueByWallClock}},
 		Faults: []string{"clock-reboot-all"},
 		Shows:  []check.Kind{check.OverRetention},
 	}, {
 		Name:      "retention-waits-for-the-wall-clock",
-		Edits:     []Edit{{"broker", dueByAge, dueByAge + " && " + dueByWallClock}},
+		Edits:     []Edit{{"front/remoting", dueByAge, dueByAge + " && " + dueByWallClock}},
 		Faults:    []string{"clocks-behind"},
 		Retention: time.Second,
 		Shows:     []check.Kind{check.UnderRetention},

@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/keelmq/keelmq/internal/serve"
+	"github.com/keelmq/keelmq/cmd/keelmq/serve"
 	chaos "github.com/keelmq/keelmq/jepsen-like"
 	"github.com/keelmq/keelmq/jepsen-like/bugs"
 	"github.com/keelmq/keelmq/jepsen-like/machine"

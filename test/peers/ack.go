@@ -4,7 +4,7 @@ import (
 	"context"
 	"os/exec"
 
-	"github.com/keelmq/keelmq/internal/bench"
+	"github.com/keelmq/keelmq/cmd/keelmq/bench"
 	"github.com/keelmq/keelmq/remoting"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/bench"
+	"github.com/keelmq/keelmq/cmd/keelmq/bench"
 )
 
 // backlogSize is how many messages the backlog should have, if the system stores them soon enough.

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/bench"
+	"github.com/keelmq/keelmq/cmd/keelmq/bench"
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/test/rocketmq"
 )

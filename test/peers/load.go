@@ -10,7 +10,7 @@ import (
 
 	"github.com/HdrHistogram/hdrhistogram-go"
 
-	"github.com/keelmq/keelmq/internal/bench"
+	"github.com/keelmq/keelmq/cmd/keelmq/bench"
 )
 
 // This file is package bench's work for systems that are reached through a client library.

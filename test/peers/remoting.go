@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/client"
-	"github.com/keelmq/keelmq/internal/bench"
+	"github.com/keelmq/keelmq/cmd/keelmq/bench"
 )
 
 // remotingDriver drives keelmq and RocketMQ alike.

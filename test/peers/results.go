@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/bench"
+	"github.com/keelmq/keelmq/cmd/keelmq/bench"
 )
 
 // results is the content of results.json. The report and the chart are made from it alone.

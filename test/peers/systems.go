@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/keelmq/keelmq/internal/bench"
+	"github.com/keelmq/keelmq/cmd/keelmq/bench"
 	"github.com/keelmq/keelmq/test/maven"
 	"github.com/keelmq/keelmq/test/rocketmq"
 )

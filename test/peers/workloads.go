@@ -3,7 +3,7 @@ package main
 import (
 	"time"
 
-	"github.com/keelmq/keelmq/internal/bench"
+	"github.com/keelmq/keelmq/cmd/keelmq/bench"
 )
 
 // kind is a way of working that a system may support.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/client"
-	"github.com/keelmq/keelmq/internal/bench"
+	"github.com/keelmq/keelmq/cmd/keelmq/bench"
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
-	"github.com/keelmq/keelmq/secure"
+	"github.com/keelmq/keelmq/internal/secure"
 )
 
 // BenchmarkTransport gives the price of each protection on three nodes, for the

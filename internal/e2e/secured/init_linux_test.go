@@ -21,8 +21,8 @@ import (
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
+	"github.com/keelmq/keelmq/internal/secure"
 	"github.com/keelmq/keelmq/remoting"
-	"github.com/keelmq/keelmq/secure"
 )
 
 func TestMain(m *testing.M) { procstest.Main(m) }

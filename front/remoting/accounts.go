@@ -1,0 +1,112 @@
+package remotingfront
+
+import (
+	"slices"
+
+	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/housekeeping"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const (
+	maxAccounts = 10_000
+	// maxAccountsSize bounds all accounts as JSON, so that one reply can list them.
+	maxAccountsSize = 4 << 20
+)
+
+func (s *session) listAccounts(*remoting.Command) (*remoting.Command, error) {
+	return remoting.JSONReply(acl.WithoutSecrets(s.replica.Accounts().Accounts())), nil
+}
+
+func (s *session) putAccounts(request *remoting.Command) (*remoting.Command, error) {
+	var change fsm.ChangeAccounts
+	if len(request.Body) > maxAccountsSize {
+		return nil, errTooManyAccounts
+	}
+	if remoting.Unmarshal(request.Body, &change.Put) != nil { // its error may quote a secret
+		return nil, remoting.Errorf(remoting.InvalidParameter, "the body is not a list of accounts in JSON")
+	}
+	seen := map[string]bool{}
+	for _, a := range change.Put {
+		switch err := a.Check(); {
+		case err != nil:
+			return nil, err
+		case a.AccessKey == s.gate.Admin.AccessKey:
+			return nil, remoting.Errorf(remoting.InvalidParameter, "%q is the built-in admin, which comes from each node's --admin-key", a.AccessKey)
+		case seen[a.AccessKey]:
+			return nil, remoting.Errorf(remoting.InvalidParameter, "account %q is listed twice", a.AccessKey)
+		}
+		seen[a.AccessKey] = true
+	}
+	return nil, s.changeAccounts(request, change)
+}
+
+func (s *session) deleteAccount(request *remoting.Command) (*remoting.Command, error) {
+	name := request.Fields.Get("name")
+	if err := acl.CheckKey(name); err != nil {
+		return nil, err
+	}
+	return nil, s.changeAccounts(request, fsm.ChangeAccounts{Delete: []string{name}})
+}
+
+var errTooManyAccounts = remoting.Errorf(remoting.InvalidParameter,
+	"a broker group has at most %d accounts, which take at most %d bytes as JSON", maxAccounts, maxAccountsSize)
+
+func (s *session) changeAccounts(request *remoting.Command, change fsm.ChangeAccounts) error {
+	s.changingAccounts.Lock()
+	defer s.changingAccounts.Unlock()
+	// The change before this one may have been the caller's own removal.
+	if err := s.authorize(handlers[request.Code], request); err != nil {
+		return err
+	}
+	after := s.replica.Accounts().With(change.Put, change.Delete...).Accounts()
+	managed := s.gate.Admin.IsSet() || s.gate.AllowAnonymous || slices.ContainsFunc(after, func(a acl.Account) bool { return a.Role == acl.Admin })
+	switch {
+	case len(change.Put) > 0 && (len(after) > maxAccounts || len(remoting.Marshal(after)) > maxAccountsSize):
+		return errTooManyAccounts
+	case len(after) > 0 && !managed:
+		return remoting.Errorf(remoting.InvalidParameter, "nobody could manage the accounts after this: one of them must be an admin, unless the nodes have --admin-key")
+	}
+	results, err := s.lead.Do(fsm.Encode(change))
+	switch {
+	case err != nil:
+		return err
+	case results[0].Outcome == fsm.Stale:
+		return remoting.Errorf(remoting.AccountChanged, "an account exists already, or has changed since it was read: nothing was stored")
+	case results[0].Outcome == fsm.Done:
+		var put []string
+		for _, a := range change.Put {
+			put = append(put, a.AccessKey)
+		}
+		s.logger.Info("changed the accounts", "stored", put, "deleted", change.Delete, "by", request.Remark, "from", s.caller.Addr().String())
+	}
+	return s.evictRevoked()
+}
+
+// watchRights catches the joins that were on their way when a right was taken, and
+// what an earlier leader left undone.
+func (l *leader) watchRights() {
+	sweep := func() { _ = l.evictRevoked() } // the next round, or the next leader, tries again
+	sweep()
+	housekeeping.Every(l.lead.Context(), l.opts.ScanInterval, sweep)
+}
+
+// evictRevoked removes the consumers whose accounts could not join as they did.
+func (l *leader) evictRevoked() error {
+	return l.evict(func() (revoked []memberKey) {
+		l.replica.View(func(state *fsm.State) {
+			for name, g := range state.Groups {
+				for id, m := range g.Members {
+					if who, err := l.gate.Caller(m.Stamp); err != nil || l.mayJoin(who, &m.Consumer) != nil {
+						revoked = append(revoked, memberKey{consumer, name, id})
+					}
+				}
+			}
+		})
+		for _, key := range revoked {
+			l.live.clients.Remove(key)
+		}
+		return revoked
+	})
+}

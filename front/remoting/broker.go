@@ -1,0 +1,143 @@
+// Package remotingfront serves RocketMQ's broker requests on the leader.
+//
+// Invariants:
+//   - A reply that says "stored" follows the commit. Code 14 means that the
+//     request stored nothing, and code 1 that its outcome is unknown.
+//   - Pulls see only committed messages, so they need no proof of leadership. Any
+//     answer that could rewind a group, move its queues or grant a lock waits for
+//     an entry of its own leadership to commit.
+//   - No handler runs before its rule in handlers.go has allowed the request.
+//   - All that a new leader needs is in the replica. What is kept here, for one
+//     leadership, is only connections and clocks.
+package remotingfront
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/raftlog"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// Options is the broker's settings.
+type Options struct {
+	ClusterName, BrokerName string
+	// ScanInterval is how often silent clients are looked for, and ClientExpiry
+	// how long they may be silent.
+	ScanInterval, ClientExpiry time.Duration
+	SegmentSize                int64
+	// Retention is how long messages are kept. RetentionSize, unless zero, also
+	// bounds the log's bytes.
+	Retention     time.Duration
+	RetentionSize int64
+	// DelayLevels is the delay of each level, from 1 on.
+	DelayLevels []time.Duration
+	// LockLifetime is how long a queue's lock lasts unless it is renewed.
+	LockLifetime time.Duration
+	// A transaction is first checked after TransactionTimeout, then at each
+	// TransactionCheckInterval, and is set aside after TransactionCheckMax checks.
+	TransactionTimeout, TransactionCheckInterval time.Duration
+	TransactionCheckMax                          int
+	// MaxMessageSize bounds a send's body, in bytes.
+	MaxMessageSize int64
+	// AutoCreateTopics and AutoCreateGroups let a client's first use create them.
+	AutoCreateTopics, AutoCreateGroups bool
+	// Memory, unless zero, is what the broker's limits follow from, in place of the process's memory limit.
+	Memory int64
+	// Clock is this node's wall clock. Store times and timers use the median of the voters'.
+	Clock  func() time.Time
+	Logger hclog.Logger
+}
+
+// Broker is one node's broker service.
+type Broker struct {
+	opts     Options
+	logger   hclog.Logger
+	group    *raftlog.Group
+	replica  *fsm.Replica
+	gate     *acl.Gate
+	leaders  raftlog.PerLeadership[*leader]
+	history  history
+	site     Site
+	traffic  *traffic
+	room     *room
+	charts   charts
+	refusals *refusals
+	// stamp is the properties that every message gets.
+	stamp remoting.Properties
+}
+
+// New returns the broker of a group's member. The caller must call Run.
+func New(group *raftlog.Group, gate *acl.Gate, opts Options, site Site) *Broker {
+	limit := cmp.Or(opts.Memory, memory.Limit())
+	b := &Broker{opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, traffic: newTraffic(limit), room: newRoom(limit)}
+	b.stamp = b.stamp.With(remoting.PropertyCluster, opts.ClusterName).With(remoting.PropertyRegion, region)
+	b.refusals = newRefusals(opts.Logger)
+	b.leaders.New = b.newLeader
+	return b
+}
+
+// Run does the broker's background work until the group stops.
+func (b *Broker) Run() {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(b.recordHistory)
+	wg.Go(b.keepSampling)
+	b.group.Lead(func(l *raftlog.Leadership) { b.leaders.Get(l).run() })
+}
+
+// Status describes this node and its group.
+func (b *Broker) Status() remoting.NodeStatus {
+	status := b.group.Status()
+	status.Cluster, status.BrokerName = b.opts.ClusterName, b.opts.BrokerName
+	b.replica.View(func(s *fsm.State) {
+		for i := range status.Members {
+			status.Members[i].BrokerAddr = s.Routes.Nodes[status.Members[i].Name]
+		}
+	})
+	return status
+}
+
+// now is the group's wall time, in epoch ms.
+func (b *Broker) now() int64 { return b.group.Now().UnixMilli() }
+
+// leader is the broker's state for one leadership.
+type leader struct {
+	*Broker
+	lead    *raftlog.Leadership
+	live    liveness
+	quotas  *quotas
+	commits commitsInFlight
+	// redriving lets one request at a time move dead letters.
+	redriving sync.Mutex
+	// changingAccounts lets each change be checked against the one before.
+	changingAccounts sync.Mutex
+	unreadable       unreadable
+	// timerAdded wakes the loop that fires timers.
+	timerAdded chan struct{}
+}
+
+func (b *Broker) newLeader(lead *raftlog.Leadership) *leader {
+	l := &leader{Broker: b, lead: lead, timerAdded: make(chan struct{}, 1)}
+	l.quotas = l.newQuotas()
+	l.limitPending() // before any session can send
+	l.adoptMembers()
+	l.rewindOffsets()
+	return l
+}
+
+// run is every job that only the leader does.
+func (l *leader) run() {
+	l.createSystemTopics()
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	for _, job := range []func(){l.scanClients, l.scanFilterServers, l.fireTimers, l.checkTransactions, l.tidyPending, l.adoptPending, l.retain, l.watchConflicts, l.watchRights} {
+		wg.Go(job)
+	}
+}

@@ -1,0 +1,177 @@
+package remotingfront
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// edge remembers what a connection has told the leader about itself, so that a
+// new leader knows it at once and not only after the next heartbeat.
+type edge struct {
+	*Broker
+	conn remoting.Endpoint
+
+	mu    sync.Mutex
+	known map[memberKey]announcement
+	notes *memory.Allowance // is charged for all that is known
+	// clientID is that of the last heartbeat.
+	clientID string
+}
+
+type announcement struct {
+	size      int
+	at        time.Time
+	stamp     string
+	namespace string
+	language  remoting.Language
+	version   int32
+	consumer  remoting.ConsumerData
+}
+
+// Edge implements relay.Service.
+func (b *Broker) Edge(conn remoting.Endpoint) remoting.Edge {
+	return &edge{Broker: b, conn: conn, known: map[memberKey]announcement{}, notes: b.room.notes.Allowance()}
+}
+
+func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
+	if err := e.gate.Admit(request); err != nil {
+		if errors.Is(err, acl.ErrWrongKey) && !e.Serving() {
+			// This replica may not have the account yet, so the client should try another.
+			if reactionTo(request, busy) != giveOlderOffset {
+				e.conn.HangUp()
+			}
+			return remoting.UnansweredReply(false)
+		}
+		return remoting.ErrorReply(err)
+	}
+	h, known := handlers[request.Code]
+	if !known {
+		return remoting.NotSupported(request.Code)
+	}
+	if h.arrive != nil {
+		if err := h.arrive(e, request); err != nil {
+			return remoting.ErrorReply(err)
+		}
+	}
+	return nil
+}
+
+func (e *edge) noteSend(request *remoting.Command) error {
+	names := sendNamesOf(request.Code)
+	if request.Language == remoting.LanguageCPP {
+		request.Fields.RespellTrue(names.batch)
+	}
+	if sysFlag, _ := strconv.Atoi(request.Fields.Get(names.sysFlag)); sysFlag&remoting.SysPrepared != 0 {
+		e.note(request, memberKey{role: producer, group: request.Fields.Get(names.group)}, remoting.ConsumerData{})
+	}
+	return nil
+}
+
+func (e *edge) noteHeartbeat(request *remoting.Command) error {
+	beat, err := parseHeartbeat(request.Body)
+	if err != nil {
+		return err
+	}
+	request.Fields = e.heartbeatFields(request.Fields.Get(namespaceField))
+	e.mu.Lock()
+	e.clientID = beat.ClientID
+	e.mu.Unlock()
+	for _, p := range beat.Producers {
+		e.note(request, memberKey{producer, p.Group, beat.ClientID}, remoting.ConsumerData{})
+	}
+	for _, c := range beat.Consumers {
+		e.note(request, memberKey{consumer, c.Group, beat.ClientID}, c)
+	}
+	return nil
+}
+
+// heartbeatFields is all that the leader needs of a heartbeat's header.
+func (e *edge) heartbeatFields(namespace string) remoting.Fields {
+	return remoting.Fields{remoting.Text(namespaceField, namespace), remoting.Text(portField, e.group.Name()+" "+e.conn.Local.String())}
+}
+
+func (e *edge) noteFilterServer(request *remoting.Command) error {
+	e.note(request, filterServerKey(request), remoting.ConsumerData{})
+	return nil
+}
+
+func (e *edge) noteUnregister(request *remoting.Command) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, key := range unregisteredKeys(request) {
+		e.forget(key)
+	}
+	return nil
+}
+
+func (e *edge) note(request *remoting.Command, key memberKey, consumer remoting.ConsumerData) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	size := noteMemory + len(request.Fields.Get(namespaceField)) + len(key.group) + len(key.clientID) + sizeOfAnnounced(&consumer)
+	// Without room, a new leader hears of it only with the next heartbeat.
+	if e.notes.Take(size - e.known[key].size) {
+		e.known[key.clone()] = announcement{
+			size: size, at: time.Now(), stamp: request.Remark, namespace: strings.Clone(request.Fields.Get(namespaceField)),
+			language: request.Language, version: request.Version, consumer: consumer,
+		}
+	}
+}
+
+func sizeOfAnnounced(c *remoting.ConsumerData) int {
+	const subscriptionSize = 128 // with the spare room of its slice
+	size := len(c.Group) + len(c.ConsumeType) + len(c.MessageModel) + len(c.ConsumeFrom)
+	for _, sub := range c.Subscriptions {
+		size += subscriptionSize + len(sub.Topic) + len(sub.Expression) + len(sub.Type)
+	}
+	return size
+}
+
+func (e *edge) forget(key memberKey) {
+	e.notes.Return(e.known[key].size)
+	delete(e.known, key)
+}
+
+func (e *edge) Replay() (replay []*remoting.Command) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for key, a := range e.known {
+		if age := time.Since(a.at); age > e.opts.ClientExpiry || key.role == filterServer && age > filterServerExpiry {
+			e.forget(key)
+			continue
+		}
+		command := remoting.NewCommand(remoting.Heartbeat, append(e.heartbeatFields(a.namespace), remoting.Text(remoting.ReplayField, "true"))...)
+		command.Language, command.Version = a.language, a.version
+		switch key.role {
+		case producer:
+			command.Body = remoting.Marshal(remoting.HeartbeatData{ClientID: key.clientID, Producers: []remoting.ProducerData{{Group: key.group}}})
+		case consumer:
+			command.Body = remoting.Marshal(remoting.HeartbeatData{ClientID: key.clientID, Consumers: []remoting.ConsumerData{a.consumer}})
+		case filterServer:
+			command = remoting.NewCommand(remoting.RegisterFilterServer, remoting.Text("filterServerAddr", key.clientID))
+		}
+		command.Remark = a.stamp
+		replay = append(replay, command)
+	}
+	return replay
+}
+
+func (e *edge) Repeatable(request *remoting.Command) bool {
+	return handlers[request.Code].is(repeatable)
+}
+
+func (e *edge) client() refusedClient {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return refusedClient{e.conn.Client, e.clientID}
+}
+
+func (k memberKey) clone() memberKey {
+	return memberKey{k.role, strings.Clone(k.group), strings.Clone(k.clientID)}
+}

@@ -1,0 +1,160 @@
+package remotingfront
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/faultfs"
+	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/store"
+)
+
+func TestAQuotaSharesItsRoomAndCountsOnlyBeforeARefusal(t *testing.T) {
+	applied, inFlight, counts := map[string]int{"old": 10}, map[string]int{}, 0
+	q := &quota{limit: 100, what: "things"}
+	q.count = func(visit func(string, int)) {
+		counts++
+		for name, size := range applied {
+			visit(name, size)
+		}
+	}
+	q.settle = func() error {
+		maps.Copy(applied, inFlight)
+		clear(inFlight)
+		return nil
+	}
+	take := func(account, name string, size, used int) error {
+		err := q.take(tenant{account: account}, name, size)
+		if err == nil {
+			inFlight[name] = used
+		}
+		return err
+	}
+	require.NoError(t, take("a", "a1", 20, 5))
+	require.NoError(t, take("a", "a2", 20, 20))
+	require.Equal(t, 1, counts)
+	require.NoError(t, take("a", "a3", 15, 15), "the first took less than it asked for")
+	require.ErrorContains(t, take("a", "a4", 10, 10), `account "a" has its share (40 B)`)
+	require.ErrorContains(t, take("b", "a3", 10, 25), `account "a"`, "a thing has one payer")
+	require.NoError(t, take("b", "b1", 10, 10))
+	require.NoError(t, take("a", "a3", 0, 15), "what adds nothing is never refused")
+	delete(applied, "a2")
+	require.Eventually(t, func() bool { return take("a", "a4", 10, 10) == nil }, time.Minute, time.Millisecond)
+}
+
+func liveHeap() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // for the pools
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+// A state takes its heap, and three times its JSON while a checkpoint is made.
+func TestQuotasCoverWhatTheStateTakes(t *testing.T) {
+	const count = 2000
+	name := func(i int) string { return fmt.Sprintf("name-%020d", i) }
+	join := func(group, id string, subscriptions int) fsm.Join {
+		c := remoting.ConsumerData{Group: group, ConsumeType: remoting.ConsumePassively, MessageModel: remoting.Clustering, ConsumeFrom: remoting.ConsumeFromLast}
+		for i := range subscriptions {
+			c.Subscriptions = append(c.Subscriptions, remoting.Subscription{Topic: name(i), Expression: "a < 1", Type: remoting.ExpressionSQL92, Version: 1 << 40})
+		}
+		return fsm.Join{Member: fsm.Member{Client: remoting.Connection{ClientID: id, Addr: "127.0.0.1:40000", Language: "JAVA"}, Consumer: c}}
+	}
+	for kind, add := range map[string]func(c fsm.Commands, i int) fsm.Commands{
+		"topic": func(c fsm.Commands, i int) fsm.Commands {
+			return c.Change(fsm.PutTopic{Config: plainTopic(name(i), 1)})
+		},
+		"queue": func(c fsm.Commands, i int) fsm.Commands {
+			return c.Change(fsm.PutTopic{Config: plainTopic("t", int32(count+i))})
+		},
+		"group":  func(c fsm.Commands, i int) fsm.Commands { return c.CommitOffset(name(i), "t", 0, 1<<40) },
+		"offset": func(c fsm.Commands, i int) fsm.Commands { return c.CommitOffset("g", "t", int32(i), 1<<40) },
+		"lock": func(c fsm.Commands, i int) fsm.Commands {
+			return c.Change(fsm.Lock{Group: "g", ClientID: name(i), Queues: []remoting.Queue{{Topic: "t", QueueID: int32(i)}}})
+		},
+		"member":            func(c fsm.Commands, i int) fsm.Commands { return c.Change(join("g", name(i), 0)) },
+		"member with three": func(c fsm.Commands, i int) fsm.Commands { return c.Change(join("g", name(i), 3)) },
+		"group with three":  func(c fsm.Commands, i int) fsm.Commands { return c.Change(join(name(i), "c", 3)) },
+	} {
+		replica, err := fsm.Open(fsm.Options{FS: faultfs.New(), Dir: t.TempDir()})
+		require.NoError(t, err)
+		commit := func(commands fsm.Commands) (encoded []byte, charged int) {
+			data := append(make([]byte, fsm.EntryHeaderSize), commands...)
+			fsm.FinishEntry(data, 1, false)
+			index := replica.Applied() + 1
+			require.NoError(t, replica.Append([]store.Entry{{Index: index, Term: 1, Data: data}}))
+			_, err := replica.Commit(index)
+			require.NoError(t, err)
+			replica.View(func(s *fsm.State) {
+				encoded = remoting.Marshal(s)
+				for _, count := range []func(*fsm.State, func(string, int)){countTopics, countGroups, countMembers} {
+					count(s, func(_ string, size int) { charged += size })
+				}
+			})
+			return encoded, charged
+		}
+		taken := func(encoded []byte) int {
+			var state fsm.State
+			before := liveHeap()
+			require.NoError(t, json.Unmarshal(encoded, &state))
+			defer runtime.KeepAlive(&state)
+			defer runtime.KeepAlive(encoded)
+			return liveHeap() - before + 3*len(encoded)
+		}
+		empty, chargedEmpty := commit(fsm.Encode(fsm.PutTopic{Config: plainTopic("t", count)}))
+		var commands fsm.Commands
+		for i := range count {
+			commands = add(commands, i)
+		}
+		full, chargedFull := commit(commands)
+		takes, charged := (taken(full)-taken(empty))/count, (chargedFull-chargedEmpty)/count
+		t.Logf("%s: takes %d bytes, and is charged %d", kind, takes, charged)
+		assert.LessOrEqual(t, takes, charged, kind)
+		require.NoError(t, replica.Close())
+	}
+}
+
+func TestFiltersAreChargedForWhatTheyTake(t *testing.T) {
+	for text, perByte := range map[filterText]int{
+		{remoting.ExpressionTag, strings.Repeat("a||", 20_000)}:                     tagFilterMemory,
+		{remoting.ExpressionSQL92, strings.Repeat("a=1or ", 10_000) + "a=1"}:        sqlFilterMemory,
+		{remoting.ExpressionSQL92, "a in(" + strings.Repeat("'',", 20_000) + "'')"}: sqlFilterMemory,
+	} {
+		s := &session{leader: &leader{Broker: &Broker{room: newRoom(1 << 30)}}}
+		s.notes = s.room.notes.Allowance()
+		before := liveHeap()
+		c, err := s.sharedFilter(text)
+		require.NoError(t, err)
+		assert.LessOrEqual(t, (liveHeap()-before)/len(text.expression), perByte, "%.20s", text.expression)
+		again, _ := s.sharedFilter(text)
+		require.Same(t, c, again)
+	}
+}
+
+func TestALineAlternatesBetweenTheOldestAndTheFirst(t *testing.T) {
+	var l line
+	turns := map[int64]chan struct{}{}
+	for _, born := range []int64{9, 8, 7, 6, 2, 1} {
+		turns[born] = l.join(born)
+	}
+	l.leave(turns[7]) // before its turn
+	for _, born := range []int64{9, 1, 8, 2, 6} {
+		select {
+		case <-turns[born]:
+			l.leave(turns[born])
+		default:
+			t.Fatalf("it is not the turn of %d", born)
+		}
+	}
+	require.False(t, l.busy.Load())
+}

@@ -1,0 +1,96 @@
+package remotingfront_test
+
+import (
+	"bytes"
+	"compress/zlib"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelmq/keelmq/remoting"
+)
+
+func deflated(t *testing.T, body []byte) []byte {
+	var out bytes.Buffer
+	w := zlib.NewWriter(&out)
+	_, err := w.Write(body)
+	require.NoError(t, err)
+	require.NoError(t, w.Close())
+	return out.Bytes()
+}
+
+func TestWhatCannotBeReadBackIsRefused(t *testing.T) {
+	c := kindsStart(t, 1)
+	k := c.dial(c.leader())
+	text := []byte("text")
+	whole := deflated(t, bytes.Repeat(text, 100))
+	for _, m := range []struct {
+		reason     string
+		body       []byte
+		sysFlag    int
+		properties remoting.Properties
+		reconsumed int
+	}{
+		{reason: "empty"},
+		{reason: "empty", body: deflated(t, nil), sysFlag: remoting.SysCompressed},
+		{reason: "not zlib", body: text, sysFlag: remoting.SysCompressed},
+		{reason: "cannot be expanded", body: whole[:len(whole)-2], sysFlag: remoting.SysCompressed},
+		{reason: "LZ4", body: whole, sysFlag: remoting.SysCompressed | remoting.SysCodecLZ4},
+		{reason: "Zstandard", body: whole, sysFlag: remoting.SysCompressed | remoting.SysCodecZstd},
+		{reason: "codec 0x400", body: whole, sysFlag: remoting.SysCompressed | 0x400},
+		{reason: "bits 0x80", body: text, sysFlag: 0x80},
+		{reason: "TRAN_MSG", body: text, sysFlag: remoting.SysPrepared},
+		{reason: "rolled back", body: text, sysFlag: remoting.SysRollback},
+		{reason: "negative", body: text, reconsumed: -1},
+		{reason: "malformed", body: text, properties: "a\x01one\x02two\x02"},
+		{reason: "malformed", body: text, properties: "a\x01one\x01two"},
+		{reason: "malformed", body: text, properties: "\x01nameless"},
+		{reason: "light message queues", body: text, properties: "INNER_MULTI_DISPATCH\x01%LMQ%a"},
+		{reason: "recall handle", body: text, properties: "TIMER_DEL_UNIQKEY\x01k"},
+	} {
+		header := []any{"a", "p", "b", kindsTopic, "e", 0, "f", m.sysFlag, "g", 0, "h", 0, "j", m.reconsumed}
+		neighbour := remoting.BatchItem{Body: whole}
+		item := remoting.BatchItem{Body: m.body, Properties: m.properties}
+		for code, body := range map[remoting.Code][]byte{
+			remoting.SendMessageV2: m.body, remoting.SendReplyMessageV2: m.body, remoting.SendBatchMessage: item.Append(neighbour.Append(nil)),
+		} {
+			header := slices.Clone(header)
+			if code != remoting.SendBatchMessage {
+				header = append(header, "i", m.properties)
+			}
+			reply := k.call(code, body, header...)
+			assert.Equal(t, remoting.MessageIllegal, reply.Code, "request %d: %s", code, m.reason)
+			assert.Contains(t, reply.Remark, m.reason, "request %d", code)
+		}
+	}
+	binary := remoting.BatchItem{Body: text, Properties: "a\x01\xff"}
+	assert.Contains(t, k.call(remoting.SendBatchMessage, binary.Append(nil), kindsHeader(kindsTopic)...).Remark, "UTF-8")
+	bomb := remoting.BatchItem{Body: deflated(t, make([]byte, 1<<20))}
+	assert.Contains(t, k.call(remoting.SendBatchMessage, bytes.Repeat(bomb.Append(nil), 1000),
+		"a", "p", "b", kindsTopic, "e", 0, "f", remoting.SysCompressed, "g", 0, "h", 0).Remark, "batch expands to more than")
+	require.Empty(t, k.read(kindsTopic))
+
+	k.must(remoting.SendMessageV2, whole, "a", "p", "b", kindsTopic, "e", 0, "f", remoting.SysCompressed, "g", 0, "h", 0, "i", "KEYS\x01\x02", "j", math.MaxInt32)
+	k.sendBack(k.holds(kindsTopic, string(whole))[0].Position, 0)
+	require.EqualValues(t, math.MaxInt32, k.holds(remoting.DeadLetterPrefix+kindsGroup, string(whole))[0].ReconsumeTimes)
+}
+
+// Clients show a message's unique key as its transaction ID if it has TRAN_MSG.
+func TestACommittedMessageKeepsItsTransactionID(t *testing.T) {
+	c := kindsStart(t, 1)
+	k, retries := c.dial(c.leader()), remoting.RetryTopicPrefix+kindsGroup
+	k.decide(k.half("paid", "UNIQ_KEY=id"), remoting.SysCommit)
+	committed := k.holds(kindsTopic, "paid")[0]
+	k.sendBack(committed.Position, 1)
+	c.pass(kindsDay)
+	k.holds(retries, "paid")
+	// A client whose send-back fails sends the copy itself, and older ones leave the mark on.
+	k.must(remoting.SendMessageV2, committed.Body, "a", "CLIENT_INNER_PRODUCER", "b", retries, "e", 0, "f", remoting.SysPrepared, "g", 0, "h", 0, "i", committed.Properties, "j", 1)
+	for _, record := range append(k.holds(retries, "paid", "paid"), committed) {
+		require.Equal(t, "true", record.Properties.Get(remoting.PropertyTransaction))
+		require.Equal(t, "id", record.Properties.Get(remoting.PropertyUniqueKey))
+	}
+}

@@ -1,0 +1,243 @@
+package remotingfront
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/raftlog"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+const (
+	maxProducerID = 64
+	// commandRoom is more than a command needs beside its record.
+	commandRoom = 64
+)
+
+// sending is a send that waits for its commit.
+type sending struct {
+	responder remoting.Responder
+	leader    *leader
+	host      netip.AddrPort
+	topic     string
+	queue     int32
+	count     int
+	size      int
+	plan      storePlan
+	uniqueKey string
+	// held is what it has of the room for batches.
+	held int64
+}
+
+func (s *session) send(request *remoting.Command, responder remoting.Responder) error {
+	names := sendNamesOf(request.Code)
+	record, err := s.parseRecord(request, names)
+	if err != nil {
+		return err
+	}
+	if isRetryTopic(record.Topic) {
+		if err := s.divertIfExhausted(request, names, &record); err != nil {
+			return err
+		}
+	}
+	asked := record.QueueID
+	prefix, err := s.chooseQueue(request, names, &record)
+	if err != nil {
+		return err
+	}
+	w := &sending{responder: responder, leader: s.leader, host: s.caller.Host(), topic: record.Topic, queue: record.QueueID}
+	producer, sequence, err := sequenceOf(request)
+	if err != nil {
+		return err
+	}
+	var batch batch
+	var size int
+	if request.Code == remoting.SendBatchMessage || request.Fields.Get(names.batch) == "true" {
+		batch, err = s.splitBatch(&record)
+		size, w.held = batch.size, batch.held
+	} else {
+		err = s.prepare(request.Fields.Get(names.group), &record, w)
+		size = record.Size()
+	}
+	if err != nil {
+		return err
+	}
+	w.count, w.size = max(len(batch.records), 1), size
+	if producer != "" {
+		if asked >= 0 && asked != record.QueueID { // its numbers rise only within the queue that it chose
+			producer = fmt.Sprint(producer, " for queue ", asked)
+		}
+		prefix = prefix.Sequence(s.who.Load().Own(producer), sequence, w.count)
+	}
+	s.lead.Submit(laneOf(w.topic, w.queue), len(prefix)+size+w.count*commandRoom, func(c fsm.Commands) fsm.Commands {
+		c = append(c, prefix...)
+		switch {
+		case batch.records != nil:
+			for i := range batch.records {
+				c = c.Append(&batch.records[i])
+			}
+			return c
+		case w.plan.half:
+			return c.Half(&record)
+		}
+		return enqueueAt(c, &record, w.plan.due)
+	}, w)
+	return nil
+}
+
+// sequenceOf returns the producer's ID and its number for a send, if it has one.
+func sequenceOf(request *remoting.Command) (producer string, sequence int64, err error) {
+	if producer = request.Fields.Get("producerId"); producer == "" {
+		return "", 0, nil
+	}
+	header := request.Reader()
+	sequence = header.Int64("sequence")
+	if header.Err != nil || len(producer) > maxProducerID || !isText(producer) {
+		return "", 0, remoting.Errorf(remoting.InvalidParameter, "producerId must be text of at most %d bytes, with an integer sequence", maxProducerID)
+	}
+	if strings.ContainsAny(producer, "<>&") { // each would take six bytes in every checkpoint
+		producer = fmt.Sprintf("%x", sha256.Sum256([]byte(producer)))
+	}
+	return producer, sequence, nil
+}
+
+// laneOf may give two queues one lane, which costs only speed.
+func laneOf(topic string, queue int32) raftlog.Lane {
+	return raftlog.Lane(fsm.TagHash(topic) + uint32(queue))
+}
+
+// enqueueAt adds a record that is due at a time, or at once if that is zero.
+func enqueueAt(c fsm.Commands, record *remoting.Record, due int64) fsm.Commands {
+	if due > 0 {
+		return c.Timer(record, due)
+	}
+	return c.Append(record)
+}
+
+// prepare makes a single record ready to be stored.
+func (s *session) prepare(group string, record *remoting.Record, w *sending) (err error) {
+	if err := s.room.checkBody(record); err != nil {
+		return err
+	}
+	if w.plan, err = s.planOf(record.Properties); err != nil {
+		return err
+	}
+	// A consumer's own copy of a committed message, sent for a retry, still has the mark.
+	if _, isCopy := groupOfCopies(record.Topic); isCopy && record.Properties.Get(remoting.PropertyProducerGroup) != group {
+		w.plan.half = false
+	}
+	if w.plan != (storePlan{}) {
+		w.uniqueKey = record.Properties.Get(remoting.PropertyUniqueKey)
+		if err := s.checkPendingRoom(record.Topic); err != nil {
+			return err
+		}
+	}
+	if w.plan.half {
+		err = s.prepareHalf(group, record)
+	} else if w.plan.due > 0 {
+		record.Properties = record.Properties.Without(remoting.PropertyDelayLevel)
+	}
+	if err == nil {
+		record.Properties, err = s.finishProperties(record.Properties)
+	}
+	return err
+}
+
+// chooseQueue checks the record's topic and queue, and picks a queue if the
+// sender left that open. It returns the command that creates the topic, if needed.
+func (s *session) chooseQueue(request *remoting.Command, names *sendNames, record *remoting.Record) (create fsm.Commands, err error) {
+	config, exists := s.topic(record.Topic)
+	if !exists {
+		if config, err = s.topicToCreate(request, names, record.Topic); err != nil {
+			return nil, err
+		}
+		create = create.Change(fsm.PutTopic{Config: config, IfAbsent: true})
+	}
+	if config.Perm&remoting.PermWrite == 0 || config.WriteQueues == 0 || slices.Contains(closedTopics, record.Topic) {
+		return nil, remoting.Errorf(remoting.NoPermission, "topic %s does not take messages", record.Topic)
+	}
+	if record.QueueID < 0 {
+		record.QueueID = rand.Int32N(config.WriteQueues)
+	}
+	if record.QueueID >= max(config.ReadQueues, config.WriteQueues) {
+		record.QueueID, err = s.queueInsteadOf(&config, record.QueueID)
+	}
+	return create, err
+}
+
+// queueInsteadOf returns the queue for a send to one that the topic's settings do not have.
+// Producers learn of lower counts only with their next route, up to 30 s later.
+func (b *Broker) queueInsteadOf(config *remoting.TopicConfig, id int32) (int32, error) {
+	existed, draining := false, false
+	b.replica.View(func(s *fsm.State) {
+		if q := s.Queue(config.Name, id); q != nil {
+			existed, draining = true, q.Min < q.Max
+		}
+	})
+	switch {
+	case draining: // it is still read, and the message must not overtake those in it
+		return id, nil
+	case existed, isRetryTopic(config.Name): // a retry must not be lost to a guess about its topic's route
+		return id % config.WriteQueues, nil
+	}
+	return id, remoting.Errorf(remoting.InvalidParameter, "topic %s has %d queues, so no queue %d", config.Name, max(config.ReadQueues, config.WriteQueues), id)
+}
+
+func (w *sending) Done(results []fsm.Result, err error) {
+	w.leader.room.releaseBatch(w.held)
+	if err != nil {
+		raftlog.Respond(w.responder, nil, err)
+		return
+	}
+	results = results[len(results)-w.count:]
+	if err := refusal(results[0], w.topic, w.queue); err != nil {
+		raftlog.Respond(w.responder, nil, err)
+		return
+	}
+	if results[0].Outcome == fsm.Done {
+		w.leader.traffic.stored(w.topic, w.plan, w.count, w.size)
+	}
+	reply := storedReply(w.host, w.queue, results)
+	switch handle := (fsm.Handle{Due: w.plan.due, Position: results[0].Position}); {
+	case w.plan.half:
+		reply.Fields = append(reply.Fields, remoting.Text("transactionId", w.uniqueKey))
+	case w.plan.due > 0:
+		w.leader.wakeTimers()
+		if w.plan.recallable {
+			reply.Fields = append(reply.Fields, remoting.Text("recallHandle", w.leader.recallHandle(w.topic, handle, w.uniqueKey)))
+		}
+	}
+	w.responder.Reply(reply)
+}
+
+func storedReply(host netip.AddrPort, queue int32, results []fsm.Result) *remoting.Command {
+	ids := make([]byte, 0, 64)
+	for _, result := range results {
+		ids = append(remoting.AppendMessageID(ids, host, result.Position), ',')
+	}
+	return remoting.OK(
+		remoting.Text("msgId", string(ids[:len(ids)-1])),
+		remoting.Number("queueId", queue),
+		remoting.Number("queueOffset", results[0].Offset),
+		remoting.Text(remoting.PropertyRegion, region),
+		remoting.Text(remoting.PropertyTraceOn, "true"),
+	)
+}
+
+// refusal returns why Commit did not store a record, if it did not.
+func refusal(result fsm.Result, topic string, queue int32) error {
+	switch result.Outcome {
+	case fsm.NoQueue:
+		return remoting.Errorf(remoting.TopicNotExist, "topic %s has no queue %d", topic, queue)
+	case fsm.NoRoom:
+		return noPendingRoom(topic)
+	case fsm.Stale:
+		return illegal("this producer has already sent a higher sequence number to the queue")
+	}
+	return nil
+}

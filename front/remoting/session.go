@@ -1,0 +1,118 @@
+package remotingfront
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/raftlog"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+// session serves one connection during one leadership.
+type session struct {
+	*leader
+	caller remoting.Caller
+	born   int64 // counted in sessions
+	// who made the connection's latest request.
+	who atomic.Pointer[acl.Caller]
+	// ctx ends with the connection or the leadership, and releases held pulls.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	pending atomic.Int32
+	reading chan struct{}
+	inLine  sync.Mutex
+	// notes is charged for the tables below.
+	notes *memory.Allowance
+	// heard is liveness.beats at the client's latest request.
+	heard atomic.Int64
+	seats map[string]*seat // by group, under the liveness lock
+
+	mu sync.Mutex
+	// clientIDs is, by group, the member that heartbeats on this connection.
+	clientIDs map[string]string
+	filters   map[groupTopic]*compiled
+	// told is the index of the last reset that the client was given for each queue.
+	told      map[groupQueue]uint64
+	positions map[groupQueue]*position
+	lookups   map[topicQueue]lookups
+}
+
+// Session implements relay.Service.
+func (b *Broker) Session(lead *raftlog.Leadership, caller remoting.Caller) remoting.Session {
+	s := &session{
+		leader: b.leaders.Get(lead), caller: caller, born: b.room.sessions.Add(1), reading: make(chan struct{}, maxReading),
+		clientIDs: map[string]string{}, filters: map[groupTopic]*compiled{}, told: map[groupQueue]uint64{},
+		positions: map[groupQueue]*position{}, lookups: map[topicQueue]lookups{},
+		seats: map[string]*seat{}, notes: b.room.notes.Allowance(),
+	}
+	s.ctx, s.cancel = context.WithCancel(lead.Context())
+	return s
+}
+
+func (s *session) Handle(request *remoting.Command, responder remoting.Responder) {
+	s.noteRequest(request)
+	h, known := handlers[request.Code]
+	switch {
+	case s.lead.Context().Err() != nil:
+		responder.Bounce()
+	case !known:
+		responder.Reply(remoting.NotSupported(request.Code))
+	case s.refuses(h, request, responder):
+	case h.async != nil:
+		if len(request.Body) > largeBody || h.is(largeCommand) {
+			s.room.writers.enter()
+			defer s.room.writers.leave()
+		}
+		if err := h.async(s, request, responder); err != nil {
+			raftlog.Respond(responder, nil, err)
+		}
+	case h.is(inOrder):
+		s.respond(h, request, responder)
+	default:
+		s.spawn(h, request, responder)
+	}
+}
+
+// spawn serves a request on its own goroutine, if there is room for one.
+func (s *session) spawn(h handler, request *remoting.Command, responder remoting.Responder) {
+	cost, err := s.admit(request)
+	switch {
+	case err == nil:
+		go func() {
+			defer s.dismiss(cost)
+			s.respond(h, request, responder)
+		}()
+	case reactionTo(request, busy) != giveError: // the client could not be told
+		s.respond(h, request, responder)
+	default:
+		raftlog.Respond(responder, nil, err)
+	}
+}
+
+func (s *session) respond(h handler, request *remoting.Command, responder remoting.Responder) {
+	if h.is(barrier) {
+		if err := s.lead.Barrier(); err != nil {
+			raftlog.Respond(responder, nil, err)
+			return
+		}
+	}
+	serve := func() {
+		reply, err := h.serve(s, request)
+		if h.is(repeatable) {
+			err = raftlog.Repeatable(err)
+		}
+		raftlog.Respond(responder, reply, err)
+	}
+	if h.is(largeReply) {
+		s.respondAtLength(responder, serve)
+	} else {
+		serve()
+	}
+}
+
+func noTopic(name string) error {
+	return remoting.Errorf(remoting.TopicNotExist, "topic %.140q does not exist", name)
+}

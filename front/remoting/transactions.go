@@ -1,0 +1,86 @@
+package remotingfront
+
+import (
+	"errors"
+
+	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/raftlog"
+	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/store"
+)
+
+const maxProducerGroup = 255
+
+// prepareHalf also makes the sender reachable for check-backs, which must not
+// wait for its first heartbeat.
+func (s *session) prepareHalf(senderGroup string, record *remoting.Record) error {
+	group := record.Properties.Get(remoting.PropertyProducerGroup)
+	if group == "" || len(group) > maxProducerGroup {
+		return illegal("a transactional message needs its producer group, of at most %d bytes, in property PGROUP", maxProducerGroup)
+	}
+	if group == senderGroup {
+		if err := s.touchProducer(group, remoting.Connection{Addr: s.caller.Addr().String()}); err != nil {
+			return err
+		}
+	}
+	record.SysFlag |= remoting.SysPrepared
+	return nil
+}
+
+// endTransaction is idempotent: a half message that is no longer pending has
+// been decided, and the first decision stands.
+func (s *session) endTransaction(request *remoting.Command, responder remoting.Responder) error {
+	header := request.Reader()
+	group, decision := header.Text("producerGroup"), header.Int32("commitOrRollback")
+	h := fsm.Handle{Position: header.Int64("commitLogOffset")}
+	if header.Err != nil {
+		return header.Err
+	}
+	records := s.replica.Records()
+	half := s.halfAt(h.Position)
+	record, err := s.readPending(records, h)
+	if decision != remoting.SysCommit && (isDamage(err) || errors.Is(err, fsm.ErrLost)) {
+		record, err = records.Remains(h), nil // only a commit needs the body
+	}
+	if err == nil {
+		err = s.holds(request.Remark, acl.Pub, record.Topic)
+	}
+	var commands fsm.Commands
+	var due int64
+	switch {
+	case errors.Is(err, store.ErrNotFound), half.Position != h.Position:
+		// The empty proposal below keeps a deposed leader from swallowing the decision.
+	case err != nil:
+		return err
+	case half.Group != group:
+		return remoting.Errorf(remoting.NoPermission, "the transaction belongs to another producer group")
+	case decision == remoting.SysRollback:
+		commands = commands.Cancel(h)
+	case decision == remoting.SysCommit:
+		commands, due = s.commitHalf(commands, &record, h)
+	case half.Unanswered:
+		commands = commands.Change(fsm.Checked{Positions: []int64{h.Position}, Answered: true})
+	}
+	s.lead.Go(commands, func(_ []fsm.Result, err error) {
+		if due > 0 {
+			s.wakeTimers()
+		}
+		raftlog.Respond(responder, nil, raftlog.Repeatable(err))
+	})
+	return nil
+}
+
+// commitHalf adds the command that commits a transaction. If its message is delayed, it returns until when.
+func (l *leader) commitHalf(c fsm.Commands, record *remoting.Record, h fsm.Handle) (_ fsm.Commands, due int64) {
+	plan, _ := l.planOf(record.Properties) // they were checked when it was sent
+	// PropertyTransaction stays: only with it do clients show the transaction's ID.
+	record.Properties = record.Properties.Without(remoting.PropertyDelayLevel)
+	record.SysFlag, record.PreparedPosition = record.SysFlag&^remoting.SysTransactionMask|remoting.SysCommit, h.Position
+	return l.release(c, record, h, plan.due), plan.due
+}
+
+func (b *Broker) halfAt(position int64) (half fsm.Half) {
+	b.replica.View(func(s *fsm.State) { half, _ = s.Pending.Half(position) })
+	return half
+}
