@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // Role is what an account may do beyond its rights to topics and groups.
@@ -52,7 +52,7 @@ func (r Rights) Of(name string) Right {
 // Give adds Pub or Sub to the right that a topic has.
 func (r Rights) Give(topic string, right Right) {
 	had := r.Of(topic)
-	if topic == remoting.TraceTopic || topic == UndecidedTopic || strings.HasSuffix(topic, ReplySuffix) {
+	if topic == message.TraceTopic || topic == UndecidedTopic || strings.HasSuffix(topic, ReplySuffix) {
 		had = cmp.Or(r[topic], Deny)
 	}
 	if had != Deny && had != right {
@@ -100,14 +100,14 @@ func (a Account) Check() error {
 	case a.Role == Admin && len(a.Topics)+len(a.Groups) > 0:
 		return invalid("%q is an admin, who has every right, so it can have none for single topics or groups", a.AccessKey)
 	}
-	return cmp.Or(a.Topics.check(checkTopic, Deny, Pub, Sub, PubSub), a.Groups.check(remoting.CheckGroup, Deny, Sub))
+	return cmp.Or(a.Topics.check(checkTopic, Deny, Pub, Sub, PubSub), a.Groups.check(message.CheckGroup, Deny, Sub))
 }
 
 func checkTopic(name string) error {
-	if group, isRetry := strings.CutPrefix(name, remoting.RetryTopicPrefix); isRetry {
+	if group, isRetry := strings.CutPrefix(name, message.RetryTopicPrefix); isRetry {
 		return invalid("topic %.140q goes with its group: name the group %.140q instead", name, group)
 	}
-	return remoting.CheckTopic(name)
+	return message.CheckTopic(name)
 }
 
 func (r Rights) check(checkName func(string) error, allowed ...Right) error {

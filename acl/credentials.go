@@ -13,7 +13,7 @@ import (
 	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // Limits of credentials, in bytes. The shortest secret is RocketMQ's.
@@ -68,7 +68,7 @@ func isText(s string) bool {
 }
 
 func invalid(format string, args ...any) error {
-	return remoting.Errorf(remoting.InvalidParameter, format, args...)
+	return message.Errorf(message.Invalid, format, args...)
 }
 
 // ReadSecret reads a file that holds one secret key. Space around it is dropped.

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -30,19 +31,19 @@ var (
 
 // Refusals. The second does not tell which accounts exist.
 var (
-	ErrUnsigned = remoting.Errorf(remoting.NoPermission, "authentication failed: the request is not signed, and this cluster needs an access key and a secret key")
-	ErrWrongKey = remoting.Errorf(remoting.NoPermission, "authentication failed: the access key or the secret key is wrong")
+	ErrUnsigned = message.Errorf(message.Forbidden, "authentication failed: the request is not signed, and this cluster needs an access key and a secret key")
+	ErrWrongKey = message.Errorf(message.Forbidden, "authentication failed: the access key or the secret key is wrong")
 	// ErrUnchecked is no fault of the client's, which may try again.
-	ErrUnchecked = remoting.Errorf(remoting.ServiceNotAvailable,
+	ErrUnchecked = message.Errorf(message.Unavailable,
 		"the node that was asked does not check signatures, and its leader does: it is catching up, or lacks --admin-key")
 )
 
 // Denied returns the refusal of something that c may not do.
 func (c *Caller) Denied(what string, name ...string) error {
 	if len(name) > 0 {
-		return remoting.Errorf(remoting.NoPermission, "account %q may not %s %.140q", c.AccessKey, what, name[0])
+		return message.Errorf(message.Forbidden, "account %q may not %s %.140q", c.AccessKey, what, name[0])
 	}
-	return remoting.Errorf(remoting.NoPermission, "account %q may not %s", c.AccessKey, what)
+	return message.Errorf(message.Forbidden, "account %q may not %s", c.AccessKey, what)
 }
 
 // Needs returns nil if c has a role or a higher one, and the refusal otherwise.
@@ -189,10 +190,10 @@ func (g *Gate) Refuse(err error) error {
 	if err == nil {
 		return nil
 	}
-	if coded, ok := errors.AsType[*remoting.Error](err); ok && coded.Code == remoting.NoPermission {
+	if coded, ok := errors.AsType[*message.Error](err); ok && coded.Kind == message.Forbidden {
 		total, now, last := g.refusals.Add(1), time.Now().UnixNano(), g.warned.Load()
 		if now-last >= int64(warnGap) && g.warned.CompareAndSwap(last, now) {
-			g.Warn("refused a request", "because", coded.Remark, "refusals since the start", total)
+			g.Warn("refused a request", "because", coded.Reason, "refusals since the start", total)
 		}
 	}
 	return err

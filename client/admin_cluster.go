@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -135,7 +136,7 @@ type QueueProgress struct {
 
 // GroupProgress returns a consumer group's committed offsets in a topic.
 func (c *Client) GroupProgress(ctx context.Context, group, topic string) ([]QueueProgress, error) {
-	if err := invalidName(remoting.CheckGroup(group)); err != nil {
+	if err := invalidName(message.CheckGroup(group)); err != nil {
 		return nil, err
 	}
 	shares, err := c.Topic(ctx, topic)

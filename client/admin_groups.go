@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -65,7 +66,7 @@ func (c *Client) Group(ctx context.Context, name string) ([]GroupDetail, error) 
 }
 
 func (c *Client) describeGroup(ctx context.Context, name string, fields ...remoting.Field) ([]GroupDetail, error) {
-	if err := invalidName(remoting.CheckGroup(name)); err != nil {
+	if err := invalidName(message.CheckGroup(name)); err != nil {
 		return nil, err
 	}
 	parts, err := gather[GroupDetail](ctx, c, remoting.NewCommand(remoting.DescribeGroup, append(fields, remoting.Text("group", name))...), remoting.GroupNotExist)
@@ -104,7 +105,7 @@ func (c *Client) DeleteGroup(ctx context.Context, name string) error {
 			return fmt.Errorf("group %s has live members, such as %s: stop them first", name, part.Clients[0].ClientID)
 		}
 	}
-	for _, prefix := range []string{remoting.RetryTopicPrefix, remoting.DeadLetterPrefix} {
+	for _, prefix := range []string{message.RetryTopicPrefix, message.DeadLetterPrefix} {
 		if err := c.DeleteTopic(ctx, prefix+name); err != nil && !errors.Is(err, ErrTopicNotFound) {
 			return err
 		}

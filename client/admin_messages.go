@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -20,7 +21,7 @@ const maxFound = 64
 
 func decodeDeliveries(body []byte, broker string) (all []*Delivery, err error) {
 	for len(body) > 0 {
-		var record remoting.Record
+		var record message.Record
 		if body, err = record.Decode(body); err != nil {
 			return nil, err
 		}
@@ -87,7 +88,7 @@ func (c *Client) MessagesByID(ctx context.Context, topic, id string) ([]*Deliver
 	id = strings.TrimSpace(id)
 	return c.search(ctx, topic, fmt.Sprintf("with ID %q", id), func(share Topic) ([]*Delivery, error) {
 		found, err := c.queryKey(ctx, share.Broker, topic, id)
-		_, position, malformed := remoting.ParseMessageID(id)
+		_, position, malformed := message.ParseMessageID(id)
 		if found != nil || err != nil || malformed != nil {
 			return found, err
 		}
@@ -176,7 +177,7 @@ func (c *Client) fate(ctx context.Context, d *Delivery, group string) (string, e
 	if stats.Queues[d.Queue].ConsumerOffset <= d.Offset {
 		state = Waiting
 	}
-	for prefix, meaning := range map[string]string{remoting.RetryTopicPrefix: Retried, remoting.DeadLetterPrefix: DeadLetter} {
+	for prefix, meaning := range map[string]string{message.RetryTopicPrefix: Retried, message.DeadLetterPrefix: DeadLetter} {
 		copies, err := c.queryKey(ctx, broker, prefix+group, d.ID)
 		if err != nil {
 			return "", err

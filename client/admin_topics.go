@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -17,9 +18,9 @@ type Permission int32
 
 // The permissions.
 const (
-	ReadWrite Permission = remoting.PermReadWrite
-	ReadOnly  Permission = remoting.PermRead
-	WriteOnly Permission = remoting.PermWrite
+	ReadWrite Permission = message.PermReadWrite
+	ReadOnly  Permission = message.PermRead
+	WriteOnly Permission = message.PermWrite
 )
 
 // String returns "rw", "r", "w" or "none".
@@ -83,7 +84,7 @@ func compareTopics(a, b Topic) int {
 
 // Topic returns a topic's settings on each broker group that has it.
 func (c *Client) Topic(ctx context.Context, name string) ([]Topic, error) {
-	if err := invalidName(remoting.CheckTopic(name)); err != nil {
+	if err := invalidName(message.CheckTopic(name)); err != nil {
 		return nil, err
 	}
 	route, err := c.names.route(ctx, name)
@@ -188,7 +189,7 @@ func (c *Client) UpdateTopic(ctx context.Context, name string, settings TopicSet
 func (c *Client) putTopic(ctx context.Context, name string, shares []Topic) error {
 	for _, t := range shares {
 		_, err := c.admin.call(ctx, t.Broker, remoting.NewCommand(remoting.UpdateTopic,
-			remoting.Text("topic", name), remoting.Text("defaultTopic", remoting.TemplateTopic),
+			remoting.Text("topic", name), remoting.Text("defaultTopic", message.TemplateTopic),
 			remoting.Number("readQueueNums", t.ReadQueues), remoting.Number("writeQueueNums", t.WriteQueues),
 			remoting.Number("perm", t.Permission), remoting.Text("topicFilterType", "SINGLE_TAG"),
 			remoting.Text("topicSysFlag", "0"), remoting.Text("order", "false")))

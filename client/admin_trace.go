@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // TraceEvent is one step of a message, as a RocketMQ client with tracing on reported it.
@@ -35,7 +35,7 @@ var traceLayouts = map[string]struct {
 
 // Trace returns, oldest first, what clients wrote about a message to RocketMQ's default trace topic.
 func (c *Client) Trace(ctx context.Context, id string) ([]TraceEvent, error) {
-	reports, err := c.MessagesByKey(ctx, remoting.TraceTopic, id)
+	reports, err := c.MessagesByKey(ctx, message.TraceTopic, id)
 	if errors.Is(err, ErrMessageNotFound) || errors.Is(err, ErrTopicNotFound) {
 		err = nil
 	}

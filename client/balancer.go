@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -61,7 +62,7 @@ func (b *balancer) admit(ctx context.Context, s *subscription) error {
 	if err != nil {
 		return err
 	}
-	queues := queuesOf(s.Topic, route, remoting.PermRead)
+	queues := queuesOf(s.Topic, route, message.PermRead)
 	if len(queues) == 0 {
 		return fmt.Errorf("%w: topic %s has no readable queue", ErrPermission, s.Topic)
 	}
@@ -108,7 +109,7 @@ func (b *balancer) balance(ctx context.Context) (complete bool, failure error) {
 	var members []string
 	for _, s := range c.subscriptions {
 		route, err := c.client.names.route(ctx, s.Topic)
-		queues := queuesOf(s.Topic, route, remoting.PermRead)
+		queues := queuesOf(s.Topic, route, message.PermRead)
 		if err == nil && c.member {
 			for _, broker := range route.Brokers {
 				c.session.link(broker.Name) // other members may ask any of them who belongs

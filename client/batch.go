@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -14,7 +15,7 @@ const (
 	maxBatchMessages = 1024
 	// itemOverhead is what a message takes in a batch beyond its body and properties.
 	itemOverhead   = 22 + idPropertySize
-	idPropertySize = len(remoting.PropertyUniqueKey) + idLength + 2
+	idPropertySize = len(message.PropertyUniqueKey) + idLength + 2
 )
 
 // batch is the messages of one request. It grows under the producer's mutex
@@ -47,7 +48,7 @@ type item struct {
 }
 
 // add appends a message, whose ID is the last in b.ids. It writes the wire form
-// itself because remoting.BatchItem would need the properties as a string, and
+// itself because message.BatchItem would need the properties as a string, and
 // that would be the only allocation for each message.
 func (b *batch) add(body, properties []byte, e envelope) {
 	be, out := binary.BigEndian, *b.body
@@ -55,7 +56,7 @@ func (b *batch) add(body, properties []byte, e envelope) {
 	out = append(out, make([]byte, 12)...) // magic number, CRC and flag
 	out = append(be.AppendUint32(out, uint32(len(body))), body...)
 	out = append(be.AppendUint16(out, uint16(len(properties)+idPropertySize)), properties...)
-	out = append(append(out, remoting.PropertyUniqueKey...), 1)
+	out = append(append(out, message.PropertyUniqueKey...), 1)
 	*b.body = append(append(out, b.ids[len(b.ids)-idLength:]...), 2)
 	b.items = append(b.items, item{done: e.done, awaited: e.awaited})
 }

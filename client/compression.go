@@ -9,7 +9,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // Compression is a codec for message bodies. Consumers decode all of them.
@@ -18,9 +18,9 @@ type Compression int32
 // The codecs. RocketMQ's own Go client can read only Zlib.
 const (
 	NoCompression Compression = 0
-	Zlib          Compression = remoting.SysCodecZlib
-	LZ4           Compression = remoting.SysCodecLZ4
-	Zstd          Compression = remoting.SysCodecZstd
+	Zlib          Compression = message.SysCodecZlib
+	LZ4           Compression = message.SysCodecLZ4
+	Zstd          Compression = message.SysCodecZstd
 )
 
 type encoder interface {
@@ -71,11 +71,11 @@ func (c *compressor) compress(body []byte) ([]byte, int32, error) {
 	if out.Len() >= len(body) {
 		return body, 0, nil
 	}
-	return out.Bytes(), remoting.SysCompressed | int32(c.codec), nil
+	return out.Bytes(), message.SysCompressed | int32(c.codec), nil
 }
 
 func expand(body []byte, sysFlag int32) ([]byte, error) {
 	var out bytes.Buffer
-	_, err := remoting.Expand(&out, body, sysFlag)
+	_, err := message.Expand(&out, body, sysFlag)
 	return out.Bytes(), err
 }

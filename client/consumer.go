@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -45,7 +46,7 @@ type Consumer struct {
 // its queues, and fails with [ErrTopicNotFound] if a topic does not exist. ctx
 // bounds only this call.
 func (c *Client) NewConsumer(ctx context.Context, group, topic string, options ...ConsumerOption) (*Consumer, error) {
-	if err := invalidName(remoting.CheckGroup(group)); err != nil {
+	if err := invalidName(message.CheckGroup(group)); err != nil {
 		return nil, err
 	}
 	return newConsumer(ctx, c, group, true, topic, options)
@@ -97,7 +98,7 @@ func newConsumer(ctx context.Context, cl *Client, group string, member bool, top
 	return c, nil
 }
 
-func (c *Consumer) retryTopic() string { return remoting.RetryTopicPrefix + c.group }
+func (c *Consumer) retryTopic() string { return message.RetryTopicPrefix + c.group }
 
 func (c *Consumer) heartbeat() *remoting.Command {
 	type consumerData struct {

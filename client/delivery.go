@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // Delivery is a received message. It may be kept, but it shares memory with the
@@ -30,7 +30,7 @@ type Delivery struct {
 	SentAt   time.Time
 	StoredAt time.Time
 
-	properties remoting.Properties
+	properties message.Properties
 	sysFlag    int32
 	position   int64
 	storeHost  netip.AddrPort
@@ -51,11 +51,11 @@ func (d *Delivery) Property(name string) string { return d.properties.Get(name) 
 func (d *Delivery) Properties() iter.Seq2[string, string] { return d.properties.All() }
 
 // Keys returns the message's lookup keys.
-func (d *Delivery) Keys() []string { return strings.Fields(d.Property(remoting.PropertyKeys)) }
+func (d *Delivery) Keys() []string { return strings.Fields(d.Property(message.PropertyKeys)) }
 
 // OffsetID returns RocketMQ's offset message ID: the place in the broker's log.
 func (d *Delivery) OffsetID() string {
-	return string(remoting.AppendMessageID(nil, d.storeHost, d.position))
+	return string(message.AppendMessageID(nil, d.storeHost, d.position))
 }
 
 // Ack marks the message as finished. Of Ack, Nack and Reject, only the first
@@ -70,7 +70,7 @@ func (d *Delivery) Nack() { d.claim.settle(d, nacked) }
 // %DLQ%<group>. Readers and broadcast consumers have none, and drop it.
 func (d *Delivery) Reject() { d.claim.settle(d, rejected) }
 
-func (d *Delivery) fill(r *remoting.Record, broker string) {
+func (d *Delivery) fill(r *message.Record, broker string) {
 	*d = Delivery{
 		Topic: r.Topic, Body: r.Body, Offset: r.QueueOffset, Retries: int(r.ReconsumeTimes),
 		Queue:  Queue{Topic: r.Topic, BrokerName: broker, QueueID: r.QueueID},
@@ -79,14 +79,14 @@ func (d *Delivery) fill(r *remoting.Record, broker string) {
 	}
 	for name, value := range r.Properties.All() {
 		switch name {
-		case remoting.PropertyUniqueKey:
+		case message.PropertyUniqueKey:
 			d.ID = value
-		case remoting.PropertyTags:
+		case message.PropertyTags:
 			d.Tag = value
 		case propertyOrderKey, propertyGoOrderKey:
 			d.OrderKey = value
 		case propertyRetryTopic:
-			if strings.HasPrefix(r.Topic, remoting.RetryTopicPrefix) {
+			if strings.HasPrefix(r.Topic, message.RetryTopicPrefix) {
 				d.Topic = value
 			}
 		}
@@ -97,10 +97,10 @@ func (d *Delivery) fill(r *remoting.Record, broker string) {
 }
 
 func (d *Delivery) expand() {
-	if d.sysFlag&remoting.SysCompressed == 0 {
+	if d.sysFlag&message.SysCompressed == 0 {
 		return
 	}
-	d.sysFlag &^= remoting.SysCompressed
+	d.sysFlag &^= message.SysCompressed
 	if body, err := expand(d.Body, d.sysFlag); err != nil {
 		d.BodyErr = fmt.Errorf("the compressed body of message %s cannot be read: %w", d.ID, err)
 	} else {

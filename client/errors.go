@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -88,8 +89,8 @@ func invalid(format string, args ...any) error {
 
 // invalidName turns the verdict of remoting's name checks into ErrInvalid.
 func invalidName(err error) error {
-	if coded, ok := errors.AsType[*remoting.Error](err); ok {
-		return invalid("%s", coded.Remark)
+	if coded, ok := errors.AsType[*message.Error](err); ok {
+		return invalid("%s", coded.Reason)
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -54,7 +55,7 @@ func (q *claim) fetch() {
 		refusal, refused := errors.AsType[*BrokerError](err)
 		refused = refused && refusal.Code != int(remoting.SystemError) && !notNow(remoting.Code(refusal.Code))
 		switch {
-		case refused || errors.Is(err, remoting.ErrMalformed):
+		case refused || errors.Is(err, message.ErrMalformed):
 			c.report(err, "read %v", q)
 			c.balancer.due.raise()
 			sleep(q.wanted, failurePause)
@@ -135,7 +136,7 @@ func (q *claim) decodeRecords(body []byte) ([]Delivery, error) {
 	}
 	fetched := make([]Delivery, 0, count)
 	for len(body) > 0 {
-		var record remoting.Record
+		var record message.Record
 		rest, err := record.Decode(body)
 		if err != nil {
 			return nil, err

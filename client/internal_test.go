@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 func TestEveryQueueHasExactlyOneOwner(t *testing.T) {
@@ -86,9 +86,9 @@ func TestMessageIDs(t *testing.T) {
 func TestExpansionIsBounded(t *testing.T) {
 	for _, codec := range []Compression{Zlib, LZ4, Zstd} {
 		c := compressor{codec: codec}
-		bomb, sysFlag, err := c.compress(make([]byte, remoting.MaxExpandedSize+1))
+		bomb, sysFlag, err := c.compress(make([]byte, message.MaxExpandedSize+1))
 		require.NoError(t, err)
-		require.NotZero(t, sysFlag&remoting.SysCompressed)
+		require.NotZero(t, sysFlag&message.SysCompressed)
 		_, err = expand(bomb, sysFlag)
 		require.ErrorContains(t, err, "more than")
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -87,21 +88,21 @@ func (l *lane) send(b *batch) {
 	}
 	rest := *b.body
 	for i := range b.items {
-		var m remoting.BatchItem
+		var m message.BatchItem
 		rest, _ = m.Decode(rest) // add wrote it
 		reply, err := l.deliver(ctx, b, l.producer.sendRequest(remoting.SendMessageV2, b.queue, b.sysFlag, b.born, m.Properties, m.Body))
 		b.record(b.items[i:i+1], reply, err)
 	}
 }
 
-func (p *Producer) sendRequest(code remoting.Code, q Queue, sysFlag int32, born time.Time, properties remoting.Properties, body []byte) *remoting.Command {
+func (p *Producer) sendRequest(code remoting.Code, q Queue, sysFlag int32, born time.Time, properties message.Properties, body []byte) *remoting.Command {
 	isBatch := "false"
 	if code == remoting.SendBatchMessage {
 		isBatch = "true"
 	}
 	request := remoting.NewCommand(code,
 		remoting.Text("a", p.group), remoting.Text("b", q.Topic),
-		remoting.Text("c", remoting.TemplateTopic), remoting.Number("d", autoCreatedQueues),
+		remoting.Text("c", message.TemplateTopic), remoting.Number("d", autoCreatedQueues),
 		remoting.Number("e", q.QueueID), remoting.Number("f", sysFlag), remoting.Number("g", born.UnixMilli()),
 		remoting.Text("h", "0"), remoting.Text("i", string(properties)), remoting.Text("m", isBatch), remoting.Text("n", q.BrokerName),
 		remoting.Text("producerId", p.id), remoting.Number("sequence", p.sequence.Add(1)),

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -26,12 +27,12 @@ const (
 // MaxBodySize is the largest body that a broker takes by default, and LargestBodySize
 // the largest that one can be set to take.
 const (
-	MaxBodySize     = remoting.MaxBodySize
-	LargestBodySize = remoting.LargestBodySize
+	MaxBodySize     = message.MaxBodySize
+	LargestBodySize = message.LargestBodySize
 )
 
 // maxProperties leaves room for the ID and for what brokers add on the way.
-const maxProperties = remoting.MaxPropertiesSize - 1024
+const maxProperties = message.MaxPropertiesSize - 1024
 
 // Queue identifies one queue of a topic, by BrokerName, QueueID and Topic.
 type Queue = remoting.Queue
@@ -87,12 +88,12 @@ func (m *Message) delays() (count int) {
 }
 
 // isText reports whether s survives as a property, in a JSON header too.
-func isText(s string) bool { return remoting.IsPropertyText(s) && utf8.ValidString(s) }
+func isText(s string) bool { return message.IsPropertyText(s) && utf8.ValidString(s) }
 
 func isReserved(name string) bool {
 	switch name {
-	case remoting.PropertyTags, remoting.PropertyKeys, remoting.PropertyUniqueKey, remoting.PropertyTransaction,
-		remoting.PropertyDelayLevel, remoting.PropertyTimerDelaySec, remoting.PropertyTimerDelayMs, remoting.PropertyTimerDeliverMs,
+	case message.PropertyTags, message.PropertyKeys, message.PropertyUniqueKey, message.PropertyTransaction,
+		message.PropertyDelayLevel, message.PropertyTimerDelaySec, message.PropertyTimerDelayMs, message.PropertyTimerDeliverMs,
 		propertyOrderKey, propertyProducerGroup, propertyRetryTopic:
 		return true
 	}
@@ -137,19 +138,19 @@ func appendProperty(dst []byte, name, value string) []byte {
 }
 
 func (m *Message) appendProperties(dst []byte) []byte {
-	dst = appendProperty(dst, remoting.PropertyTags, m.Tag)
-	dst = appendProperty(dst, remoting.PropertyKeys, strings.Join(m.Keys, " "))
+	dst = appendProperty(dst, message.PropertyTags, m.Tag)
+	dst = appendProperty(dst, message.PropertyKeys, strings.Join(m.Keys, " "))
 	dst = appendProperty(dst, propertyOrderKey, m.OrderKey)
 	for name, value := range m.Properties {
 		dst = appendProperty(dst, name, value)
 	}
 	switch {
 	case m.Delay > 0:
-		dst = appendProperty(dst, remoting.PropertyTimerDelayMs, strconv.FormatInt(m.Delay.Milliseconds(), 10))
+		dst = appendProperty(dst, message.PropertyTimerDelayMs, strconv.FormatInt(m.Delay.Milliseconds(), 10))
 	case !m.DeliverAt.IsZero():
-		dst = appendProperty(dst, remoting.PropertyTimerDeliverMs, strconv.FormatInt(m.DeliverAt.UnixMilli(), 10))
+		dst = appendProperty(dst, message.PropertyTimerDeliverMs, strconv.FormatInt(m.DeliverAt.UnixMilli(), 10))
 	case m.DelayLevel > 0:
-		dst = appendProperty(dst, remoting.PropertyDelayLevel, strconv.Itoa(m.DelayLevel))
+		dst = appendProperty(dst, message.PropertyDelayLevel, strconv.Itoa(m.DelayLevel))
 	}
 	return dst
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -202,7 +203,7 @@ func queuesOf(topic string, route remoting.Route, perm int32) []Queue {
 	var queues []Queue
 	for _, share := range route.Queues {
 		count := share.ReadQueues
-		if perm == remoting.PermWrite {
+		if perm == message.PermWrite {
 			count = share.WriteQueues
 		}
 		for id := int32(0); id < count && share.Perm&perm != 0; id++ {

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -163,7 +164,7 @@ func (p *Producer) Recall(ctx context.Context, sent Receipt) error {
 
 // envelope is what the producer adds to a message.
 type envelope struct {
-	properties remoting.Properties
+	properties message.Properties
 	sysFlag    int32
 	done       func(Receipt, error)
 	awaited    bool
@@ -203,7 +204,7 @@ func (p *Producer) enqueue(ctx context.Context, m *Message, e envelope) (*batch,
 		return nil, 0, err
 	}
 	// Brokers refuse these in a batch.
-	alone := m.delays() > 0 || e.sysFlag&remoting.SysPrepared != 0 || strings.HasPrefix(m.Topic, remoting.RetryTopicPrefix)
+	alone := m.delays() > 0 || e.sysFlag&message.SysPrepared != 0 || strings.HasPrefix(m.Topic, message.RetryTopicPrefix)
 	now := time.Now()
 
 	p.mu.Lock()

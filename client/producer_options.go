@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // maxSendTimeout keeps retries well inside the 15 minutes for which keelmq
@@ -75,5 +75,5 @@ func newProducerConfig(options []ProducerOption) (producerConfig, error) {
 	case (c.checkBack == nil) != (c.group == defaultProducerGroup):
 		return c, invalid("transactions need a group of their own and a check function")
 	}
-	return c, invalidName(remoting.CheckGroup(c.group))
+	return c, invalidName(message.CheckGroup(c.group))
 }

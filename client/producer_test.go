@@ -15,6 +15,7 @@ import (
 
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/keelmqtest"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -298,7 +299,7 @@ func TestUnreadableBodyIsMarked(t *testing.T) {
 	f := setUp(t, 1)
 	f.tap.set(func(x *exchange) { // keelmq would not store such a body, but RocketMQ does
 		x.forwardThen(func(reply *remoting.Command) {
-			var record remoting.Record
+			var record message.Record
 			if _, err := record.Decode(reply.Body); err == nil && x.Code == remoting.PullMessage {
 				record.Body = record.Body[:len(record.Body)/2]
 				reply.Body = record.Append(nil)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -50,7 +51,7 @@ func (p *Producer) topic(ctx context.Context, name string) (*topicLanes, error) 
 	if t != nil {
 		return t, nil
 	}
-	if err := invalidName(remoting.CheckTopic(name)); err != nil {
+	if err := invalidName(message.CheckTopic(name)); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.sendTimeout)
@@ -77,7 +78,7 @@ func (p *Producer) writableQueues(ctx context.Context, topic string) ([]Queue, e
 	route, err := p.client.names.route(ctx, topic)
 	if errors.Is(err, ErrTopicNotFound) {
 		missing := err
-		if route, err = p.client.names.route(ctx, remoting.TemplateTopic); errors.Is(err, ErrTopicNotFound) {
+		if route, err = p.client.names.route(ctx, message.TemplateTopic); errors.Is(err, ErrTopicNotFound) {
 			return nil, missing
 		}
 		for i := range route.Queues {
@@ -87,7 +88,7 @@ func (p *Producer) writableQueues(ctx context.Context, topic string) ([]Queue, e
 	if err != nil {
 		return nil, err
 	}
-	queues := queuesOf(topic, route, remoting.PermWrite)
+	queues := queuesOf(topic, route, message.PermWrite)
 	if len(queues) == 0 {
 		return nil, fmt.Errorf("%w: topic %s has no writable queue", ErrPermission, topic)
 	}
@@ -116,7 +117,7 @@ func (p *Producer) refreshIfOld(t *topicLanes, now time.Time) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		t.staleAt = time.Now().Add(p.client.refresh)
-		if queues := queuesOf(t.name, route, remoting.PermWrite); err == nil && len(queues) > 0 {
+		if queues := queuesOf(t.name, route, message.PermWrite); err == nil && len(queues) > 0 {
 			p.setQueues(t, append(queues, p.recentlyLost(t, route)...))
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -20,7 +21,7 @@ func (p *Producer) Request(ctx context.Context, m Message) (*Delivery, error) {
 	correlation, replies := rand.Text(), make(chan *Delivery, 1)
 	p.requests.Store(correlation, replies)
 	defer p.requests.Delete(correlation)
-	properties := remoting.Properties("").With(propertyCorrelation, correlation).With(propertyReplyTo, p.session.id).
+	properties := message.Properties("").With(propertyCorrelation, correlation).With(propertyReplyTo, p.session.id).
 		With(propertyTTL, strconv.FormatInt(time.Until(deadline).Milliseconds(), 10))
 	if _, err := p.sendWith(ctx, &m, envelope{properties: properties}); err != nil {
 		return nil, err
@@ -41,11 +42,11 @@ func (p *Producer) Request(ctx context.Context, m Message) (*Delivery, error) {
 // Reply answers a message that was sent with [Producer.Request], or with its
 // equivalent in a RocketMQ client. The answer's Topic is not used.
 func (p *Producer) Reply(ctx context.Context, request *Delivery, answer Message) error {
-	cluster := request.Property(remoting.PropertyCluster)
+	cluster := request.Property(message.PropertyCluster)
 	if cluster == "" || request.Property(propertyReplyTo) == "" {
 		return invalid("message %s is not a request", request.ID)
 	}
-	e := envelope{properties: remoting.Properties("").With(propertyType, "reply")}
+	e := envelope{properties: message.Properties("").With(propertyType, "reply")}
 	for _, name := range []string{propertyCorrelation, propertyReplyTo, propertyTTL} {
 		e.properties = e.properties.With(name, request.Property(name))
 	}
@@ -60,17 +61,17 @@ func (p *Producer) Reply(ctx context.Context, request *Delivery, answer Message)
 	// The requester is certain to be connected to the group that took its request.
 	queue := Queue{Topic: cluster + "_REPLY_TOPIC", BrokerName: request.Queue.BrokerName}
 	_, err = p.session.call(ctx, queue.BrokerName, p.sendRequest(remoting.SendReplyMessageV2, queue, e.sysFlag, now,
-		remoting.Properties(properties).With(remoting.PropertyUniqueKey, id), body))
+		message.Properties(properties).With(message.PropertyUniqueKey, id), body))
 	return err
 }
 
 func (p *Producer) serveReply(conn *remoting.Conn, push *remoting.Command) {
 	fields := push.Reader()
 	reply := new(Delivery)
-	reply.fill(&remoting.Record{
+	reply.fill(&message.Record{
 		Topic: push.Fields.Get("topic"), SysFlag: fields.Int32Or("sysFlag", 0),
 		BornTime: fields.Int64Or("bornTimestamp", 0), StoreTime: fields.Int64Or("storeTimestamp", 0),
-		Properties: remoting.Properties(push.Fields.Get("properties")), Body: push.Body,
+		Properties: message.Properties(push.Fields.Get("properties")), Body: push.Body,
 	}, "")
 	if replies, ok := p.requests.LoadAndDelete(reply.Property(propertyCorrelation)); ok {
 		replies.(chan *Delivery) <- reply

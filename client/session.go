@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -40,7 +41,7 @@ func newSession(c *Client) *session {
 
 // ping is a request that any broker answers from memory.
 func ping() *remoting.Command {
-	return remoting.NewCommand(remoting.GetMinOffset, queueFields(Queue{Topic: remoting.TemplateTopic})...)
+	return remoting.NewCommand(remoting.GetMinOffset, queueFields(Queue{Topic: message.TemplateTopic})...)
 }
 
 func queueFields(q Queue, more ...remoting.Field) []remoting.Field {

@@ -6,6 +6,7 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -27,7 +28,7 @@ type subscription struct {
 }
 
 func (s Subscription) compile() (*subscription, error) {
-	if err := invalidName(remoting.CheckTopic(s.Topic)); err != nil {
+	if err := invalidName(message.CheckTopic(s.Topic)); err != nil {
 		return nil, err
 	}
 	tags, sql := strings.TrimSpace(s.Tags), strings.TrimSpace(s.SQL)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -17,9 +18,9 @@ const (
 	// Undecided leaves the message hidden. The broker will ask again.
 	Undecided Decision = 0
 	// Commit releases the message to consumers.
-	Commit Decision = remoting.SysCommit
+	Commit Decision = message.SysCommit
 	// Rollback discards the message.
-	Rollback Decision = remoting.SysRollback
+	Rollback Decision = message.SysRollback
 )
 
 // maxChecks bounds the check-backs that run at once. The broker repeats those beyond it.
@@ -40,13 +41,13 @@ func (p *Producer) Transact(ctx context.Context, m Message, local func(ctx conte
 		return Receipt{}, invalid("a transactional message cannot be delayed")
 	}
 	half, err := p.sendWith(ctx, &m, envelope{
-		sysFlag:    remoting.SysPrepared,
-		properties: remoting.Properties("").With(remoting.PropertyTransaction, "true").With(propertyProducerGroup, p.group),
+		sysFlag:    message.SysPrepared,
+		properties: message.Properties("").With(message.PropertyTransaction, "true").With(propertyProducerGroup, p.group),
 	})
 	if err != nil {
 		return half, err
 	}
-	_, position, err := remoting.ParseMessageID(half.OffsetID)
+	_, position, err := message.ParseMessageID(half.OffsetID)
 	if err != nil {
 		return half, err
 	}
@@ -91,7 +92,7 @@ func (p *Producer) offerChecks(ctx context.Context) error {
 }
 
 func (p *Producer) serveCheck(conn *remoting.Conn, request *remoting.Command) {
-	var record remoting.Record
+	var record message.Record
 	_, err := record.Decode(request.Body)
 	fields := request.Reader()
 	offset, position := fields.Int64("tranStateTableOffset"), fields.Int64("commitLogOffset")

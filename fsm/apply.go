@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -76,10 +76,10 @@ func (a *applier) command(f frame, position int64) (Result, error) {
 }
 
 // Append adds a record to the end of its queue.
-func (c Commands) Append(record *remoting.Record) Commands { return c.withNumbers(kindAppend, record) }
+func (c Commands) Append(record *message.Record) Commands { return c.withNumbers(kindAppend, record) }
 
 func (a *applier) record(f frame, position int64) (result Result, err error) {
-	var record remoting.Record
+	var record message.Record
 	extra, err := record.Decode(f.payload())
 	if err != nil {
 		return result, err
@@ -112,7 +112,7 @@ func (a *applier) record(f frame, position int64) (result Result, err error) {
 	return result, err
 }
 
-func (a *applier) enqueue(record *remoting.Record, q *Queue, place Place) Result {
+func (a *applier) enqueue(record *message.Record, q *Queue, place Place) Result {
 	if q.run == nil {
 		q.run = &store.Run{First: q.Max}
 		a.index.Runs[q.ID] = q.run
@@ -120,11 +120,11 @@ func (a *applier) enqueue(record *remoting.Record, q *Queue, place Place) Result
 	var tag, keys, uniqueKey string
 	for name, value := range record.Properties.All() {
 		switch name {
-		case remoting.PropertyTags:
+		case message.PropertyTags:
 			tag = value
-		case remoting.PropertyKeys:
+		case message.PropertyKeys:
 			keys = value
-		case remoting.PropertyUniqueKey:
+		case message.PropertyUniqueKey:
 			uniqueKey = value
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -66,7 +66,7 @@ func (c Commands) end(start int) Commands {
 }
 
 // withNumbers adds a command made of an optional record and some integers.
-func (c Commands) withNumbers(k kind, record *remoting.Record, numbers ...int64) Commands {
+func (c Commands) withNumbers(k kind, record *message.Record, numbers ...int64) Commands {
 	c, start := c.begin(k)
 	if record != nil {
 		c = record.Append(c)
@@ -89,7 +89,7 @@ func FinishEntry(data []byte, now int64, startsSegment bool) {
 		var f frame
 		f, rest, _ = nextFrame(rest)
 		if k := f.kind(); k.hasRecord() && k != kindCarry {
-			remoting.SetStoreTime(f.payload(), now)
+			message.SetStoreTime(f.payload(), now)
 		}
 		be.PutUint32(f, store.Checksum(0, f[4:]))
 	}

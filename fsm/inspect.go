@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -17,7 +18,7 @@ type Command struct {
 	Position int64
 	Result   Result
 	// Record is nil unless the command holds a message.
-	Record *remoting.Record
+	Record *message.Record
 	// Queued says that the record entered its queue, at Result.Offset.
 	Queued bool
 	// Fields is a JSON object of its other arguments, or nil.
@@ -95,7 +96,7 @@ func (c *Command) decode(f frame) {
 		return
 	}
 	if k.hasRecord() {
-		c.Record = new(remoting.Record)
+		c.Record = new(message.Record)
 		payload, _ = c.Record.Decode(payload)
 	}
 	var fields binaryFields

@@ -9,12 +9,12 @@ import (
 	"sort"
 	"strings"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/store"
 )
 
 // maxFrameSize is above the frame of any record.
-const maxFrameSize = remoting.LargestBodySize + 2*remoting.MaxPropertiesSize
+const maxFrameSize = message.LargestBodySize + 2*message.MaxPropertiesSize
 
 // Records reads single records. It is for one goroutine, and what it returns is
 // valid only until its next call. Records that do not exist, or no longer do, give
@@ -28,8 +28,8 @@ type Records struct {
 func (r *Replica) Records() *Records { return &Records{replica: r, reader: r.log.Reader()} }
 
 // At returns the record at a place that the state or an index vouches for.
-func (rs *Records) At(place Place) (remoting.Record, error) {
-	return whole(rs.replica, func() (remoting.Record, error) { return rs.at(place) })
+func (rs *Records) At(place Place) (message.Record, error) {
+	return whole(rs.replica, func() (message.Record, error) { return rs.at(place) })
 }
 
 // whole is store.ReadWhole for a read with a result.
@@ -41,7 +41,7 @@ func whole[T any](r *Replica, read func() (T, error)) (result T, err error) {
 	return result, err
 }
 
-func (rs *Records) at(place Place) (record remoting.Record, err error) {
+func (rs *Records) at(place Place) (record message.Record, err error) {
 	b, err := rs.reader.Read(place.Position, int(place.Size))
 	if err != nil {
 		return record, err
@@ -54,7 +54,7 @@ func (rs *Records) at(place Place) (record remoting.Record, err error) {
 }
 
 // Pending returns the record that a handle names.
-func (rs *Records) Pending(h Handle) (record remoting.Record, err error) {
+func (rs *Records) Pending(h Handle) (record message.Record, err error) {
 	var place, tried Place
 	// Retention may move the record, and delete its old place, between the two steps.
 	for err = store.ErrNotFound; errors.Is(err, store.ErrNotFound); tried = place {
@@ -76,7 +76,7 @@ func (rs *Records) Pending(h Handle) (record remoting.Record, err error) {
 }
 
 // InQueue returns the record at a queue's offset.
-func (rs *Records) InQueue(topic string, queue int32, offset int64) (record remoting.Record, err error) {
+func (rs *Records) InQueue(topic string, queue int32, offset int64) (record message.Record, err error) {
 	slots, err := whole(rs.replica, func() ([]store.Slot, error) { return rs.replica.slots(&Page{Next: offset}, topic, queue, 1) })
 	if err != nil || len(slots) == 0 {
 		return record, cmp.Or(err, store.ErrNotFound)
@@ -90,7 +90,7 @@ func (rs *Records) InQueue(topic string, queue int32, offset int64) (record remo
 var errNoFrame = fmt.Errorf("no record starts there: %w", store.ErrNotFound)
 
 // frameAt reads a record whose size is not known, and returns its frame too.
-func (rs *Records) frameAt(position int64) (record remoting.Record, f frame, err error) {
+func (rs *Records) frameAt(position int64) (record message.Record, f frame, err error) {
 	err = rs.replica.log.ReadWhole(func() (err error) {
 		record, f, err = rs.readFrame(position)
 		if errors.Is(err, errNoFrame) {
@@ -101,7 +101,7 @@ func (rs *Records) frameAt(position int64) (record remoting.Record, f frame, err
 	return record, f, err
 }
 
-func (rs *Records) readFrame(position int64) (record remoting.Record, f frame, err error) {
+func (rs *Records) readFrame(position int64) (record message.Record, f frame, err error) {
 	header, err := rs.reader.Read(position, frameHeaderSize)
 	if err != nil {
 		return record, nil, err
@@ -114,7 +114,7 @@ func (rs *Records) readFrame(position int64) (record remoting.Record, f frame, e
 		return record, nil, err
 	}
 	if _, ok := openRecord(f, &record); !ok {
-		return remoting.Record{}, nil, errNoFrame
+		return message.Record{}, nil, errNoFrame
 	}
 	record.Position = position
 	return record, f, nil
@@ -133,7 +133,7 @@ func (rs *Records) TimerAt(position int64) (h Handle, found bool) {
 
 // ByPosition returns the message or timer at a position that a client names.
 // Bytes that only look like a record, inside a body say, are in no index.
-func (rs *Records) ByPosition(position int64) (record remoting.Record, err error) {
+func (rs *Records) ByPosition(position int64) (record message.Record, err error) {
 	record, f, err := rs.frameAt(position)
 	if err != nil {
 		return record, err
@@ -229,11 +229,11 @@ func (r *Replica) findKey(hash uint32, want func(Segment) bool, visit func(posit
 
 // ByKey calls visit, newest first and until it returns false, with each message
 // of a topic that has a key or a unique key and was stored from begin to end.
-func (rs *Records) ByKey(topic, key string, begin, end int64, visit func(*remoting.Record) bool) (err error) {
+func (rs *Records) ByKey(topic, key string, begin, end int64, visit func(*message.Record) bool) (err error) {
 	// Clocks can step back, so a segment's first time is no bound.
 	want := func(seg Segment) bool { return seg.Newest >= begin }
 	found := rs.replica.findKey(hash(hash(0, topic), key), want, func(position int64) bool {
-		var record remoting.Record
+		var record message.Record
 		if record, err = rs.ByPosition(position); errors.Is(err, errNoFrame) {
 			// The index vouches for the position, so this is damage that a node alone has had to accept.
 			err = rs.replica.log.ReadWhole(func() error { return rs.reader.Damaged(position) })
@@ -242,8 +242,8 @@ func (rs *Records) ByKey(topic, key string, begin, end int64, visit func(*remoti
 			err = nil
 			return true
 		}
-		hasKey := record.Properties.Get(remoting.PropertyUniqueKey) == key ||
-			slices.Contains(strings.Split(record.Properties.Get(remoting.PropertyKeys), " "), key)
+		hasKey := record.Properties.Get(message.PropertyUniqueKey) == key ||
+			slices.Contains(strings.Split(record.Properties.Get(message.PropertyKeys), " "), key)
 		matches := hasKey && record.Topic == topic && begin <= record.StoreTime && record.StoreTime <= end
 		return err == nil && (!matches || visit(&record))
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -44,7 +45,7 @@ func commit(t require.TestingT, r *fsm.Replica, now int64, roll bool, commands f
 }
 
 func putTopic(name string, queues int) fsm.PutTopic {
-	return fsm.PutTopic{Config: remoting.TopicConfig{Name: name, ReadQueues: int32(queues), WriteQueues: int32(queues), Perm: remoting.PermReadWrite}}
+	return fsm.PutTopic{Config: remoting.TopicConfig{Name: name, ReadQueues: int32(queues), WriteQueues: int32(queues), Perm: message.PermReadWrite}}
 }
 
 // settle waits for the files that are written and deleted in the background.

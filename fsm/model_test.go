@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -32,14 +32,14 @@ type model struct {
 }
 
 type queue struct {
-	messages []message
+	messages []modelMessage
 	min      int
 	// sends is each producer's last numbered send.
 	sends map[string]send
 }
 
-type message struct {
-	record  remoting.Record
+type modelMessage struct {
+	record  message.Record
 	segment uint64
 }
 
@@ -49,7 +49,7 @@ type send struct {
 }
 
 type parked struct {
-	message
+	modelMessage
 	handle fsm.Handle
 	gone   bool
 }
@@ -62,29 +62,29 @@ type step struct {
 	parks map[int]*parked
 }
 
-func (m *model) queue(r *remoting.Record) *queue {
+func (m *model) queue(r *message.Record) *queue {
 	if queues := m.topics[r.Topic]; int(r.QueueID) < len(queues) {
 		return queues[r.QueueID]
 	}
 	return nil
 }
 
-func (m *model) record(t *rapid.T, topic string, queue int32) remoting.Record {
+func (m *model) record(t *rapid.T, topic string, queue int32) message.Record {
 	m.serial++
 	body := fmt.Sprint("m", m.serial)
-	properties := remoting.Properties("").With(remoting.PropertyKeys, body).With(remoting.PropertyProducerGroup, "p")
+	properties := message.Properties("").With(message.PropertyKeys, body).With(message.PropertyProducerGroup, "p")
 	if tag := rapid.SampledFrom(tags).Draw(t, "tag"); tag != "" {
-		properties = properties.With(remoting.PropertyTags, tag)
+		properties = properties.With(message.PropertyTags, tag)
 	}
-	return remoting.Record{Topic: topic, QueueID: queue, Body: []byte(body), Properties: properties}
+	return message.Record{Topic: topic, QueueID: queue, Body: []byte(body), Properties: properties}
 }
 
-func (m *model) enqueue(r remoting.Record) fsm.Result {
+func (m *model) enqueue(r message.Record) fsm.Result {
 	q := m.queue(&r)
 	if q == nil {
 		return fsm.Result{Outcome: fsm.NoQueue}
 	}
-	q.messages = append(q.messages, message{r, m.open})
+	q.messages = append(q.messages, modelMessage{r, m.open})
 	return fsm.Result{Offset: int64(len(q.messages) - 1)}
 }
 
@@ -125,7 +125,7 @@ func (m *model) send(t *rapid.T, s *step) {
 func (m *model) sendNumbered(t *rapid.T, s *step) {
 	topic, id := topics.Draw(t, "topic"), queues.Draw(t, "queue")
 	producer, number := rapid.SampledFrom([]string{"p", "ü \"q\""}).Draw(t, "producer"), rapid.Int64Range(1, 3).Draw(t, "number")
-	q := m.queue(&remoting.Record{Topic: topic, QueueID: id})
+	q := m.queue(&message.Record{Topic: topic, QueueID: id})
 	var last send
 	if q != nil {
 		if last = q.sends[producer]; number > last.number {
@@ -156,7 +156,7 @@ func (m *model) commitOffset(t *rapid.T, s *step) {
 }
 
 func (m *model) park(t *rapid.T, s *step) {
-	p := &parked{message: message{m.record(t, topics.Draw(t, "topic"), queues.Draw(t, "queue")), m.open}}
+	p := &parked{modelMessage: modelMessage{m.record(t, topics.Draw(t, "topic"), queues.Draw(t, "queue")), m.open}}
 	var commands fsm.Commands
 	if p.handle.Due = rapid.Int64Range(0, 2).Draw(t, "due"); p.handle.Due == 0 {
 		commands = s.commands.Half(&p.record)
@@ -243,7 +243,7 @@ func (m *model) check(t *rapid.T, r *fsm.Replica) {
 			q.checkReads(t, r, fsm.Query{Topic: topic, Queue: int32(id), MaxCount: 9, MaxBytes: 300, Tags: []uint32{fsm.TagHash("grün")}}, "grün")
 			for offset, want := range q.messages {
 				var found []int64
-				require.NoError(t, records.ByKey(topic, string(want.record.Body), 0, 1<<60, func(record *remoting.Record) bool {
+				require.NoError(t, records.ByKey(topic, string(want.record.Body), 0, 1<<60, func(record *message.Record) bool {
 					found = append(found, record.QueueOffset)
 					return true
 				}))
@@ -258,7 +258,7 @@ func (m *model) check(t *rapid.T, r *fsm.Replica) {
 func (q *queue) checkReads(t *rapid.T, r *fsm.Replica, query fsm.Query, tag string) {
 	var want, got []string
 	for offset := q.min; offset < len(q.messages); offset++ {
-		if record := q.messages[offset].record; tag == "" || record.Properties.Get(remoting.PropertyTags) == tag {
+		if record := q.messages[offset].record; tag == "" || record.Properties.Get(message.PropertyTags) == tag {
 			want = append(want, fmt.Sprintf("%d %s", offset, record.Body))
 		}
 	}
@@ -268,7 +268,7 @@ func (q *queue) checkReads(t *rapid.T, r *fsm.Replica, query fsm.Query, tag stri
 		require.Equal(t, [2]int{q.min, len(q.messages)}, [2]int{int(page.Min), int(page.Max)})
 		require.LessOrEqual(t, page.Count, query.MaxCount)
 		for rest := page.Records; len(rest) > 0; {
-			var record remoting.Record
+			var record message.Record
 			rest, err = record.Decode(rest)
 			require.NoError(t, err)
 			got = append(got, fmt.Sprintf("%d %s", record.QueueOffset, record.Body))

@@ -4,26 +4,26 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // Timer adds a record that stays out of its queue until Release. due is in epoch ms.
-func (c Commands) Timer(record *remoting.Record, due int64) Commands {
+func (c Commands) Timer(record *message.Record, due int64) Commands {
 	return c.withNumbers(kindTimer, record, max(due, 1))
 }
 
 // Half adds a transactional record, which stays out of its queue until Release.
-func (c Commands) Half(record *remoting.Record) Commands { return c.withNumbers(kindHalf, record, 0) }
+func (c Commands) Half(record *message.Record) Commands { return c.withNumbers(kindHalf, record, 0) }
 
 // Release adds record to its queue in place of a pending one, if that is still
 // pending. So each is enqueued at most once, and the first decision wins. With a
 // due time above zero, the record becomes a timer instead.
-func (c Commands) Release(record *remoting.Record, h Handle, due int64) Commands {
+func (c Commands) Release(record *message.Record, h Handle, due int64) Commands {
 	return c.withNumbers(kindRelease, record, h.Due, h.Position, due)
 }
 
 // Carry stores a pending record anew, so that retention can take its old place.
-func (c Commands) Carry(record *remoting.Record, h Handle) Commands {
+func (c Commands) Carry(record *message.Record, h Handle) Commands {
 	return c.withNumbers(kindCarry, record, h.Due, h.Position)
 }
 
@@ -36,7 +36,7 @@ func (c Commands) Cancel(h Handle) Commands {
 }
 
 // park makes a record pending, if its topic has room.
-func (a *applier) park(k kind, record *remoting.Record, place Place, extra []byte) (Result, error) {
+func (a *applier) park(k kind, record *message.Record, place Place, extra []byte) (Result, error) {
 	var due int64
 	if _, err := readNumbers(extra, &due); err != nil {
 		return Result{}, err
@@ -51,7 +51,7 @@ func (a *applier) park(k kind, record *remoting.Record, place Place, extra []byt
 }
 
 // hold makes a record a timer or, with no due time, a half message.
-func (a *applier) hold(record *remoting.Record, place Place, due int64) Result {
+func (a *applier) hold(record *message.Record, place Place, due int64) Result {
 	owner := a.OwnerOf(record.Topic)
 	r := row{Handle: Handle{Due: due, Position: place.Position, Owner: owner.ID}, Place: place}
 	if due == 0 {
@@ -65,12 +65,12 @@ func (a *applier) hold(record *remoting.Record, place Place, due int64) Result {
 	return Result{Position: place.Position}
 }
 
-func checkBackSettings(properties remoting.Properties) (group string, immunity int64) {
+func checkBackSettings(properties message.Properties) (group string, immunity int64) {
 	for name, value := range properties.All() {
 		switch name {
-		case remoting.PropertyProducerGroup:
+		case message.PropertyProducerGroup:
 			group = value
-		case remoting.PropertyCheckImmunity:
+		case message.PropertyCheckImmunity:
 			seconds, _ := strconv.ParseInt(value, 10, 32) // as in RocketMQ, other text means none
 			immunity = 1000 * seconds
 		}
@@ -82,7 +82,7 @@ func checkBackSettings(properties remoting.Properties) (group string, immunity i
 // at a position: it is in no queue, yet its sender holds an ID that points there.
 func timerHash(position int64) uint32 { return uint32(position) ^ uint32(position>>32) }
 
-func (a *applier) move(k kind, record *remoting.Record, q *Queue, place Place, extra []byte) (Result, error) {
+func (a *applier) move(k kind, record *message.Record, q *Queue, place Place, extra []byte) (Result, error) {
 	h := Handle{Owner: a.Topics[record.Topic].ownerID()}
 	extra, err := readNumbers(extra, &h.Due, &h.Position)
 	if err != nil {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // sysRemains marks a record that stands in for a damaged one. No client can set it.
@@ -22,8 +22,8 @@ func (p *Pending) LostCount() int { return p.lost.Len() }
 // Remains returns what can be told of a pending record that cannot be read: its topic,
 // and its ID and keys if only the body is damaged. Carried in place of the record, it
 // keeps that pending, and unreadable, while retention takes the damaged bytes.
-func (rs *Records) Remains(h Handle) remoting.Record {
-	remains := remoting.Record{SysFlag: sysRemains}
+func (rs *Records) Remains(h Handle) message.Record {
+	remains := message.Record{SysFlag: sysRemains}
 	var place Place
 	rs.replica.View(func(s *State) {
 		place, _ = s.Pending.Place(h)
@@ -37,11 +37,11 @@ func (rs *Records) Remains(h Handle) remoting.Record {
 	if err != nil || !framed {
 		return remains
 	}
-	var record remoting.Record
+	var record message.Record
 	if _, err := record.Decode(f.payload()); err != nil {
 		return remains
 	}
-	bodyDamaged := remoting.Checksum(record.Body) != remoting.BodyChecksum(f.payload())
+	bodyDamaged := message.Checksum(record.Body) != message.BodyChecksum(f.payload())
 	if !f.whole() && !bodyDamaged {
 		return remains
 	}
@@ -49,7 +49,7 @@ func (rs *Records) Remains(h Handle) remoting.Record {
 		remains.Topic = strings.Clone(record.Topic)
 	}
 	remains.StoreTime = record.StoreTime
-	for _, name := range []string{remoting.PropertyUniqueKey, remoting.PropertyKeys} {
+	for _, name := range []string{message.PropertyUniqueKey, message.PropertyKeys} {
 		if value := record.Properties.Get(name); value != "" {
 			remains.Properties = remains.Properties.With(name, value)
 		}
@@ -58,7 +58,7 @@ func (rs *Records) Remains(h Handle) remoting.Record {
 }
 
 // DecodeRecord checks another replica's copy of the bytes at a place, and returns its record.
-func DecodeRecord(b []byte) (record remoting.Record, whole bool) {
+func DecodeRecord(b []byte) (record message.Record, whole bool) {
 	_, whole = openRecord(b, &record)
 	return record, whole
 }

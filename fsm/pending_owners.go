@@ -6,7 +6,7 @@ import (
 	"github.com/google/btree"
 
 	"github.com/keelmq/keelmq/internal/memory"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // The memory that a pending record is charged for. Commit refuses records by
@@ -106,7 +106,7 @@ func (o *ownership) poolOf(owner *Owner) *Usage {
 	switch {
 	case owner.Dropped:
 		return &o.dropped
-	case strings.HasPrefix(owner.Topic, remoting.RetryTopicPrefix):
+	case strings.HasPrefix(owner.Topic, message.RetryTopicPrefix):
 		return &o.retries
 	}
 	return &o.others

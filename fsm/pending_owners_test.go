@@ -7,11 +7,11 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/faultfs"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
-func recordFor(topic string) *remoting.Record {
-	return &remoting.Record{Topic: topic, Properties: remoting.Properties("").With(remoting.PropertyProducerGroup, "p")}
+func recordFor(topic string) *message.Record {
+	return &message.Record{Topic: topic, Properties: message.Properties("").With(message.PropertyProducerGroup, "p")}
 }
 
 // flood commits count timers and as many half messages, and returns how many were taken.

@@ -3,7 +3,7 @@ package fsm
 import (
 	"strings"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // Priority says which commands a filling disk goes on taking: the lowest stop first.
@@ -44,9 +44,9 @@ func (f frame) priority() Priority {
 	if !f.kind().hasRecord() {
 		return Progress
 	}
-	var record remoting.Record
+	var record message.Record
 	_, _ = record.Decode(f.payload()) // this node has just encoded it
-	if strings.HasPrefix(record.Topic, remoting.RetryTopicPrefix) || strings.HasPrefix(record.Topic, remoting.DeadLetterPrefix) {
+	if strings.HasPrefix(record.Topic, message.RetryTopicPrefix) || strings.HasPrefix(record.Topic, message.DeadLetterPrefix) {
 		return Retries
 	}
 	return NewMessages

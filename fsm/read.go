@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -37,7 +37,7 @@ type Query struct {
 	// Tags, if not nil, holds the TagHash of every tag that can match.
 	Tags []uint32
 	// Match, if not nil, chooses the records.
-	Match func(remoting.Properties) bool
+	Match func(message.Properties) bool
 	// ForJava has records mended that the Java client could not read.
 	ForJava bool
 	// Host becomes the records' store host.
@@ -162,7 +162,7 @@ func (p *Page) fill(reader *store.Reader, q *Query, slots []store.Slot) (read in
 			spanAt = slot.Position
 		}
 		read += int(slot.Size)
-		var record remoting.Record
+		var record message.Record
 		encoded, ok := openRecord(span[slot.Position-spanAt:][:slot.Size], &record)
 		if !ok {
 			return read, reader.Damaged(slot.Position)
@@ -172,8 +172,8 @@ func (p *Page) fill(reader *store.Reader, q *Query, slots []store.Slot) (read in
 				encoded = record.Append(nil)
 			}
 			start := len(p.Records)
-			p.Records = remoting.AppendWithStoreHost(p.Records, encoded, q.Host)
-			remoting.SetPlace(p.Records[start:], p.Next, slot.Position)
+			p.Records = message.AppendWithStoreHost(p.Records, encoded, q.Host)
+			message.SetPlace(p.Records[start:], p.Next, slot.Position)
 			p.Count++
 		}
 		p.Next++
@@ -195,7 +195,7 @@ func spanSize(slots []store.Slot) int {
 }
 
 // openRecord checks that b is one whole frame with a record, and decodes that.
-func openRecord(b []byte, record *remoting.Record) (encoded []byte, ok bool) {
+func openRecord(b []byte, record *message.Record) (encoded []byte, ok bool) {
 	f, rest, ok := nextFrame(b)
 	if !ok || len(rest) > 0 || !f.whole() || !f.kind().hasRecord() {
 		return nil, false

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -54,8 +54,8 @@ func onlyBodiesDamaged(e *store.Entry) (found bool) {
 		if f.whole() {
 			continue
 		}
-		var record remoting.Record
-		if _, err := record.Decode(f.payload()); err != nil || !f.kind().hasRecord() || remoting.Checksum(record.Body) == remoting.BodyChecksum(f.payload()) {
+		var record message.Record
+		if _, err := record.Decode(f.payload()); err != nil || !f.kind().hasRecord() || message.Checksum(record.Body) == message.BodyChecksum(f.payload()) {
 			return false
 		}
 		found = true

@@ -13,11 +13,11 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/faultfs"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/store"
 )
 
-var sample = remoting.Record{Topic: "a", Body: make([]byte, 1000)}
+var sample = message.Record{Topic: "a", Body: make([]byte, 1000)}
 
 // withSegments returns a replica with topic a, and then this many segments of
 // one entry with 100 messages each.
@@ -168,8 +168,8 @@ func TestUnknownCommandStopsTheReplica(t *testing.T) {
 func TestOnlyAMessageIsFoundByPosition(t *testing.T) {
 	r := withSegments(t, t.TempDir(), 0)
 	defer r.Close()
-	inner := entryOf(1, 1, 1, false, fsm.Commands{}.Append(&remoting.Record{Topic: "a", Body: []byte("inner")}))
-	position := commit(t, r, 1, false, fsm.Commands{}.Append(&remoting.Record{Topic: "a", Body: inner.Data}))[0].Position
+	inner := entryOf(1, 1, 1, false, fsm.Commands{}.Append(&message.Record{Topic: "a", Body: []byte("inner")}))
+	position := commit(t, r, 1, false, fsm.Commands{}.Append(&message.Record{Topic: "a", Body: inner.Data}))[0].Position
 	records, last := r.Records(), r.Log().Last()
 	for p := int64(-2); p < last.End()+2; p++ {
 		_, err := records.ByPosition(p)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/faultfs"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -124,7 +125,7 @@ func (h *history) follow(t *rapid.T, dir string, base []byte) *fsm.Replica {
 		next := min(end, last.Index+rapid.Uint64Range(1, 6).Draw(t, "count"))
 		entries := slices.Clone(h.log[last.Index:next])
 		if next > 0 && rapid.IntRange(0, 4).Draw(t, "deposed") == 4 {
-			stray := remoting.Record{Topic: "a", Body: []byte("never committed")}
+			stray := message.Record{Topic: "a", Body: []byte("never committed")}
 			entries = append(entries, entryOf(next+1, 2*next+1, 1, true, fsm.Commands{}.Append(&stray)))
 		}
 		if err := errors.Join(r.Append(entries), r.Log().Sync(math.MaxUint64)); err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -74,7 +75,7 @@ func (e *edge) note(request *remoting.Command) {
 	e.stamp = request.Remark
 	switch key := keyOf(request); request.Code {
 	case remoting.RegisterBroker, remoting.QueryDataVersion, remoting.BrokerHeartbeat:
-		if len(e.brokers) < maxBrokersPerConn && checkNames(key.name) == nil && remoting.CheckAddr(key.addr) == nil {
+		if len(e.brokers) < maxBrokersPerConn && checkNames(key.name) == nil && message.CheckAddr(key.addr) == nil {
 			e.brokers[key] = time.Now()
 		}
 	case remoting.UnregisterBroker:

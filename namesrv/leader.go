@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/housekeeping"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -197,7 +198,7 @@ func (s *session) register(request *remoting.Command) (*remoting.Command, error)
 	s.mu.Lock()
 	if !s.live.Has(key) && s.live.Len() >= maxBrokers {
 		s.mu.Unlock()
-		return nil, remoting.Errorf(remoting.SystemError, "the name server is at its limit of %d brokers", maxBrokers)
+		return nil, message.Errorf(message.Failed, "the name server is at its limit of %d brokers", maxBrokers)
 	}
 	wait := func() ([]fsm.Result, error) { return nil, nil }
 	if isNew := s.live.Touch(key, s); isNew || s.differs(&change) {
@@ -235,7 +236,7 @@ func (l *leader) differs(change *fsm.RegisterBroker) (differs bool) {
 // checkOwn lets this group list its own name servers in --namesrv, but no other
 // broker take its name.
 func (l *leader) checkOwn(addr string) (err error) {
-	err = remoting.Errorf(remoting.SystemError, "broker name %s belongs to the group that runs this name server", l.opts.BrokerName)
+	err = message.Errorf(message.Failed, "broker name %s belongs to the group that runs this name server", l.opts.BrokerName)
 	l.replica.View(func(state *fsm.State) {
 		for _, own := range state.Routes.Nodes {
 			if own == addr {
@@ -253,14 +254,14 @@ func parseRegistration(request *remoting.Command) (fsm.RegisterBroker, error) {
 		Broker: fsm.Broker{ID: header.Int64("brokerId"), HAAddr: request.Fields.Get("haServerAddr")},
 	}
 	header.Text("brokerName")
-	if crc := header.Int32Or("bodyCrc32", 0); crc != 0 && crc != remoting.Checksum(request.Body) {
-		return change, remoting.Errorf(remoting.SystemError, "the body does not match its CRC")
+	if crc := header.Int32Or("bodyCrc32", 0); crc != 0 && crc != message.Checksum(request.Body) {
+		return change, message.Errorf(message.Failed, "the body does not match its CRC")
 	}
 	if request.Fields.Get("compressed") == "true" {
-		return change, remoting.Errorf(remoting.SystemError, "compressed registration is not supported: set compressedRegister=false on the broker")
+		return change, message.Errorf(message.Failed, "compressed registration is not supported: set compressedRegister=false on the broker")
 	}
 	var body remoting.Registration
-	if err := cmp.Or(header.Err, remoting.CheckAddr(key.addr), remoting.Unmarshal(request.Body, &body)); err != nil {
+	if err := cmp.Or(header.Err, message.CheckAddr(key.addr), remoting.Unmarshal(request.Body, &body)); err != nil {
 		return change, err
 	}
 	change.Broker.Version, change.Broker.FilterServers = body.Table.Version, body.FilterServers
@@ -276,7 +277,7 @@ func parseRegistration(request *remoting.Command) (fsm.RegisterBroker, error) {
 
 func (s *session) deleteTopic(request *remoting.Command) (*remoting.Command, error) {
 	topic := request.Fields.Get("topic")
-	if err := remoting.CheckTopic(topic); err != nil {
+	if err := message.CheckTopic(topic); err != nil {
 		return nil, err
 	}
 	return nil, s.lead.Change(fsm.DeleteRoute{Topic: topic, Cluster: request.Fields.Get("clusterName")})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -50,7 +51,7 @@ func sizeOfRoutes(routes *fsm.Routes) (size int) {
 
 func checkNames(names ...string) error {
 	if at := slices.IndexFunc(names, func(name string) bool { return len(name) > maxName }); at >= 0 {
-		return remoting.Errorf(remoting.InvalidParameter, "the name %.40q has %d bytes, and the limit is %d", names[at], len(names[at]), maxName)
+		return message.Errorf(message.Invalid, "the name %.40q has %d bytes, and the limit is %d", names[at], len(names[at]), maxName)
 	}
 	return nil
 }
@@ -58,7 +59,7 @@ func checkNames(names ...string) error {
 // roomForRegistration never refuses one that adds nothing.
 func roomForRegistration(routes *fsm.Routes, change *fsm.RegisterBroker) error {
 	if len(change.Broker.FilterServers) > maxFilterServers {
-		return remoting.Errorf(remoting.InvalidParameter, "a broker has at most %d filter servers", maxFilterServers)
+		return message.Errorf(message.Invalid, "a broker has at most %d filter servers", maxFilterServers)
 	}
 	if err := cmp.Or(checkNames(change.Cluster, change.Name, change.Broker.HAAddr), checkNames(change.Broker.FilterServers...)); err != nil {
 		return err
@@ -77,7 +78,7 @@ func roomForRegistration(routes *fsm.Routes, change *fsm.RegisterBroker) error {
 		}
 	}
 	if growth > 0 && sizeOfRoutes(routes)+growth > routesLimit() {
-		return remoting.Errorf(remoting.SystemError, "the registered brokers and their topics would pass the %d MiB that the name server's memory allows", routesLimit()>>20)
+		return message.Errorf(message.Failed, "the registered brokers and their topics would pass the %d MiB that the name server's memory allows", routesLimit()>>20)
 	}
 	return nil
 }
@@ -111,7 +112,7 @@ func roomForSetting(routes *fsm.Routes, change fsm.SetKV) error {
 		}
 	}
 	if count > maxSettings || bytes > settingsLimit() {
-		return remoting.Errorf(remoting.SystemError, "the name server is at its limit of %d settings or %d MiB of memory for them", maxSettings, settingsLimit()>>20)
+		return message.Errorf(message.Failed, "the name server is at its limit of %d settings or %d MiB of memory for them", maxSettings, settingsLimit()>>20)
 	}
 	return checkNames(change.Namespace, change.Key)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -102,7 +103,7 @@ func (r *registrar) update(ctx context.Context, view *raftlog.View) error {
 	})
 	body.Table.Version.StateVersion = now.version.StateVersion
 	request := r.request(remoting.RegisterBroker, now.id).WithBody(remoting.Marshal(body))
-	request.Fields = append(request.Fields, remoting.Number("bodyCrc32", remoting.Checksum(request.Body)))
+	request.Fields = append(request.Fields, remoting.Number("bodyCrc32", message.Checksum(request.Body)))
 	if err := r.call(ctx, request); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package namesrv
 
 import (
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -35,7 +36,7 @@ func (s *Server) authorize(request *remoting.Command) error {
 	}
 	who, err := s.opts.Gate.Caller(request.Remark)
 	if role, ruled := rules[request.Code]; !ruled {
-		err = remoting.Errorf(remoting.NoPermission, "no rule allows request code %d", request.Code)
+		err = message.Errorf(message.Forbidden, "no rule allows request code %d", request.Code)
 	} else if err == nil {
 		err = who.Needs(role)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -58,7 +59,7 @@ func (t tables) route(fields remoting.Fields) *remoting.Command {
 	route := remoting.Route{FilterServers: map[string][]string{}, Mappings: map[string]*remoting.QueueMapping{}}
 	add := func(brokers remoting.BrokerData, c remoting.TopicConfig, readable int32) {
 		if routes.ReadOnly[brokers.Name] {
-			c.Perm &^= remoting.PermWrite
+			c.Perm &^= message.PermWrite
 		}
 		route.Brokers = append(route.Brokers, brokers)
 		route.Queues = append(route.Queues, remoting.QueueData{
@@ -90,7 +91,7 @@ func (t tables) route(fields remoting.Fields) *remoting.Command {
 		}
 	}
 	if route.Queues == nil {
-		return remoting.ErrorReply(remoting.Errorf(remoting.TopicNotExist, "no broker has topic %.140q", topic))
+		return remoting.ErrorReply(message.Errorf(message.NoTopic, "no broker has topic %.140q", topic))
 	}
 	return remoting.JSONReply(route)
 }
@@ -136,7 +137,7 @@ func (t tables) systemTopics(remoting.Fields) *remoting.Command {
 func (t tables) kv(fields remoting.Fields) *remoting.Command {
 	value, found := t.state.Routes.KV[fields.Get("namespace")][fields.Get("key")]
 	if !found {
-		return remoting.ErrorReply(remoting.Errorf(remoting.QueryNotFound, "no such setting"))
+		return remoting.ErrorReply(message.Errorf(message.NotFound, "no such setting"))
 	}
 	return remoting.OK(remoting.Text("value", value))
 }

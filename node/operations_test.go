@@ -19,6 +19,7 @@ import (
 	"github.com/keelmq/keelmq/front/web/console"
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/keelmqtest"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -260,7 +261,7 @@ func TestCreationAndSizeCanBeRestricted(t *testing.T) {
 func TestTraceIsRead(t *testing.T) {
 	o := operate(t, keelmqtest.Start, func(*node.Options) {})
 	body := "SubAfter|r1|M1|3|false|k|0|3000|billing;Pub|1000|r|shop|orders|M1|||h|5|1|0|o|true;Pub|1000|r|shop|orders|M2|||h|5|1|0|o|true;Pub;"
-	o.send(1, client.Message{Topic: remoting.TraceTopic, Keys: []string{"M1", "M2"}, Body: []byte(strings.NewReplacer("|", "\x01", ";", "\x02").Replace(body))})
+	o.send(1, client.Message{Topic: message.TraceTopic, Keys: []string{"M1", "M2"}, Body: []byte(strings.NewReplacer("|", "\x01", ";", "\x02").Replace(body))})
 	events, err := o.Trace(o.ctx, "M1")
 	require.NoError(t, err)
 	assert.Equal(t, []client.TraceEvent{

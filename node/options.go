@@ -14,7 +14,7 @@ import (
 	"github.com/keelmq/keelmq/acl"
 	remotingfront "github.com/keelmq/keelmq/front/remoting"
 	"github.com/keelmq/keelmq/front/web/console"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -81,7 +81,7 @@ func DefaultOptions() Options {
 			},
 			LockLifetime:       60 * s,
 			TransactionTimeout: 6 * s, TransactionCheckInterval: 30 * s, TransactionCheckMax: 15,
-			MaxMessageSize: remoting.MaxBodySize, AutoCreateTopics: true, AutoCreateGroups: true,
+			MaxMessageSize: message.MaxBodySize, AutoCreateTopics: true, AutoCreateGroups: true,
 			Clock: time.Now, Logger: hclog.NewNullLogger(),
 		},
 	}
@@ -103,7 +103,7 @@ func CheckName(flag, name string) error {
 }
 
 func checkAddr(flag, addr string) error {
-	if remoting.CheckAddr(addr) != nil {
+	if message.CheckAddr(addr) != nil {
 		return fmt.Errorf("%s: %q is not host:port", flag, addr)
 	}
 	return nil
@@ -143,8 +143,8 @@ func (o *Options) Check() error {
 	if len(o.DelayLevels) == 0 || slices.Min(o.DelayLevels) <= 0 {
 		fault("--delay-levels: it needs at least one level, and each must be above zero")
 	}
-	if o.MaxMessageSize < 1 || o.MaxMessageSize > remoting.LargestBodySize {
-		fault("--max-message-size: it must be from 1 to %d bytes, which is what a frame of 16MiB can hold", remoting.LargestBodySize)
+	if o.MaxMessageSize < 1 || o.MaxMessageSize > message.LargestBodySize {
+		fault("--max-message-size: it must be from 1 to %d bytes, which is what a frame of 16MiB can hold", message.LargestBodySize)
 	}
 	if o.TransactionCheckMax < 1 {
 		fault("--transaction-check-max: it must be at least 1")

@@ -85,7 +85,7 @@ func TestTransferLeavesNoOutcomeUnknown(t *testing.T) {
 		for range 8 {
 			senders.Go(func() {
 				for {
-					_, err := lead.Do(message("x"))
+					_, err := lead.Do(appendOf("x"))
 					if err != nil {
 						if err != ErrNotProposed { //nolint:errorlint // it must be nothing else
 							t.Error(err)

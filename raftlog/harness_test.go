@@ -18,6 +18,7 @@ import (
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/faultfs"
 	"github.com/keelmq/keelmq/internal/procs"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -185,8 +186,8 @@ func (c *cluster) change(change fsm.Change) {
 	})
 }
 
-func message(body string) fsm.Commands {
-	return fsm.Commands{}.Append(&remoting.Record{Topic: topic, Body: []byte(body)})
+func appendOf(body string) fsm.Commands {
+	return fsm.Commands{}.Append(&message.Record{Topic: topic, Body: []byte(body)})
 }
 
 // send commits count messages of a size, one entry each, and returns their bodies.
@@ -195,7 +196,7 @@ func (c *cluster) send(count, size int) (bodies []string) {
 	leader, lead := c.leader()
 	for range count {
 		body := fmt.Sprint("after ", leader.log.Last().Index, strings.Repeat(".", size))
-		_, err := lead.Do(message(body))
+		_, err := lead.Do(appendOf(body))
 		require.NoError(c.t, err)
 		bodies = append(bodies, body)
 	}
@@ -238,7 +239,7 @@ func (m *member) read() (bodies []string, err error) {
 		}
 		query.Offset = max(page.Next, page.Min)
 		for rest := page.Records; len(rest) > 0; {
-			var record remoting.Record
+			var record message.Record
 			rest, err = record.Decode(rest)
 			require.NoError(m.c.t, err)
 			bodies = append(bodies, string(record.Body))

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -115,7 +116,7 @@ func (d fullDisk) String() string {
 }
 
 func (d fullDisk) refusal() error {
-	return remoting.Errorf(remoting.ServiceNotAvailable, "%s: nothing was stored", d)
+	return message.Errorf(message.Unavailable, "%s: nothing was stored", d)
 }
 
 // account is a voter's disk, as it will be once it has all of the leader's log.

@@ -8,13 +8,13 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 const maxMembers = 15
 
 func refuse(format string, args ...any) error {
-	return remoting.Errorf(remoting.InvalidParameter, format, args...)
+	return message.Errorf(message.Invalid, format, args...)
 }
 
 func hasName(name string) func(raft.Server) bool {

@@ -28,7 +28,7 @@ func TestAcknowledgedMessagesSurvivePowerLossEverywhere(t *testing.T) {
 				senders.Go(func() {
 					for i := 0; ; i++ {
 						body := fmt.Sprintf("%d-%d-%01000d", sender, i, 0)
-						results, err := lead.Do(message(body))
+						results, err := lead.Do(appendOf(body))
 						if err != nil {
 							return
 						}
@@ -65,7 +65,7 @@ func TestConcurrentProposalsShareEntries(t *testing.T) {
 	leader.hang(faultfs.Sync)
 	var waits []func() ([]fsm.Result, error)
 	for i := range 100 {
-		waits = append(waits, lead.Start(message(fmt.Sprint(i))))
+		waits = append(waits, lead.Start(appendOf(fmt.Sprint(i))))
 	}
 	leader.heal()
 	for i, wait := range waits {
@@ -83,7 +83,7 @@ func strand(c *cluster, leader *member, lead *Leadership) func() ([]fsm.Result, 
 		cut(leader, follower, true)
 	}
 	before := leader.log.Last().Index
-	wait := lead.Start(message("stranded"))
+	wait := lead.Start(appendOf("stranded"))
 	eventually(c.t, "the entry is on the leader's disk", func() bool { return leader.log.Synced() > before })
 	return wait
 }
@@ -115,14 +115,14 @@ func TestDeposedLeaderDropsItsTailAndSaysOutcomeUnknown(t *testing.T) {
 	require.NotErrorIs(t, err, ErrNotProposed)
 	c.requireMessages(sent)
 	require.Contains(t, old.logs.String(), "dropping entries that were never committed")
-	_, err = lead.Do(message("late"))
+	_, err = lead.Do(appendOf("late"))
 	require.ErrorIs(t, err, ErrNotProposed)
 }
 
 // sendUntilWritten starts a send, and returns its index once members have written it.
 func sendUntilWritten(c *cluster, leader *member, lead *Leadership, members []*member) (index uint64, acknowledged *atomic.Bool) {
 	index, acknowledged = leader.log.Last().Index+1, new(atomic.Bool)
-	lead.Go(message("x"), func(_ []fsm.Result, err error) { acknowledged.Store(err == nil) })
+	lead.Go(appendOf("x"), func(_ []fsm.Result, err error) { acknowledged.Store(err == nil) })
 	for _, m := range members {
 		eventually(c.t, "the entry is written", func() bool { return m.log.Last().Index >= index })
 	}

@@ -94,7 +94,7 @@ func TestTruncationAndPowerLossRaiseNoAlarm(t *testing.T) {
 			cut(old, m, true)
 		}
 		last := old.log.Last().Index
-		lead.Start(message("never committed"))
+		lead.Start(appendOf("never committed"))
 		eventually(t, "it is in the log", func() bool { return old.log.Last().Index > last })
 		awaitSuccessor(c, old)
 		sent = append(sent, c.send(2, 10)...)

@@ -36,12 +36,6 @@ const (
 	Redrive Code = 9036
 )
 
-// ToolsGroup is the group as which tools read, and which never has offsets.
-const ToolsGroup = "TOOLS_CONSUMER"
-
-// TraceTopic is where clients write their traces unless told otherwise.
-const TraceTopic = "RMQ_SYS_TRACE_TOPIC"
-
 // GroupList is the reply to GetGroupsOfTopic.
 type GroupList struct {
 	Groups []string `json:"groupList"`

@@ -3,11 +3,13 @@ package remoting
 import (
 	"slices"
 	"testing"
+
+	"github.com/keelmq/keelmq/message"
 )
 
 func javaSend() *Command {
 	return NewCommand(SendMessageV2,
-		Text("a", "producer_group"), Text("b", "orders"), Text("c", TemplateTopic), Text("d", "4"), Text("e", "3"), Text("f", "0"),
+		Text("a", "producer_group"), Text("b", "orders"), Text("c", message.TemplateTopic), Text("d", "4"), Text("e", "3"), Text("f", "0"),
 		Text("g", "1798917600000"), Text("h", "0"), Text("i", "UNIQ_KEY\x017F00000100002A9F0000000000000001\x02WAIT\x01true\x02TAGS\x01paid\x02"),
 		Text("j", "0"), Text("k", "false"), Text("m", "false"), Text("n", "broker-a"))
 }

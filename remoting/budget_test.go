@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/keelmq/keelmq/message"
 )
 
 const never = time.Hour
@@ -83,7 +85,7 @@ func causeOf(t *testing.T, ended <-chan error) Cause {
 }
 
 func TestAFieldNameMustFitTheBinaryForm(t *testing.T) {
-	for size, want := range map[int]error{maxKeySize: nil, maxKeySize + 1: ErrMalformed} {
+	for size, want := range map[int]error{maxKeySize: nil, maxKeySize + 1: message.ErrMalformed} {
 		_, err := NewReader(bytes.NewReader(AppendFrame(nil, NewCommand(SendMessage, Text(strings.Repeat("k", size), "v"))))).Read()
 		require.ErrorIs(t, err, want)
 	}

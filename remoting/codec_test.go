@@ -13,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/keelmq/keelmq/message"
 )
 
 func TestMain(m *testing.M) {
@@ -71,12 +73,12 @@ func TestSpoiledInputIsAnErrorOrAValueButNeverAPanic(t *testing.T) {
 			require.Less(t, len(c.Body), len(frame))
 		}
 		record := spoil(records.Draw(t, "record").Append(nil))
-		var decoded Record
+		var decoded message.Record
 		if rest, err := decoded.Decode(record); err == nil {
 			require.Empty(t, rest)
 		}
-		item := spoil((&BatchItem{Body: []byte("body"), Properties: "a\x01b"}).Append(nil))
-		if rest, err := new(BatchItem).Decode(item); err == nil {
+		item := spoil((&message.BatchItem{Body: []byte("body"), Properties: "a\x01b"}).Append(nil))
+		if rest, err := new(message.BatchItem).Decode(item); err == nil {
 			require.Empty(t, rest)
 		}
 	})
@@ -97,17 +99,17 @@ func TestJSONHeaderAsClientsWriteIt(t *testing.T) {
 	require.NoError(t, decodeJSONHeader([]byte(header), &c))
 	require.Equal(t, Command{Code: 310, Opaque: -7, Language: LanguageOther, Fields: Fields{{"e", "3"}, {"i", "TAGS\x01😀\x02"}}}, c)
 	// A code that a binary header would cut down to another must not get that far.
-	require.ErrorIs(t, decodeJSONHeader([]byte(`{"code":65546}`), &c), ErrMalformed)
+	require.ErrorIs(t, decodeJSONHeader([]byte(`{"code":65546}`), &c), message.ErrMalformed)
 }
 
 var hosts = rapid.SampledFrom([]netip.AddrPort{netip.MustParseAddrPort("10.1.2.3:10911"), netip.MustParseAddrPort("[fd00::1]:65535")})
 
-var records = rapid.Custom(func(t *rapid.T) *Record {
-	return &Record{
+var records = rapid.Custom(func(t *rapid.T) *message.Record {
+	return &message.Record{
 		Topic: rapid.StringMatching(`\w{1,127}`).Draw(t, "topic"), QueueID: rapid.Int32().Draw(t, "queue"), Flag: rapid.Int32().Draw(t, "flag"),
-		SysFlag: rapid.SampledFrom([]int32{0, SysCompressed | SysCodecZstd}).Draw(t, "sysFlag"), BornTime: rapid.Int64().Draw(t, "born"),
+		SysFlag: rapid.SampledFrom([]int32{0, message.SysCompressed | message.SysCodecZstd}).Draw(t, "sysFlag"), BornTime: rapid.Int64().Draw(t, "born"),
 		BornHost: hosts.Draw(t, "bornHost"), StoreHost: hosts.Draw(t, "storeHost"), ReconsumeTimes: rapid.Int32().Draw(t, "times"),
-		Body: rapid.SliceOfN(rapid.Byte(), 1, 50).Draw(t, "body"), Properties: Properties(rapid.String().Draw(t, "properties")),
+		Body: rapid.SliceOfN(rapid.Byte(), 1, 50).Draw(t, "body"), Properties: message.Properties(rapid.String().Draw(t, "properties")),
 	}
 })
 
@@ -117,18 +119,18 @@ func TestFillingInAnEncodedRecordEqualsEncodingItFilled(t *testing.T) {
 		encoded := want.Append(nil)
 		require.Len(t, encoded, want.Size())
 		want.StoreHost, want.StoreTime, want.QueueOffset, want.Position = hosts.Draw(t, "host"), 1, 2, 3
-		SetStoreTime(encoded, 1)
-		encoded = AppendWithStoreHost(nil, encoded, want.StoreHost)
-		SetPlace(encoded, 2, 3)
+		message.SetStoreTime(encoded, 1)
+		encoded = message.AppendWithStoreHost(nil, encoded, want.StoreHost)
+		message.SetPlace(encoded, 2, 3)
 		require.Equal(t, want.Append(nil), encoded)
 
-		var got Record
+		var got message.Record
 		_, err := got.Decode(encoded)
 		require.NoError(t, err)
-		got.SysFlag &^= sysBornV6 | sysStoreV6
+		got.SysFlag &^= 0x30 // the bits of IPv6 hosts
 		require.Equal(t, *want, got)
 
-		host, position, err := ParseMessageID(string(AppendMessageID(nil, want.StoreHost, want.BornTime)))
+		host, position, err := message.ParseMessageID(string(message.AppendMessageID(nil, want.StoreHost, want.BornTime)))
 		require.NoError(t, err)
 		require.Equal(t, want.StoreHost, host)
 		require.Equal(t, want.BornTime, position)
@@ -136,9 +138,9 @@ func TestFillingInAnEncodedRecordEqualsEncodingItFilled(t *testing.T) {
 }
 
 func TestProperties(t *testing.T) {
-	p := Properties("a\x011\x02junk\x02b\x012").With("a", "3")
+	p := message.Properties("a\x011\x02junk\x02b\x012").With("a", "3")
 	require.Equal(t, "3", p.Get("a"))
-	require.Equal(t, Properties("b\x012\x02"), p.Without("a"))
+	require.Equal(t, message.Properties("b\x012\x02"), p.Without("a"))
 }
 
 func TestJavaMapKeys(t *testing.T) {

@@ -119,14 +119,6 @@ const (
 	PullLite         = 0x10
 )
 
-// Bits of a topic's permission.
-const (
-	PermInherit   = 1
-	PermWrite     = 2
-	PermRead      = 4
-	PermReadWrite = PermRead | PermWrite
-)
-
 // Version is the RocketMQ release, 4.9.8, that keelmq reports in its frames.
 const Version = 409
 

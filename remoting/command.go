@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/keelmq/keelmq/message"
 )
 
 const (
@@ -95,11 +97,32 @@ func Errorf(code Code, format string, args ...any) error {
 
 func (e *Error) Error() string { return fmt.Sprintf("%s (code %d)", e.Remark, e.Code) }
 
-// ErrorReply turns err into a reply. An error without a code gets SystemError.
+// codeOf is the reply's code for each kind of error.
+var codeOf = map[message.Kind]Code{
+	message.Failed:            SystemError,
+	message.Unavailable:       ServiceNotAvailable,
+	message.Busy:              SystemBusy,
+	message.Invalid:           InvalidParameter,
+	message.Illegal:           MessageIllegal,
+	message.Forbidden:         NoPermission,
+	message.NoTopic:           TopicNotExist,
+	message.NoGroup:           GroupNotExist,
+	message.NotFound:          QueryNotFound,
+	message.Conflict:          AccountChanged,
+	message.BadFilter:         SubscriptionParseFailed,
+	message.NoSubscription:    SubscriptionNotExist,
+	message.StaleSubscription: SubscriptionNotLatest,
+	message.Offline:           ConsumerNotOnline,
+	message.Timeout:           ConsumeTimeout,
+}
+
+// ErrorReply turns err into a reply. An error without a kind or a code gets SystemError.
 func ErrorReply(err error) *Command {
 	reply := NewCommand(SystemError)
 	reply.Remark = err.Error()
-	if coded, ok := errors.AsType[*Error](err); ok {
+	if typed, ok := errors.AsType[*message.Error](err); ok {
+		reply.Code, reply.Remark = codeOf[typed.Kind], typed.Reason
+	} else if coded, ok := errors.AsType[*Error](err); ok {
 		reply.Code, reply.Remark = coded.Code, coded.Remark
 	}
 	return reply

@@ -1,6 +1,10 @@
 package remoting
 
-import "strconv"
+import (
+	"strconv"
+
+	"github.com/keelmq/keelmq/message"
+)
 
 // Field is one entry of a header's extFields.
 type Field struct{ Key, Value string }
@@ -42,7 +46,7 @@ func (c *Command) Reader() FieldReader { return FieldReader{Fields: c.Fields} }
 func (r *FieldReader) Text(key string) string {
 	value := r.Fields.Get(key)
 	if value == "" && r.Err == nil {
-		r.Err = Errorf(InvalidParameter, "header field %q is missing", key)
+		r.Err = message.Errorf(message.Invalid, "header field %q is missing", key)
 	}
 	return value
 }
@@ -69,7 +73,7 @@ func (r *FieldReader) parse(key, text string, bits int, absent int64) int64 {
 	}
 	n, err := strconv.ParseInt(text, 10, bits)
 	if err != nil && r.Err == nil {
-		r.Err = Errorf(InvalidParameter, "header field %q is not a %d-bit integer: %.40q", key, bits, text)
+		r.Err = message.Errorf(message.Invalid, "header field %q is not a %d-bit integer: %.40q", key, bits, text)
 	}
 	return n
 }

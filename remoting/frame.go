@@ -3,11 +3,12 @@ package remoting
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"math"
 	"slices"
 	"unsafe"
+
+	"github.com/keelmq/keelmq/message"
 )
 
 // Limits of a frame. A peer that passes one is disconnected.
@@ -29,13 +30,6 @@ const (
 	minChunk = 2 << 10
 	maxChunk = 256 << 10
 )
-
-// ErrMalformed marks bytes that are not the protocol.
-var ErrMalformed = errors.New("malformed")
-
-func malformed(format string, args ...any) error {
-	return fmt.Errorf("%w %s", ErrMalformed, fmt.Sprintf(format, args...))
-}
 
 var be = binary.BigEndian
 
@@ -78,14 +72,14 @@ func (r *Reader) Read() (*Command, error) {
 	}
 	size := int(be.Uint32(r.unread))
 	if size < 4 || size > MaxFrameSize {
-		return nil, malformed("frame: its length %d is outside 4 to %d", size, MaxFrameSize)
+		return nil, message.Malformed("frame: its length %d is outside 4 to %d", size, MaxFrameSize)
 	}
 	if err := r.fill(8); err != nil {
 		return nil, err
 	}
 	form, headerSize := r.unread[4], int(be.Uint32(r.unread[4:])&0xFFFFFF)
 	if form > formBinary {
-		return nil, malformed("frame: unknown header form %d", form)
+		return nil, message.Malformed("frame: unknown header form %d", form)
 	}
 	limit := size - 4
 	// Another node's reply to a large batch lists more IDs than any request has bytes.
@@ -93,7 +87,7 @@ func (r *Reader) Read() (*Command, error) {
 		limit = min(limit, MaxHeaderSize)
 	}
 	if headerSize > limit {
-		return nil, malformed("frame: its header length %d is above %d", headerSize, limit)
+		return nil, message.Malformed("frame: its header length %d is above %d", headerSize, limit)
 	}
 	end := 4 + size
 	if err := r.fill(end); err != nil {
@@ -107,7 +101,7 @@ func (r *Reader) Read() (*Command, error) {
 	}
 	err := decodeJSONHeader(header, c)
 	if err == nil && headerSize > maxKeySize && slices.ContainsFunc(c.Fields, func(f Field) bool { return len(f.Key) > maxKeySize }) {
-		err = malformed("header: a field's name has more than %d bytes", maxKeySize)
+		err = message.Malformed("header: a field's name has more than %d bytes", maxKeySize)
 	}
 	return c, err
 }
@@ -158,3 +152,7 @@ func (r *Reader) receive(into []byte, have, need int) (int, error) {
 	}
 	return r.src.Read(into)
 }
+
+// FitsFrame reports whether a body can share a frame with a JSON header that has properties
+// of some size, in which each byte may take six.
+func FitsFrame(body, properties int) bool { return body+6*properties+4<<10 <= MaxFrameSize }

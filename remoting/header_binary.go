@@ -1,5 +1,11 @@
 package remoting
 
+import (
+	"golang.org/x/crypto/cryptobyte"
+
+	"github.com/keelmq/keelmq/message"
+)
+
 func appendBinaryHeader(dst []byte, c *Command) []byte {
 	dst = be.AppendUint16(dst, uint16(c.Code))
 	dst = append(dst, byte(c.Language))
@@ -18,26 +24,32 @@ func appendBinaryHeader(dst []byte, c *Command) []byte {
 }
 
 func decodeBinaryHeader(header []byte, c *Command) error {
-	in := cursor{rest: header}
-	c.Code = Code(int16(in.uint16()))
-	c.Language = Language(in.uint8())
-	c.Version = int32(int16(in.uint16()))
-	c.Opaque = int32(in.uint32())
-	c.Flag = int32(in.uint32())
-	c.Remark = view(in.take(int(in.uint32())))
-	ext := cursor{rest: in.take(int(in.uint32()))}
-	if len(ext.rest) > 0 {
-		c.Fields = make(Fields, 0, min(4+len(ext.rest)/16, 14))
+	var code, version uint16
+	var opaque, flag uint32
+	var remark, fields cryptobyte.String
+	in := cryptobyte.String(header)
+	whole := in.ReadUint16(&code) && in.ReadUint8((*uint8)(&c.Language)) && in.ReadUint16(&version) &&
+		in.ReadUint32(&opaque) && in.ReadUint32(&flag) && readLong(&in, &remark) && readLong(&in, &fields)
+	c.Code, c.Version, c.Opaque, c.Flag, c.Remark = Code(int16(code)), int32(int16(version)), int32(opaque), int32(flag), view(remark)
+	if !fields.Empty() {
+		c.Fields = make(Fields, 0, min(4+len(fields)/16, 14))
 	}
-	for len(ext.rest) > 0 {
+	for whole && !fields.Empty() {
 		if len(c.Fields) == MaxFields {
-			return malformed("header: more than %d fields", MaxFields)
+			return message.Malformed("header: more than %d fields", MaxFields)
 		}
-		key := view(ext.take(int(ext.uint16())))
-		c.Fields = append(c.Fields, Field{key, view(ext.take(int(ext.uint32())))})
+		var key, value cryptobyte.String
+		whole = fields.ReadUint16LengthPrefixed(&key) && readLong(&fields, &value)
+		c.Fields = append(c.Fields, Field{view(key), view(value)})
 	}
-	if in.short || ext.short {
-		return malformed("header: a length points past its end")
+	if !whole {
+		return message.Malformed("header: a length points past its end")
 	}
 	return nil
+}
+
+// readLong reads bytes whose length takes four.
+func readLong(in, out *cryptobyte.String) bool {
+	var size uint32
+	return in.ReadUint32(&size) && in.ReadBytes((*[]byte)(out), int(size))
 }

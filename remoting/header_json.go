@@ -6,6 +6,8 @@ import (
 
 	"github.com/tidwall/gjson"
 	"github.com/valyala/fastjson"
+
+	"github.com/keelmq/keelmq/message"
 )
 
 func appendJSONHeader(dst []byte, c *Command) []byte {
@@ -37,17 +39,17 @@ func decodeJSONHeader(header []byte, c *Command) error {
 	defer parsers.Put(parser)
 	root, err := parser.ParseBytes(header)
 	if err != nil {
-		return malformed("header: %.200q", err)
+		return message.Malformed("header: %.200q", err)
 	}
 	object, err := root.Object()
 	if err != nil {
-		return malformed("header: %v", err)
+		return message.Malformed("header: %v", err)
 	}
 	d := jsonHeader{command: c, text: header[:0]}
 	c.Code = -1
 	object.Visit(d.member)
 	if d.err == nil && c.Code < 0 {
-		return malformed("header: it has no code")
+		return message.Malformed("header: it has no code")
 	}
 	return d.err
 }
@@ -79,7 +81,7 @@ func (d *jsonHeader) member(key []byte, v *fastjson.Value) {
 			return
 		}
 		if fields.Len() > MaxFields {
-			d.err = malformed("header: more than %d fields", MaxFields)
+			d.err = message.Malformed("header: more than %d fields", MaxFields)
 			return
 		}
 		c.Fields = make(Fields, 0, fields.Len())
@@ -99,7 +101,7 @@ func (d *jsonHeader) field(key []byte, v *fastjson.Value) {
 		value = v.MarshalTo(nil)
 	}
 	if len(key) > math.MaxInt16 {
-		d.err = malformed("header: a field's name is longer than %d bytes", math.MaxInt16)
+		d.err = message.Malformed("header: a field's name is longer than %d bytes", math.MaxInt16)
 	}
 	d.command.Fields = append(d.command.Fields, Field{d.keep(key), d.keep(value)})
 }
@@ -113,7 +115,7 @@ func (d *jsonHeader) keep(b []byte) string {
 func (d *jsonHeader) integer(key []byte, v *fastjson.Value, limit int64) int32 {
 	n, err := v.Int64()
 	if err != nil || n > limit || n < -limit-1 {
-		d.err = malformed("header: %s is not an integer of at most %d", string(key), limit)
+		d.err = message.Malformed("header: %s is not an integer of at most %d", string(key), limit)
 	}
 	return int32(n)
 }

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+
+	"github.com/keelmq/keelmq/message"
 )
 
 // Java's fastjson writes a map's keys in their own type: bare numbers, or whole
@@ -71,10 +73,10 @@ func Unmarshal[T any](data []byte, body *T) error {
 	quoted, objects := quoteKeys(data)
 	// Each becomes a struct, so a body of empty ones would take thirty times its size.
 	if objects > freeObjects+len(data)/leastObjectSize {
-		return Errorf(InvalidParameter, "the body has %d objects in %d bytes, so they lack their fields", objects, len(data))
+		return message.Errorf(message.Invalid, "the body has %d objects in %d bytes, so they lack their fields", objects, len(data))
 	}
 	if err := json.Unmarshal(quoted, body); err != nil {
-		return Errorf(InvalidParameter, "the body is not the expected JSON: %v", err)
+		return message.Errorf(message.Invalid, "the body is not the expected JSON: %v", err)
 	}
 	return nil
 }

@@ -1,5 +1,7 @@
 package remoting
 
+import "github.com/keelmq/keelmq/message"
+
 // offsetSlack is how far outside its queues an offset may lie and still mean their nearest end.
 const offsetSlack = 100
 
@@ -8,7 +10,7 @@ const offsetSlack = 100
 // Zero always means the start.
 func CheckOffset(offset int64, queues QueueRange) error {
 	if offset > queues.Max+offsetSlack || offset != 0 && offset < queues.Min-offsetSlack {
-		return Errorf(InvalidParameter, "offset %d is far outside the queue, which has offsets %d to %d; a time in epoch milliseconds has 13 digits",
+		return message.Errorf(message.Invalid, "offset %d is far outside the queue, which has offsets %d to %d; a time in epoch milliseconds has 13 digits",
 			offset, queues.Min, queues.Max)
 	}
 	return nil

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/netip"
 	"time"
+
+	"github.com/keelmq/keelmq/message"
 )
 
 // A service, the broker or the name server, has two halves for each connection:
@@ -95,7 +97,7 @@ const (
 // UnansweredReply is the usual reply to a request that no leader answered.
 func UnansweredReply(sent bool) *Command {
 	if sent {
-		return ErrorReply(Errorf(SystemError, "the leader was lost: the outcome is unknown"))
+		return ErrorReply(message.Errorf(message.Failed, "the leader was lost: the outcome is unknown"))
 	}
-	return ErrorReply(Errorf(ServiceNotAvailable, "no leader can be reached from this node: nothing was stored"))
+	return ErrorReply(message.Errorf(message.Unavailable, "no leader can be reached from this node: nothing was stored"))
 }

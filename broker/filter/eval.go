@@ -3,17 +3,17 @@ package filter
 import (
 	"strings"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // evaluator gives a term's value for a message.
-type evaluator func(remoting.Properties) value
+type evaluator func(message.Properties) value
 
 // property searches for the name, which is several times quicker than splitting
 // the properties. An empty value is NULL: Java clients never see one.
 func property(name string) evaluator {
 	needle := name + "\x01"
-	return func(properties remoting.Properties) (v value) {
+	return func(properties message.Properties) (v value) {
 		for from := 0; ; {
 			i := strings.Index(string(properties[from:]), needle)
 			if i < 0 {
@@ -33,7 +33,7 @@ func property(name string) evaluator {
 
 // junction is OR if decisive is true, and else AND.
 func junction(items []evaluator, decisive bool) evaluator {
-	return func(properties remoting.Properties) value {
+	return func(properties message.Properties) value {
 		result := truth(!decisive)
 		for _, item := range items {
 			switch v := item(properties); {
@@ -51,7 +51,7 @@ func notIf(negated bool, condition evaluator) evaluator {
 	if !negated {
 		return condition
 	}
-	return func(properties remoting.Properties) value {
+	return func(properties message.Properties) value {
 		v := condition(properties)
 		if v.kind == boolean {
 			v.integer ^= 1
@@ -61,7 +61,7 @@ func notIf(negated bool, condition evaluator) evaluator {
 }
 
 func isNull(subject evaluator) evaluator {
-	return func(properties remoting.Properties) value {
+	return func(properties message.Properties) value {
 		v := subject(properties)
 		if v.kind == failure {
 			return v
@@ -73,7 +73,7 @@ func isNull(subject evaluator) evaluator {
 // equal follows RocketMQ where the right side is NULL: that equals NULL, and
 // differs from all else.
 func equal(left, right evaluator) evaluator {
-	return func(properties remoting.Properties) value {
+	return func(properties message.Properties) value {
 		switch a, b := left(properties), right(properties); {
 		case a.kind == text && b.kind == text:
 			return truth(a.text == b.text)
@@ -88,14 +88,14 @@ func equal(left, right evaluator) evaluator {
 }
 
 func ordered(left, right evaluator, accepted [2]int) evaluator {
-	return func(properties remoting.Properties) value {
+	return func(properties message.Properties) value {
 		return order(left(properties), right(properties), accepted)
 	}
 }
 
 // between evaluates its subject once, or nesting would double the work at each level.
 func between(subject, low, high evaluator) evaluator {
-	return func(properties remoting.Properties) value {
+	return func(properties message.Properties) value {
 		v := subject(properties)
 		above := order(v, low(properties), [2]int{0, 1})
 		if above.kind == failure || above.is(false) {
@@ -110,7 +110,7 @@ func between(subject, low, high evaluator) evaluator {
 
 // textTest applies a test to a subject that is text. Any other gives otherwise.
 func textTest(subject evaluator, otherwise value, test func(string) bool) evaluator {
-	return func(properties remoting.Properties) value {
+	return func(properties message.Properties) value {
 		switch v := subject(properties); v.kind {
 		case text:
 			return truth(test(v.text))

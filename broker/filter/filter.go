@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -22,7 +23,7 @@ type Filter struct {
 	// Tags, if not nil, is every tag that can match.
 	Tags []string
 	// Match is nil if every message matches.
-	Match func(remoting.Properties) bool
+	Match func(message.Properties) bool
 }
 
 // Compile returns the filter for an expression of a kind, TAG or SQL92.
@@ -51,7 +52,7 @@ func compileTags(expression string) Filter {
 	if len(tags) == 0 || len(tags) == 1 && tags[0] == "*" {
 		return Filter{}
 	}
-	return Filter{Tags: tags, Match: func(p remoting.Properties) bool {
-		return slices.Contains(tags, p.Get(remoting.PropertyTags))
+	return Filter{Tags: tags, Match: func(p message.Properties) bool {
+		return slices.Contains(tags, p.Get(message.PropertyTags))
 	}}
 }

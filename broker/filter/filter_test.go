@@ -10,10 +10,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/keelmq/keelmq/broker/filter"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
-var message = remoting.Properties("").With("TAGS", "paid").With("n", "1").With("n", "7").With("m", "10").With("price", "10.5").
+var sample = message.Properties("").With("TAGS", "paid").With("n", "1").With("n", "7").With("m", "10").With("price", "10.5").
 	With("big", "1700000000000").With("minus", "-3").With("name", "it's 世界").With("ok", "True").With("empty", "").
 	With("hidden", "gone\x01x").With("prefixgone", "1").With("word", "inf").With("date", "2027-01-02").With("$_1", "x").
 	With("round", "10.0").With("spaced", " 12 ").With("power", "1e3").With("odd", "9007199254740993").With("even", "9007199254740992")
@@ -23,8 +23,8 @@ func outcome(t *testing.T, expression string) string {
 	for form, name := range map[string]string{"%s": "true", "NOT (%s\n)": "false", "(%s\n) IS NULL": "null"} {
 		f, err := filter.Compile("SQL92", fmt.Sprintf(form, expression))
 		require.NoError(t, err, expression)
-		assert.Zero(t, testing.AllocsPerRun(10, func() { f.Match(message) }), "allocations in %s", expression)
-		if f.Match(message) {
+		assert.Zero(t, testing.AllocsPerRun(10, func() { f.Match(sample) }), "allocations in %s", expression)
+		if f.Match(sample) {
 			return name
 		}
 	}
@@ -124,7 +124,7 @@ func TestAnyTokensCompileOrSayWhere(t *testing.T) {
 		}
 		not, err := filter.Compile("SQL92", "NOT ("+expression+"\n)")
 		require.NoError(t, err)
-		require.False(t, f.Match(message) && not.Match(message))
+		require.False(t, f.Match(sample) && not.Match(sample))
 	})
 }
 
@@ -132,7 +132,7 @@ func TestTags(t *testing.T) {
 	for expression, want := range map[string]bool{"paid": true, " a || paid ": true, "a||b": false, "Paid": false} {
 		f, err := filter.Compile("TAG", expression)
 		require.NoError(t, err)
-		assert.Equal(t, want, f.Match(message), expression)
+		assert.Equal(t, want, f.Match(sample), expression)
 	}
 	for _, all := range []string{"", " * "} {
 		f, err := filter.Compile("", all)
@@ -145,6 +145,6 @@ func BenchmarkSQL(b *testing.B) {
 	f, err := filter.Compile("SQL92", "TAGS IN ('paid', 'sent') AND n BETWEEN 1 AND 9 AND price > 99.5")
 	require.NoError(b, err)
 	for b.Loop() {
-		f.Match(message)
+		f.Match(sample)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelmq/keelmq/broker/filter"
 	"github.com/keelmq/keelmq/internal/fuzztest"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -22,11 +23,11 @@ func FuzzFilter(f *testing.F) {
 		if len(expression) > filter.MaxLength/2 {
 			return
 		}
-		properties := remoting.Properties(text)
+		properties := message.Properties(text)
 		tags, err := filter.Compile(remoting.ExpressionTag, expression)
 		require.NoError(t, err)
 		if tags.Match != nil && tags.Match(properties) {
-			require.Contains(t, tags.Tags, properties.Get(remoting.PropertyTags), "the index is searched by these")
+			require.Contains(t, tags.Tags, properties.Get(message.PropertyTags), "the index is searched by these")
 		}
 
 		var sql filter.Filter

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // parser compiles by recursive descent, with a method for each level of binding.
@@ -46,7 +46,7 @@ func compileSQL(source string) (Filter, error) {
 	if p.err != nil {
 		return Filter{}, p.err
 	}
-	return Filter{Match: func(properties remoting.Properties) bool { return eval(properties).is(true) }}, nil
+	return Filter{Match: func(properties message.Properties) bool { return eval(properties).is(true) }}, nil
 }
 
 func (p *parser) fail(at int, format string, args ...any) {
@@ -237,11 +237,11 @@ func (p *parser) unary() term {
 	case t.form == literalForm && t.literal.isNumber():
 		return literal(t.literal.negated(), t.at)
 	}
-	return term{eval: func(properties remoting.Properties) value { return t.eval(properties).negated() }, form: negatedForm, at: t.at}
+	return term{eval: func(properties message.Properties) value { return t.eval(properties).negated() }, form: negatedForm, at: t.at}
 }
 
 func literal(v value, at int) term {
-	return term{eval: func(remoting.Properties) value { return v }, literal: v, at: at}
+	return term{eval: func(message.Properties) value { return v }, literal: v, at: at}
 }
 
 func (p *parser) primary() term {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/internal/inspect"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -77,8 +78,8 @@ func checkStart(c *cli.Context, mq *client.Client, start client.Position) error 
 	for _, q := range queues {
 		span.Min, span.Max = min(span.Min, q.MinOffset), max(span.Max, q.MaxOffset)
 	}
-	if refusal, refused := errors.AsType[*remoting.Error](remoting.CheckOffset(offset, span)); refused {
-		return usage(c, "--from: %s", refusal.Remark)
+	if refusal, refused := errors.AsType[*message.Error](remoting.CheckOffset(offset, span)); refused {
+		return usage(c, "--from: %s", refusal.Reason)
 	}
 	return nil
 }

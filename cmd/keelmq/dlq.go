@@ -8,7 +8,7 @@ import (
 
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/internal/inspect"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // shownBody bounds a body in a table, in characters.
@@ -43,7 +43,7 @@ func listDeadLetters(c *cli.Context, mq *client.Client) error {
 	}
 	t := newTable("DIED", "TOPIC", "ID", "KEYS", "TRIES", "BODY")
 	for _, d := range letters {
-		t.row(formatTime(d.StoredAt), d.Property(remoting.PropertyRetryTopic), d.ID, strings.Join(d.Keys(), ","), d.Retries, fmt.Sprintf("%.*s", shownBody, d.Body))
+		t.row(formatTime(d.StoredAt), d.Property(message.PropertyRetryTopic), d.ID, strings.Join(d.Keys(), ","), d.Retries, fmt.Sprintf("%.*s", shownBody, d.Body))
 	}
 	return show(c, inspect.Views(letters), t.String())
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/internal/inspect"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -120,7 +121,7 @@ func describeGroup(c *cli.Context, mq *client.Client) error {
 func formatSubscriptions(subscriptions []remoting.Subscription) string {
 	var all []string
 	for _, sub := range subscriptions {
-		if !strings.HasPrefix(sub.Topic, remoting.RetryTopicPrefix) {
+		if !strings.HasPrefix(sub.Topic, message.RetryTopicPrefix) {
 			all = append(all, fmt.Sprintf("%s (%s)", sub.Topic, sub.Expression))
 		}
 	}

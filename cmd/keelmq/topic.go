@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/keelmq/keelmq/client"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 func topicCommand() *cli.Command {
@@ -67,13 +67,13 @@ func readSettings(c *cli.Context) (client.TopicSettings, error) {
 
 // isSystemTopic reports whether brokers make a topic for their own use.
 func isSystemTopic(name string, brokers []client.Broker) bool {
-	for _, prefix := range []string{remoting.RetryTopicPrefix, "RMQ_SYS_", "rmq_sys_"} {
+	for _, prefix := range []string{message.RetryTopicPrefix, "RMQ_SYS_", "rmq_sys_"} {
 		if strings.HasPrefix(name, prefix) {
 			return true
 		}
 	}
 	names := []string{
-		remoting.TemplateTopic, "SELF_TEST_TOPIC", "BenchmarkTest", "OFFSET_MOVED_EVENT", "SCHEDULE_TOPIC_XXXX",
+		message.TemplateTopic, "SELF_TEST_TOPIC", "BenchmarkTest", "OFFSET_MOVED_EVENT", "SCHEDULE_TOPIC_XXXX",
 		"TRANS_CHECK_MAX_TIME_TOPIC", "CHECKPOINT_TOPIC",
 	}
 	for _, b := range brokers {

@@ -6,6 +6,7 @@ import (
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/housekeeping"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -25,7 +26,7 @@ func (s *session) putAccounts(request *remoting.Command) (*remoting.Command, err
 		return nil, errTooManyAccounts
 	}
 	if remoting.Unmarshal(request.Body, &change.Put) != nil { // its error may quote a secret
-		return nil, remoting.Errorf(remoting.InvalidParameter, "the body is not a list of accounts in JSON")
+		return nil, message.Errorf(message.Invalid, "the body is not a list of accounts in JSON")
 	}
 	seen := map[string]bool{}
 	for _, a := range change.Put {
@@ -33,9 +34,9 @@ func (s *session) putAccounts(request *remoting.Command) (*remoting.Command, err
 		case err != nil:
 			return nil, err
 		case a.AccessKey == s.gate.Admin.AccessKey:
-			return nil, remoting.Errorf(remoting.InvalidParameter, "%q is the built-in admin, which comes from each node's --admin-key", a.AccessKey)
+			return nil, message.Errorf(message.Invalid, "%q is the built-in admin, which comes from each node's --admin-key", a.AccessKey)
 		case seen[a.AccessKey]:
-			return nil, remoting.Errorf(remoting.InvalidParameter, "account %q is listed twice", a.AccessKey)
+			return nil, message.Errorf(message.Invalid, "account %q is listed twice", a.AccessKey)
 		}
 		seen[a.AccessKey] = true
 	}
@@ -50,7 +51,7 @@ func (s *session) deleteAccount(request *remoting.Command) (*remoting.Command, e
 	return nil, s.changeAccounts(request, fsm.ChangeAccounts{Delete: []string{name}})
 }
 
-var errTooManyAccounts = remoting.Errorf(remoting.InvalidParameter,
+var errTooManyAccounts = message.Errorf(message.Invalid,
 	"a broker group has at most %d accounts, which take at most %d bytes as JSON", maxAccounts, maxAccountsSize)
 
 func (s *session) changeAccounts(request *remoting.Command, change fsm.ChangeAccounts) error {
@@ -66,14 +67,14 @@ func (s *session) changeAccounts(request *remoting.Command, change fsm.ChangeAcc
 	case len(change.Put) > 0 && (len(after) > maxAccounts || len(remoting.Marshal(after)) > maxAccountsSize):
 		return errTooManyAccounts
 	case len(after) > 0 && !managed:
-		return remoting.Errorf(remoting.InvalidParameter, "nobody could manage the accounts after this: one of them must be an admin, unless the nodes have --admin-key")
+		return message.Errorf(message.Invalid, "nobody could manage the accounts after this: one of them must be an admin, unless the nodes have --admin-key")
 	}
 	results, err := s.lead.Do(fsm.Encode(change))
 	switch {
 	case err != nil:
 		return err
 	case results[0].Outcome == fsm.Stale:
-		return remoting.Errorf(remoting.AccountChanged, "an account exists already, or has changed since it was read: nothing was stored")
+		return message.Errorf(message.Conflict, "an account exists already, or has changed since it was read: nothing was stored")
 	case results[0].Outcome == fsm.Done:
 		var put []string
 		for _, a := range change.Put {

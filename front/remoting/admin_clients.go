@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -19,7 +20,7 @@ func (l *leader) callerOf(group, clientID string) (remoting.Caller, error) {
 	if s, connected := l.live.clients.Conn(memberKey{consumer, group, clientID}); connected {
 		return s.caller, nil
 	}
-	return nil, remoting.Errorf(remoting.SystemError, "client %.140q of group %.140q is not connected", clientID, group)
+	return nil, message.Errorf(message.Failed, "client %.140q of group %.140q is not connected", clientID, group)
 }
 
 // ask passes a question to a consumer. The answer's body stays opaque: each client has its own dialect.
@@ -32,7 +33,7 @@ func (s *session) ask(group, clientID string, question *remoting.Command) (*remo
 	defer cancel()
 	answer, err := member.Call(ctx, question)
 	if err != nil {
-		return nil, remoting.Errorf(remoting.ConsumeTimeout, "client %.140q did not answer: %v", clientID, err)
+		return nil, message.Errorf(message.Timeout, "client %.140q did not answer: %v", clientID, err)
 	}
 	if answer.Code >= remoting.EndSession { // a relaying node would take it for the leader's word
 		answer.Code = remoting.SystemError
@@ -48,7 +49,7 @@ func (s *session) runningInfo(request *remoting.Command) (*remoting.Command, err
 func (s *session) consumeDirectly(request *remoting.Command) (*remoting.Command, error) {
 	header := request.Reader()
 	group, clientID, id := header.Text("consumerGroup"), header.Text("clientId"), header.Text("msgId")
-	_, position, err := remoting.ParseMessageID(id)
+	_, position, err := message.ParseMessageID(id)
 	if err := cmp.Or(header.Err, err); err != nil {
 		return nil, err
 	}
@@ -67,7 +68,7 @@ func (s *session) consumerStatus(request *remoting.Command) (*remoting.Command, 
 	group, only := request.Fields.Get("group"), request.Fields.Get("clientAddr")
 	members := slices.DeleteFunc(s.membersOf(group), func(id string) bool { return only != "" && id != only })
 	if len(members) == 0 {
-		return nil, remoting.Errorf(remoting.SystemError, "group %.140q has no such live member", group)
+		return nil, message.Errorf(message.Failed, "group %.140q has no such live member", group)
 	}
 	body, separator := []byte(`{"consumerTable":{`), ""
 	for _, id := range members {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -26,7 +27,7 @@ func groupOrEmpty(s *fsm.State, name string) *fsm.Group {
 }
 
 func noGroup(name string) error {
-	return remoting.Errorf(remoting.GroupNotExist, "group %.140q does not exist", name)
+	return message.Errorf(message.NoGroup, "group %.140q does not exist", name)
 }
 
 // topicsOf lists the topics in which the broker keeps a group's place: those with
@@ -104,7 +105,7 @@ func (b *Broker) summarize(s *fsm.State, name string) remoting.GroupSummary {
 			}
 		}
 	}
-	for place := range b.placesIn(s, redriveGroup, remoting.DeadLetterPrefix+name) {
+	for place := range b.placesIn(s, redriveGroup, message.DeadLetterPrefix+name) {
 		summary.DeadLetters += place.Lag
 	}
 	summary.Topics = slices.DeleteFunc(topics, isRetryTopic)
@@ -140,7 +141,7 @@ func (s *session) listGroups(*remoting.Command) (*remoting.Command, error) {
 
 func (s *session) describeGroup(request *remoting.Command) (*remoting.Command, error) {
 	name := request.Fields.Get("group")
-	d := remoting.GroupDetail{DeadLetterQueues: s.places(redriveGroup, remoting.DeadLetterPrefix+name)}
+	d := remoting.GroupDetail{DeadLetterQueues: s.places(redriveGroup, message.DeadLetterPrefix+name)}
 	exists := slices.ContainsFunc(d.DeadLetterQueues, func(q remoting.GroupQueue) bool { return q.Lag > 0 })
 	s.replica.View(func(state *fsm.State) {
 		exists = exists || state.Groups[name] != nil && !s.isDeleted(state.Groups[name])
@@ -224,5 +225,5 @@ func (b *Broker) waited(p remoting.GroupQueue) int64 {
 
 // isSystemGroup reports whether a group is one of those that RocketMQ's tools use without creating them.
 func isSystemGroup(name string) bool {
-	return name == remoting.ToolsGroup || name == redriveGroup || strings.HasPrefix(name, "CID_RMQ_SYS_")
+	return name == message.ToolsGroup || name == redriveGroup || strings.HasPrefix(name, "CID_RMQ_SYS_")
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -108,7 +109,7 @@ func (c collector) collectState(e emitter) {
 		counts[timerCount], counts[halfCount] = int64(s.Pending.Total().Timers), int64(s.Pending.Total().Halves)
 		overdue = c.overdue(s).Seconds()
 		for name, topic := range s.Topics {
-			if group, isDead := strings.CutPrefix(name, remoting.DeadLetterPrefix); isDead {
+			if group, isDead := strings.CutPrefix(name, message.DeadLetterPrefix); isDead {
 				dead[group] = everStored(topic)
 			} else if name == undecidedTopic {
 				counts[undecided] = everStored(topic)

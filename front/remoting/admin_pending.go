@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -45,7 +46,7 @@ func (s *session) searchPending(request *remoting.Command) (search *pendingSearc
 	if query.After != nil {
 		search.last = fsm.Handle{Due: max(query.After.Due, 0), Position: query.After.Position}
 	}
-	if _, position, err := remoting.ParseMessageID(query.Filter.ID); err == nil {
+	if _, position, err := message.ParseMessageID(query.Filter.ID); err == nil {
 		search.position = position
 	}
 	last := s.replica.Log().Last()
@@ -111,7 +112,7 @@ func (p *pendingSearch) wantsTopic(topic string) bool {
 }
 
 func (p *pendingSearch) wantsTimersIn(topic string) bool {
-	group, isRetry := strings.CutPrefix(topic, remoting.RetryTopicPrefix)
+	group, isRetry := strings.CutPrefix(topic, message.RetryTopicPrefix)
 	return p.wantsTopic(topic) && (p.filter.Group == "" || isRetry && group == p.filter.Group)
 }
 
@@ -125,13 +126,13 @@ func (p *pendingSearch) knowsTimersOf(owner uint32) bool {
 }
 
 // read returns a record, or its remains, if it is still pending and matches.
-func (p *pendingSearch) read(h fsm.Handle) (record remoting.Record, damaged, matches bool) {
+func (p *pendingSearch) read(h fsm.Handle) (record message.Record, damaged, matches bool) {
 	record, damaged, err := p.inspectPending(p.records, h)
 	f := &p.filter
 	switch {
 	case err != nil, f.Damaged && !damaged, !p.wantsTopic(record.Topic), h.Due > 0 && !p.wantsTimersIn(record.Topic):
-	case f.Key != "" && !slices.Contains(strings.Split(record.Properties.Get(remoting.PropertyKeys), " "), f.Key):
-	case f.ID != "" && h.Position != p.position && record.Properties.Get(remoting.PropertyUniqueKey) != f.ID:
+	case f.Key != "" && !slices.Contains(strings.Split(record.Properties.Get(message.PropertyKeys), " "), f.Key):
+	case f.ID != "" && h.Position != p.position && record.Properties.Get(message.PropertyUniqueKey) != f.ID:
 	default:
 		matches = true
 	}
@@ -197,13 +198,13 @@ func (s *session) listPending(request *remoting.Command) (*remoting.Command, err
 }
 
 // describePending copies the record's text, since the next read reuses its memory.
-func (s *session) describePending(h fsm.Half, record *remoting.Record, damaged bool) remoting.PendingMessage {
-	id := strings.Clone(record.Properties.Get(remoting.PropertyUniqueKey))
+func (s *session) describePending(h fsm.Half, record *message.Record, damaged bool) remoting.PendingMessage {
+	id := strings.Clone(record.Properties.Get(message.PropertyUniqueKey))
 	if id == "" {
-		id = string(remoting.AppendMessageID(nil, s.caller.Host(), h.Position))
+		id = string(message.AppendMessageID(nil, s.caller.Host(), h.Position))
 	}
 	return remoting.PendingMessage{
-		ID: id, Keys: strings.Clone(record.Properties.Get(remoting.PropertyKeys)), Topic: strings.Clone(record.Topic),
+		ID: id, Keys: strings.Clone(record.Properties.Get(message.PropertyKeys)), Topic: strings.Clone(record.Topic),
 		StoredAt: record.StoreTime, Due: h.Due, Group: h.Group, Checks: h.Checks, Damaged: damaged,
 	}
 }
@@ -242,7 +243,7 @@ func (s *session) resolvePending(request *remoting.Command) (*remoting.Command, 
 	case remoting.CommitTransactions, remoting.RollBackTransactions:
 		p.halves(func(h fsm.Half, certain bool) { act(h.Handle, certain, action == remoting.CommitTransactions) })
 	default:
-		return nil, remoting.Errorf(remoting.InvalidParameter, "the action %.40q is none of cancel, commit and rollback", action)
+		return nil, message.Errorf(message.Invalid, "the action %.40q is none of cancel, commit and rollback", action)
 	}
 	if err == nil {
 		err = entry.flush()

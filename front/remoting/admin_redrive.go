@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -26,22 +27,22 @@ func (s *session) redrive(request *remoting.Command) (*remoting.Command, error) 
 	if err := s.lead.Barrier(); err != nil {
 		return nil, err
 	}
-	source := remoting.DeadLetterPrefix + group
+	source := message.DeadLetterPrefix + group
 	places := s.places(redriveGroup, source)
 	if queue < 0 || int(queue) >= len(places) {
 		return nil, noTopic(source)
 	}
-	target, exists := s.topic(remoting.RetryTopicPrefix + group)
+	target, exists := s.topic(message.RetryTopicPrefix + group)
 	if !exists {
-		target = plainTopic(remoting.RetryTopicPrefix+group, 1)
+		target = plainTopic(message.RetryTopicPrefix+group, 1)
 		// On its own: if it were refused beside the copies, the offset would pass them by.
 		if err := s.putTopic(fsm.PutTopic{Config: target, IfAbsent: true}); err != nil {
 			return nil, err
 		}
 	}
 	queues := min(target.ReadQueues, target.WriteQueues)
-	if target.Perm&remoting.PermWrite == 0 || queues == 0 {
-		return nil, remoting.Errorf(remoting.NoPermission, "topic %s does not take messages", target.Name)
+	if target.Perm&message.PermWrite == 0 || queues == 0 {
+		return nil, message.Errorf(message.Forbidden, "topic %s does not take messages", target.Name)
 	}
 
 	records := s.replica.Records()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -71,10 +72,10 @@ func (s *session) planReset(request *remoting.Command) ([]remoting.Move, error) 
 	}
 	places := slices.DeleteFunc(s.places(group, topic), func(p remoting.GroupQueue) bool { return only >= 0 && p.QueueID != only })
 	if len(places) == 0 {
-		return nil, remoting.Errorf(remoting.InvalidParameter, "topic %s has no such queue to read", topic)
+		return nil, message.Errorf(message.Invalid, "topic %s has no such queue to read", topic)
 	}
 	if offset < -1 || ms < -1 {
-		return nil, remoting.Errorf(remoting.InvalidParameter, "the offset or the time is negative")
+		return nil, message.Errorf(message.Invalid, "the offset or the time is negative")
 	}
 	if offset >= 0 {
 		if err := remoting.CheckOffset(offset, s.spanOf(places)); err != nil {
@@ -136,7 +137,7 @@ func (s *session) applyReset(request *remoting.Command) (*remoting.Command, erro
 	}
 	for _, m := range moves {
 		if m.Queue != s.queueName(topic, m.QueueID) || m.QueueID < 0 || m.QueueID >= queues || m.To < 0 || m.To > s.bounds(topic, m.QueueID).Max {
-			return nil, remoting.Errorf(remoting.InvalidParameter, "queue %d of topic %s has no offset %d", m.QueueID, topic, m.To)
+			return nil, message.Errorf(message.Invalid, "queue %d of topic %s has no offset %d", m.QueueID, topic, m.To)
 		}
 	}
 	return nil, s.reset(group, topic, moves)

@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -185,7 +186,7 @@ func (s *session) statsData(request *remoting.Command) (*remoting.Command, error
 	}
 	flows, known := sources[strings.TrimSuffix(source, "_NUMS")]
 	if !known {
-		return nil, remoting.Errorf(remoting.SystemError, "there are no statistics %.60q, only those of %s", name, strings.Join(slices.Sorted(maps.Keys(sources)), ", "))
+		return nil, message.Errorf(message.Failed, "there are no statistics %.60q, only those of %s", name, strings.Join(slices.Sorted(maps.Keys(sources)), ", "))
 	}
 	return remoting.JSONReply(struct {
 		Minute statsItem `json:"statsMinute"`

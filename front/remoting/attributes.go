@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -30,10 +31,10 @@ func changeAttributes(before map[string]string, changes string) (map[string]stri
 		name, value, _ := strings.Cut(strings.TrimPrefix(change, "+"), "=")
 		switch allowed := topicAttributes[name]; {
 		case allowed == nil:
-			return nil, remoting.Errorf(remoting.InvalidParameter, "topic attribute %.60q is not supported; these are: %s",
+			return nil, message.Errorf(message.Invalid, "topic attribute %.60q is not supported; these are: %s",
 				name, strings.Join(slices.Sorted(maps.Keys(topicAttributes)), ", "))
 		case !slices.Contains(allowed, value):
-			return nil, remoting.Errorf(remoting.InvalidParameter, "topic attribute %s=%.60q is not supported; it can be %s", name, value, strings.Join(allowed, ", "))
+			return nil, message.Errorf(message.Invalid, "topic attribute %s=%.60q is not supported; it can be %s", name, value, strings.Join(allowed, ", "))
 		}
 		after[strings.Clone(name)] = strings.Clone(value)
 	}
@@ -58,16 +59,16 @@ type groupRequest struct {
 func (r *groupRequest) check() error {
 	for name := range r.Attributes {
 		if !strings.HasPrefix(name, "-") {
-			return remoting.Errorf(remoting.InvalidParameter, "group attribute %.60q is not supported", name)
+			return message.Errorf(message.Invalid, "group attribute %.60q is not supported", name)
 		}
 	}
 	switch policy := r.RetryPolicy; {
 	case policy.Customized != nil || policy.Exponential != nil || policy.Type != "" && policy.Type != "CUSTOMIZED":
-		return remoting.Errorf(remoting.InvalidParameter, "groupRetryPolicy is not supported: retries follow the broker's delay levels")
+		return message.Errorf(message.Invalid, "groupRetryPolicy is not supported: retries follow the broker's delay levels")
 	case len(r.Subscriptions) > 0:
-		return remoting.Errorf(remoting.InvalidParameter, "subscriptionDataSet is not supported: a group's subscriptions are those of its consumers")
+		return message.Errorf(message.Invalid, "subscriptionDataSet is not supported: a group's subscriptions are those of its consumers")
 	case r.RetryQueues > maxQueuesPerTopic:
-		return remoting.Errorf(remoting.InvalidParameter, "a retry topic has at most %d queues", maxQueuesPerTopic)
+		return message.Errorf(message.Invalid, "a retry topic has at most %d queues", maxQueuesPerTopic)
 	}
 	return nil
 }

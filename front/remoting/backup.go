@@ -3,6 +3,7 @@ package remotingfront
 import (
 	"errors"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -36,11 +37,11 @@ func inParts(load func(s *session, index uint64) ([]byte, error)) serveFunc {
 		case header.Err != nil:
 			return nil, header.Err
 		case index < 1 || skip < 0:
-			return nil, remoting.Errorf(remoting.InvalidParameter, "index must be at least 1, and skip at least 0")
+			return nil, message.Errorf(message.Invalid, "index must be at least 1, and skip at least 0")
 		case group != s.group.GroupID():
-			return nil, remoting.Errorf(remoting.NoPermission, "this is not the group whose log was asked for")
+			return nil, message.Errorf(message.Forbidden, "this is not the group whose log was asked for")
 		case uint64(index) > s.replica.Applied():
-			return nil, remoting.Errorf(remoting.ServiceNotAvailable, "entry %d is not committed here yet", index)
+			return nil, message.Errorf(message.Unavailable, "entry %d is not committed here yet", index)
 		}
 		var whole []byte
 		err := s.replica.Log().ReadWhole(func() (err error) {
@@ -48,7 +49,7 @@ func inParts(load func(s *session, index uint64) ([]byte, error)) serveFunc {
 			return err
 		})
 		if errors.Is(err, store.ErrNotFound) {
-			return nil, remoting.Errorf(remoting.QueryNotFound, "retention has taken entry %d", index)
+			return nil, message.Errorf(message.NotFound, "retention has taken entry %d", index)
 		}
 		part := whole[min(skip, int64(len(whole))):]
 		return remoting.OK(remoting.Number("size", len(whole))).WithBody(part[:min(len(part), backupPart)]), err

@@ -3,8 +3,8 @@ package remotingfront
 import (
 	"strings"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
-	"github.com/keelmq/keelmq/remoting"
 )
 
 const (
@@ -17,19 +17,19 @@ const (
 
 // batch is the messages of one send.
 type batch struct {
-	records []remoting.Record
+	records []message.Record
 	size    int
 	// held is what it has of the room for batches.
 	held int64
 }
 
 // splitBatch returns the records in the body of whole. Unless it fails, the caller must call releaseBatch.
-func (s *session) splitBatch(whole *remoting.Record) (b batch, err error) {
+func (s *session) splitBatch(whole *message.Record) (b batch, err error) {
 	// A few bytes can stand for megabytes, so the size is worked out before anything is built.
 	count, shared := 0, int64(whole.Size()-len(whole.Body)+len(s.stamp))
 	var size int64
 	for body := whole.Body; len(body) > 0; count++ {
-		var item remoting.BatchItem
+		var item message.BatchItem
 		if body, err = item.Decode(body); err != nil {
 			return b, illegal("message %d of the batch: %v", count+1, err)
 		}
@@ -46,7 +46,7 @@ func (s *session) splitBatch(whole *remoting.Record) (b batch, err error) {
 		}
 		b.held = size
 	}
-	b.records = make([]remoting.Record, count)
+	b.records = make([]message.Record, count)
 	if b.size, err = s.fillBatch(b.records, whole); err != nil {
 		s.room.releaseBatch(b.held)
 	}
@@ -59,10 +59,10 @@ func (r *room) releaseBatch(held int64) {
 	}
 }
 
-func (s *session) fillBatch(records []remoting.Record, whole *remoting.Record) (size int, err error) {
+func (s *session) fillBatch(records []message.Record, whole *message.Record) (size int, err error) {
 	body := whole.Body
 	for i := range records {
-		var item remoting.BatchItem
+		var item message.BatchItem
 		body, _ = item.Decode(body) // splitBatch has checked it
 		record := &records[i]
 		*record = *whole
@@ -85,9 +85,9 @@ func (s *session) fillBatch(records []remoting.Record, whole *remoting.Record) (
 	return size, s.room.checkBatchBodies(records)
 }
 
-func countKeys(records []remoting.Record) (keys int) {
+func countKeys(records []message.Record) (keys int) {
 	for i := range records {
-		keys += 1 + strings.Count(records[i].Properties.Get(remoting.PropertyKeys), " ")
+		keys += 1 + strings.Count(records[i].Properties.Get(message.PropertyKeys), " ")
 	}
 	return keys
 }

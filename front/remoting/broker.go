@@ -21,6 +21,7 @@ import (
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -70,14 +71,14 @@ type Broker struct {
 	charts   charts
 	refusals *refusals
 	// stamp is the properties that every message gets.
-	stamp remoting.Properties
+	stamp message.Properties
 }
 
 // New returns the broker of a group's member. The caller must call Run.
 func New(group *raftlog.Group, gate *acl.Gate, opts Options, site Site) *Broker {
 	limit := cmp.Or(opts.Memory, memory.Limit())
 	b := &Broker{opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, traffic: newTraffic(limit), room: newRoom(limit)}
-	b.stamp = b.stamp.With(remoting.PropertyCluster, opts.ClusterName).With(remoting.PropertyRegion, region)
+	b.stamp = b.stamp.With(message.PropertyCluster, opts.ClusterName).With(message.PropertyRegion, region)
 	b.refusals = newRefusals(opts.Logger)
 	b.leaders.New = b.newLeader
 	return b

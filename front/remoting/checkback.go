@@ -13,6 +13,7 @@ import (
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/housekeeping"
 	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -224,11 +225,11 @@ func (l *leader) producersByGroup() map[string][]*session {
 	return sessions
 }
 
-func (s *session) askAbout(record *remoting.Record, h fsm.Half) error {
+func (s *session) askAbout(record *message.Record, h fsm.Half) error {
 	record.StoreHost = s.caller.Host()
-	record.Properties = record.Properties.With(remoting.PropertyCheckTimes, strconv.FormatInt(h.Checks, 10))
-	offsetID := string(remoting.AppendMessageID(nil, record.StoreHost, h.Position))
-	id := cmp.Or(record.Properties.Get(remoting.PropertyUniqueKey), offsetID)
+	record.Properties = record.Properties.With(message.PropertyCheckTimes, strconv.FormatInt(h.Checks, 10))
+	offsetID := string(message.AppendMessageID(nil, record.StoreHost, h.Position))
+	id := cmp.Or(record.Properties.Get(message.PropertyUniqueKey), offsetID)
 	return s.caller.Notify(remoting.NewCommand(remoting.CheckTransaction,
 		remoting.Number("tranStateTableOffset", 0), remoting.Number("commitLogOffset", h.Position),
 		remoting.Text("msgId", id), remoting.Text("transactionId", id), remoting.Text("offsetMsgId", offsetID),
@@ -237,12 +238,12 @@ func (s *session) askAbout(record *remoting.Record, h fsm.Half) error {
 }
 
 // setAside moves a transaction that nobody decides to where an operator can find it.
-func (c *checker) setAside(commands fsm.Commands, record *remoting.Record, h fsm.Half) fsm.Commands {
+func (c *checker) setAside(commands fsm.Commands, record *message.Record, h fsm.Half) fsm.Commands {
 	c.warnings.Do(func() {
 		c.logger.Warn("no producer decided a transaction: it is set aside", "topic", record.Topic, "group", h.Group, "now in", undecidedTopic)
 	})
 	record.Properties = record.Properties.Without(scheduling...).
-		With(remoting.PropertyRealTopic, record.Topic).With(remoting.PropertyRealQueue, strconv.Itoa(int(record.QueueID)))
-	record.Topic, record.QueueID, record.SysFlag = undecidedTopic, 0, record.SysFlag&^remoting.SysTransactionMask
+		With(message.PropertyRealTopic, record.Topic).With(message.PropertyRealQueue, strconv.Itoa(int(record.QueueID)))
+	record.Topic, record.QueueID, record.SysFlag = undecidedTopic, 0, record.SysFlag&^message.SysTransactionMask
 	return commands.Release(record, h.Handle, 0)
 }

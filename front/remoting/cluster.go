@@ -3,6 +3,7 @@ package remotingfront
 import (
 	"cmp"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -18,7 +19,7 @@ func (s *session) transferLeader(request *remoting.Command) (*remoting.Command, 
 func (s *session) addMember(request *remoting.Command) (*remoting.Command, error) {
 	header := request.Reader()
 	name, addr := header.Text("name"), header.Text("addr")
-	if err := cmp.Or(header.Err, remoting.CheckAddr(addr)); err != nil {
+	if err := cmp.Or(header.Err, message.CheckAddr(addr)); err != nil {
 		return nil, err
 	}
 	return nil, s.lead.AddMember(name, addr, request.Fields.Get("observer") == "true")

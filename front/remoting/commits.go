@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -21,11 +22,11 @@ func (s *session) commitOffset(request *remoting.Command, responder remoting.Res
 	header := request.Reader()
 	at := groupQueue{header.Text("consumerGroup"), header.Text("topic"), header.Int32("queueId")}
 	c := claimOf(request, at, header.Int64("commitOffset"))
-	if err := cmp.Or(header.Err, s.checkGroup(at.group), remoting.CheckTopic(at.topic)); err != nil {
+	if err := cmp.Or(header.Err, s.checkGroup(at.group), message.CheckTopic(at.topic)); err != nil {
 		return err
 	}
 	if c.offset < 0 {
-		return remoting.Errorf(remoting.InvalidParameter, "offset %d is negative", c.offset)
+		return message.Errorf(message.Invalid, "offset %d is negative", c.offset)
 	}
 	respond := func(results []fsm.Result, err error) {
 		if err == nil && len(results) > 0 {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -68,7 +69,7 @@ func (e *edge) noteSend(request *remoting.Command) error {
 	if request.Language == remoting.LanguageCPP {
 		request.Fields.RespellTrue(names.batch)
 	}
-	if sysFlag, _ := strconv.Atoi(request.Fields.Get(names.sysFlag)); sysFlag&remoting.SysPrepared != 0 {
+	if sysFlag, _ := strconv.Atoi(request.Fields.Get(names.sysFlag)); sysFlag&message.SysPrepared != 0 {
 		e.note(request, memberKey{role: producer, group: request.Fields.Get(names.group)}, remoting.ConsumerData{})
 	}
 	return nil

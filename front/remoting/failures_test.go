@@ -21,6 +21,7 @@ import (
 	"github.com/keelmq/keelmq/internal/faultfs"
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/keelmqtest"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -101,7 +102,7 @@ func (c *kindsCluster) swallowed(name, request, cause string) []string {
 	return c.scrape(name, "keelmq_swallowed_refusals_total", `request="`+request+`"`, `cause="`+cause+`"`)
 }
 
-const deadLetterTopic = remoting.DeadLetterPrefix + kindsGroup
+const deadLetterTopic = message.DeadLetterPrefix + kindsGroup
 
 func TestWithoutAMajorityEachClientGetsWhatItReadsRightly(t *testing.T) {
 	c := kindsStart(t, 3, withMetrics(t))
@@ -271,7 +272,7 @@ func TestTheSpellingsOfTheCPPClient(t *testing.T) {
 
 	var batch []byte
 	for _, text := range []string{"one", "two"} {
-		batch = (&remoting.BatchItem{Body: []byte(text)}).Append(batch)
+		batch = (&message.BatchItem{Body: []byte(text)}).Append(batch)
 	}
 	call(remoting.SendMessage, map[string]any{
 		"producerGroup": "p", "topic": kindsTopic, "queueId": 0, "sysFlag": 0, "bornTimestamp": "1", "flag": 0, "properties": "", "unitMode": "0", "batch": "1",

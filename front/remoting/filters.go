@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelmq/keelmq/broker/filter"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -18,7 +19,7 @@ const tagFilterMemory, sqlFilterMemory = 16, 64
 type compiled struct {
 	filterText
 	tags  []uint32
-	match func(remoting.Properties) bool
+	match func(message.Properties) bool
 }
 
 type filterText struct{ kind, expression string }
@@ -67,7 +68,7 @@ func (s *session) sharedFilter(text filterText) (*compiled, error) {
 	text = filterText{strings.Clone(text.kind), strings.Clone(text.expression)}
 	f, err := filter.Compile(text.kind, text.expression)
 	if err != nil {
-		return nil, remoting.Errorf(remoting.SubscriptionParseFailed, "%v", err)
+		return nil, message.Errorf(message.BadFilter, "%v", err)
 	}
 	size, notes := noteMemory+tagFilterMemory*len(text.expression), s.notes
 	if text.kind == remoting.ExpressionSQL92 {
@@ -79,7 +80,7 @@ func (s *session) sharedFilter(text filterText) (*compiled, error) {
 			notes.Return(sizeOfFilterNote(at))
 		}
 		s.filters = map[groupTopic]*compiled{}
-		return nil, remoting.Errorf(remoting.SystemBusy, "the node has no memory for more filter expressions of this connection")
+		return nil, message.Errorf(message.Busy, "the node has no memory for more filter expressions of this connection")
 	}
 	c := &compiled{filterText: text, match: f.Match}
 	for _, tag := range f.Tags {

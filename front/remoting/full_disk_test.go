@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/faultfs"
 	"github.com/keelmq/keelmq/keelmqtest"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
@@ -144,7 +145,7 @@ func TestWhatWasAcceptedCanBeFinished(t *testing.T) {
 	halves := k.fill("TRAN_MSG=true", "PGROUP="+kindsGroup)
 	require.Greater(t, len(halves), 32)
 	for _, half := range halves {
-		k.decide(half, remoting.SysCommit)
+		k.decide(half, message.SysCommit)
 	}
 	require.EqualValues(t, len(halves), k.offset(remoting.GetMaxOffset, kindsTopic, 0))
 

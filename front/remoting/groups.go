@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -33,11 +34,11 @@ func checkGroupIn(s *fsm.State, name string, mayCreate bool) error {
 	if g := s.Groups[name]; g != nil && (mayCreate || !g.Deleted) {
 		return nil
 	}
-	switch err := remoting.CheckGroup(name); {
+	switch err := message.CheckGroup(name); {
 	case err != nil:
 		return err
 	case !mayCreate && !isSystemGroup(name):
-		return remoting.Errorf(remoting.GroupNotExist, "group %s does not exist, and this broker does not create groups on first use", name)
+		return message.Errorf(message.NoGroup, "group %s does not exist, and this broker does not create groups on first use", name)
 	}
 	return nil
 }
@@ -57,7 +58,7 @@ func (s *session) updateGroup(request *remoting.Command) (*remoting.Command, err
 		return nil, err
 	}
 	changes := []fsm.Change{fsm.PutGroup{Config: body.GroupConfig}}
-	retries, exists := s.topic(remoting.RetryTopicPrefix + body.Name)
+	retries, exists := s.topic(message.RetryTopicPrefix + body.Name)
 	if exists && body.RetryQueues > 0 && body.RetryQueues != s.settingsOf(body.Name).RetryQueues {
 		retries.ReadQueues, retries.WriteQueues = body.RetryQueues, body.RetryQueues
 		if err := s.checkRoom(retries); err != nil {
@@ -71,11 +72,11 @@ func (s *session) updateGroup(request *remoting.Command) (*remoting.Command, err
 func (s *session) deleteGroup(request *remoting.Command) (*remoting.Command, error) {
 	fields := request.Fields
 	name := fields.Get("groupName")
-	if err := remoting.CheckGroup(name); err != nil {
+	if err := message.CheckGroup(name); err != nil {
 		return nil, err
 	}
 	// Its retries go with it, waiting or not, so that none reaches a new group of its name.
-	retries := plainTopic(remoting.RetryTopicPrefix+name, 1)
+	retries := plainTopic(message.RetryTopicPrefix+name, 1)
 	changes := []fsm.Change{fsm.DeleteTopic{Name: retries.Name}}
 	if len(s.membersOf(name)) > 0 {
 		changes = append(changes, fsm.PutTopic{Config: retries})

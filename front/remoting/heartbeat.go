@@ -10,6 +10,7 @@ import (
 
 	"github.com/keelmq/keelmq/broker/filter"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -27,20 +28,20 @@ func isText(s string) bool { return utf8.ValidString(s) && !strings.ContainsFunc
 
 func checkClientID(id string) error {
 	if len(id) > maxClientID || !isText(id) {
-		return remoting.Errorf(remoting.InvalidParameter, "a client ID is text of at most %d bytes", maxClientID)
+		return message.Errorf(message.Invalid, "a client ID is text of at most %d bytes", maxClientID)
 	}
 	return nil
 }
 
 func parseHeartbeat(body []byte) (beat remoting.HeartbeatData, err error) {
 	if len(body) > maxHeartbeatSize {
-		return beat, remoting.Errorf(remoting.InvalidParameter, "the heartbeat has %d bytes, and the limit is %d", len(body), maxHeartbeatSize)
+		return beat, message.Errorf(message.Invalid, "the heartbeat has %d bytes, and the limit is %d", len(body), maxHeartbeatSize)
 	}
 	if err := cmp.Or(remoting.Unmarshal(body, &beat), checkClientID(beat.ClientID)); err != nil {
 		return beat, err
 	}
 	if len(beat.Producers)+len(beat.Consumers) > maxGroupsPerClient || beat.ClientID == "" && len(beat.Consumers) > 0 {
-		return beat, remoting.Errorf(remoting.InvalidParameter, "a heartbeat has a clientID and at most %d groups", maxGroupsPerClient)
+		return beat, message.Errorf(message.Invalid, "a heartbeat has a clientID and at most %d groups", maxGroupsPerClient)
 	}
 	for _, c := range beat.Consumers {
 		// Clients send them in no fixed order.
@@ -163,7 +164,7 @@ func (s *session) checkSubscription(request *remoting.Command) (*remoting.Comman
 		return nil, err
 	}
 	if _, err := filter.Compile(config.Subscription.Type, config.Subscription.Expression); err != nil {
-		return nil, remoting.Errorf(remoting.SubscriptionParseFailed, "%v", err)
+		return nil, message.Errorf(message.BadFilter, "%v", err)
 	}
 	return nil, nil
 }
@@ -172,7 +173,7 @@ func (s *session) consumerList(request *remoting.Command) (*remoting.Command, er
 	name := request.Fields.Get("consumerGroup")
 	ids := s.membersOf(name)
 	if len(ids) == 0 {
-		return nil, remoting.Errorf(remoting.SystemError, "group %.140q has no live member", name)
+		return nil, message.Errorf(message.Failed, "group %.140q has no live member", name)
 	}
 	return remoting.JSONReply(remoting.ConsumerList{ClientIDs: ids}), nil
 }
@@ -207,7 +208,7 @@ func (s *session) consumerConnections(request *remoting.Command) (*remoting.Comm
 		body.Conflict = conflictIn(g)
 	})
 	if len(body.Connections) == 0 {
-		return nil, remoting.Errorf(remoting.ConsumerNotOnline, "group %.140q has no live member", name)
+		return nil, message.Errorf(message.Offline, "group %.140q has no live member", name)
 	}
 	return remoting.JSONReply(body), nil
 }
@@ -223,7 +224,7 @@ func (s *session) producerConnections(request *remoting.Command) (*remoting.Comm
 	}
 	s.live.mu.Unlock()
 	if len(body.Connections) == 0 {
-		return nil, remoting.Errorf(remoting.SystemError, "producer group %.140q has no live member", group)
+		return nil, message.Errorf(message.Failed, "producer group %.140q has no live member", group)
 	}
 	slices.SortFunc(body.Connections, func(a, b remoting.Connection) int { return cmp.Compare(a.ClientID, b.ClientID) })
 	return remoting.JSONReply(body), nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -24,7 +25,7 @@ func TestKindsTimersAreNeverEarly(t *testing.T) {
 	k.send("past", "TIMER_DELIVER_MS=1")
 	half := k.half("delayed commit", "DELAY=1")
 	c.pass(4 * time.Second)
-	k.decide(half, remoting.SysCommit, remoting.SysCommit)
+	k.decide(half, message.SysCommit, message.SysCommit)
 	c.pass(999 * time.Millisecond)
 	k.settleTimers()
 	k.holds(kindsTopic, "past")
@@ -72,8 +73,8 @@ func TestKindsRetriesBackOffAndEndAsDeadLetters(t *testing.T) {
 	k.sendBack(position, 0)
 	letter := k.holds(dead, "m")[0]
 	require.EqualValues(t, 3, letter.ReconsumeTimes)
-	require.Equal(t, kindsTopic, letter.Properties.Get(remoting.PropertyRetryTopic))
-	require.True(t, strings.HasSuffix(letter.Properties.Get(remoting.PropertyOriginID), fmt.Sprintf("%016X", first)))
+	require.Equal(t, kindsTopic, letter.Properties.Get(message.PropertyRetryTopic))
+	require.True(t, strings.HasSuffix(letter.Properties.Get(message.PropertyOriginID), fmt.Sprintf("%016X", first)))
 
 	k.sendBack(position, 0, "maxReconsumeTimes", 3) // the client's own limit wins
 	k.sendBack(k.send("at once").position, -1)
@@ -93,7 +94,7 @@ func TestKindsCheckBackFollowsTheProducerThroughFailover(t *testing.T) {
 	c.killLeader()
 	again := k.nextCheck()
 	require.Equal(t, first, again.Position)
-	require.Equal(t, "1", again.Properties.Get(remoting.PropertyCheckTimes), "a check that got no answer is repeated, and not counted")
+	require.Equal(t, "1", again.Properties.Get(message.PropertyCheckTimes), "a check that got no answer is repeated, and not counted")
 	c.pass(2 * time.Second)
 	require.Equal(t, second, k.nextCheck().Position)
 }
@@ -116,25 +117,25 @@ func TestKindsUndecidedTransactionsAreParked(t *testing.T) {
 	k.must(remoting.UnregisterClient, nil, "producerGroup", kindsGroup)
 	// The checks of another group show that scans have passed with no producer of this one.
 	witness := c.dial("n0")
-	witness.must(remoting.SendMessageV2, []byte("w"), "a", "other", "b", kindsTopic, "e", 0, "f", remoting.SysPrepared, "g", 0, "h", 0,
-		"i", remoting.Properties("").With("TRAN_MSG", "true").With("PGROUP", "other"))
+	witness.must(remoting.SendMessageV2, []byte("w"), "a", "other", "b", kindsTopic, "e", 0, "f", message.SysPrepared, "g", 0, "h", 0,
+		"i", message.Properties("").With("TRAN_MSG", "true").With("PGROUP", "other"))
 	var other int64
 	for range 2 {
 		c.pass(kindsDay)
 		other = witness.nextCheck().Position
 	}
 	require.Equal(t, remoting.NoPermission, k.call(remoting.EndTransaction, nil, "producerGroup", kindsGroup, "commitLogOffset", other, "commitOrRollback", 8).Code)
-	witness.must(remoting.EndTransaction, nil, "producerGroup", "other", "commitLogOffset", other, "commitOrRollback", remoting.SysRollback)
+	witness.must(remoting.EndTransaction, nil, "producerGroup", "other", "commitLogOffset", other, "commitOrRollback", message.SysRollback)
 
 	k.beProducer("p")
 	for _, count := range []string{"1", "2"} {
-		require.Equal(t, count, k.nextCheck().Properties.Get(remoting.PropertyCheckTimes))
+		require.Equal(t, count, k.nextCheck().Properties.Get(message.PropertyCheckTimes))
 		k.decide(position, 0)
 		k.holds(parked)
 		c.pass(30 * time.Second)
 	}
-	require.Equal(t, kindsTopic, k.holds(parked, "m")[0].Properties.Get(remoting.PropertyRealTopic))
-	k.decide(position, remoting.SysCommit)
+	require.Equal(t, kindsTopic, k.holds(parked, "m")[0].Properties.Get(message.PropertyRealTopic))
+	k.decide(position, message.SysCommit)
 	k.holds(kindsTopic)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -60,7 +61,7 @@ func TestKindsKeepTheirGuarantees(t *testing.T) {
 			k.send("year", fmt.Sprint("TIMER_DELIVER_MS=", c.clock.Load()+(365*kindsDay).Milliseconds()))
 			recalled := k.send("recalled", "TIMER_DELAY_SEC=100")
 			early, committed, rolledBack, checked := k.half("early"), k.half("committed"), k.half("rolled back"), k.half("checked")
-			k.decide(early, remoting.SysRollback)
+			k.decide(early, message.SysRollback)
 			c.pass(2 * time.Second)
 			want := []string{"plain", "fired"}
 			k.holds(kindsTopic, want...)
@@ -83,13 +84,13 @@ func TestKindsKeepTheirGuarantees(t *testing.T) {
 
 			require.Equal(t, remoting.Success, k.recall(recalled.handle))
 			require.Equal(t, remoting.QueryNotFound, k.recall(recalled.handle))
-			k.decide(early, remoting.SysCommit)
-			k.decide(committed, remoting.SysCommit, remoting.SysCommit, remoting.SysRollback)
-			k.decide(rolledBack, remoting.SysRollback, remoting.SysCommit)
+			k.decide(early, message.SysCommit)
+			k.decide(committed, message.SysCommit, message.SysCommit, message.SysRollback)
+			k.decide(rolledBack, message.SysRollback, message.SysCommit)
 			k.beProducer("p")
 			c.pass(4 * time.Second)
 			require.Equal(t, checked, k.nextCheck().Position)
-			k.decide(checked, remoting.SysCommit)
+			k.decide(checked, message.SysCommit)
 			k.settleTimers()
 			want = append(want, "committed", "checked")
 			k.holds(kindsTopic, want...)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/faultfs"
 	"github.com/keelmq/keelmq/keelmqtest"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -104,14 +105,14 @@ func (c *kindsCluster) killLeader() {
 type kindsConn struct {
 	*kindsCluster
 	conn   *remoting.Conn
-	checks chan remoting.Record
+	checks chan message.Record
 }
 
 func (c *kindsCluster) dial(name string) *kindsConn {
-	k := &kindsConn{kindsCluster: c, checks: make(chan remoting.Record, 100)}
+	k := &kindsConn{kindsCluster: c, checks: make(chan message.Record, 100)}
 	var err error
 	k.conn, err = remoting.Dial(c.ctx(), c.nodes[name].BrokerAddr, func(_ *remoting.Conn, request *remoting.Command) {
-		var record remoting.Record
+		var record message.Record
 		if _, err := record.Decode(bytes.Clone(request.Body)); err == nil && request.Code == remoting.CheckTransaction {
 			k.checks <- record
 		}
@@ -141,7 +142,7 @@ func (k *kindsConn) must(code remoting.Code, body []byte, header ...any) *remoti
 }
 
 func (k *kindsConn) putTopic(topic string, queues int) {
-	k.must(remoting.UpdateTopic, nil, "topic", topic, "readQueueNums", queues, "writeQueueNums", queues, "perm", remoting.PermReadWrite)
+	k.must(remoting.UpdateTopic, nil, "topic", topic, "readQueueNums", queues, "writeQueueNums", queues, "perm", message.PermReadWrite)
 }
 
 // kindsHeader is that of a send to queue 0, with properties given as name=value.
@@ -156,7 +157,7 @@ type kindsReceipt struct {
 }
 
 func (k *kindsConn) receipt(reply *remoting.Command) kindsReceipt {
-	_, position, err := remoting.ParseMessageID(reply.Fields.Get("msgId"))
+	_, position, err := message.ParseMessageID(reply.Fields.Get("msgId"))
 	require.NoError(k.t, err)
 	return kindsReceipt{position, reply.Fields.Get("recallHandle")}
 }
@@ -169,7 +170,7 @@ func (k *kindsConn) send(body string, properties ...string) kindsReceipt {
 func (k *kindsConn) half(body string, properties ...string) int64 {
 	k.t.Helper()
 	header := kindsHeader(kindsTopic, append(properties, "TRAN_MSG=true", "PGROUP="+kindsGroup)...)
-	header[slices.Index(header, any("f"))+1] = remoting.SysPrepared
+	header[slices.Index(header, any("f"))+1] = message.SysPrepared
 	return k.receipt(k.must(remoting.SendMessageV2, []byte(body), header...)).position
 }
 
@@ -180,7 +181,7 @@ func (k *kindsConn) decide(position int64, decisions ...int) {
 	}
 }
 
-func (k *kindsConn) nextCheck() remoting.Record {
+func (k *kindsConn) nextCheck() message.Record {
 	k.t.Helper()
 	k.until("a check-back comes", func() bool { return len(k.checks) > 0 })
 	return <-k.checks
@@ -218,9 +219,9 @@ func (k *kindsConn) offset(code remoting.Code, topic string, queue int, header .
 	return fields.Int64("offset")
 }
 
-func (k *kindsConn) decode(body []byte) (records []remoting.Record) {
+func (k *kindsConn) decode(body []byte) (records []message.Record) {
 	for len(body) > 0 {
-		var record remoting.Record
+		var record message.Record
 		var err error
 		body, err = record.Decode(body)
 		require.NoError(k.t, err)
@@ -230,12 +231,12 @@ func (k *kindsConn) decode(body []byte) (records []remoting.Record) {
 }
 
 // read returns all that is in queue 0.
-func (k *kindsConn) read(topic string) []remoting.Record {
+func (k *kindsConn) read(topic string) []message.Record {
 	return k.decode(k.call(remoting.PullMessage, nil, "consumerGroup", "reader", "topic", topic, "queueId", 0, "maxMsgNums", 4096,
 		"queueOffset", k.offset(remoting.GetMinOffset, topic, 0), "sysFlag", remoting.PullSubscription, "subscription", "*").Body)
 }
 
-func kindsBodies(records []remoting.Record) (bodies []string) {
+func kindsBodies(records []message.Record) (bodies []string) {
 	for _, r := range records {
 		bodies = append(bodies, string(r.Body))
 	}
@@ -243,7 +244,7 @@ func kindsBodies(records []remoting.Record) (bodies []string) {
 }
 
 // holds waits until a topic has as many messages as want, and checks that it has those.
-func (k *kindsConn) holds(topic string, want ...string) (records []remoting.Record) {
+func (k *kindsConn) holds(topic string, want ...string) (records []message.Record) {
 	k.t.Helper()
 	k.until(fmt.Sprint(topic, " holds ", want), func() bool {
 		records = k.read(topic)

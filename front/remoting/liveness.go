@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/housekeeping"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -73,7 +74,7 @@ func (l *leader) adoptMembers() {
 // no ID, goes by its address.
 func (s *session) touchProducer(group string, client remoting.Connection) error {
 	if len(group) > maxProducerGroup {
-		return remoting.Errorf(remoting.InvalidParameter, "a producer group has at most %d bytes", maxProducerGroup)
+		return message.Errorf(message.Invalid, "a producer group has at most %d bytes", maxProducerGroup)
 	}
 	key := memberKey{producer, group, client.Addr}.clone()
 	if client.ClientID != "" {
@@ -210,14 +211,14 @@ func filterServerKey(request *remoting.Command) memberKey {
 // registerFilterServer only keeps the address, for the routes. No uploaded code is ever run.
 func (s *session) registerFilterServer(request *remoting.Command) (*remoting.Command, error) {
 	key := filterServerKey(request).clone()
-	if err := remoting.CheckAddr(key.clientID); err != nil {
+	if err := message.CheckAddr(key.clientID); err != nil {
 		return nil, err
 	}
 	var changes []fsm.Change
 	s.live.mu.Lock()
 	if s.live.filterServers.Len() >= maxFilterServers && !s.live.filterServers.Has(key) {
 		s.live.mu.Unlock()
-		return nil, remoting.Errorf(remoting.NoPermission, "the broker group is at its limit of %d filter servers", maxFilterServers)
+		return nil, message.Errorf(message.Forbidden, "the broker group is at its limit of %d filter servers", maxFilterServers)
 	}
 	if s.live.filterServers.Touch(key, s) {
 		changes = append(changes, fsm.SetFilterServer{Addr: key.clientID, Live: true})

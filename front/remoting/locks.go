@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -60,7 +61,7 @@ func (s *session) parseLocks(request *remoting.Command) (body remoting.LockReque
 		return body, err
 	}
 	if body.ClientID == "" {
-		return body, remoting.Errorf(remoting.InvalidParameter, "a lock needs a clientId")
+		return body, message.Errorf(message.Invalid, "a lock needs a clientId")
 	}
 	slices.SortFunc(body.Queues, remoting.Queue.Compare)
 	s.replica.View(func(state *fsm.State) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -20,7 +21,7 @@ func (s *session) queryByKey(request *remoting.Command) (*remoting.Command, erro
 	records := s.replica.Records()
 	var body []byte
 	var refused error
-	err := records.ByKey(topic, key, begin, end, func(record *remoting.Record) bool {
+	err := records.ByKey(topic, key, begin, end, func(record *message.Record) bool {
 		if refused = s.mayHave(request.Remark, record); refused != nil {
 			return false
 		}
@@ -28,7 +29,7 @@ func (s *session) queryByKey(request *remoting.Command) (*remoting.Command, erro
 		if request.Language == remoting.LanguageJava {
 			record.MendForJava()
 		}
-		if body != nil && len(body)+record.Size() > remoting.LargestBodySize {
+		if body != nil && len(body)+record.Size() > message.LargestBodySize {
 			return false
 		}
 		body, left = record.Append(body), left-1
@@ -58,7 +59,7 @@ func (s *session) viewByPosition(request *remoting.Command) (*remoting.Command, 
 
 func notFound(err error, position int64) error {
 	if errors.Is(err, store.ErrNotFound) {
-		return remoting.Errorf(remoting.SystemError, "message not found at commit log offset %d", position)
+		return message.Errorf(message.Failed, "message not found at commit log offset %d", position)
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -36,21 +37,21 @@ func sendNamesOf(code remoting.Code) *sendNames {
 }
 
 func illegal(format string, args ...any) error {
-	return remoting.Errorf(remoting.MessageIllegal, format, args...)
+	return message.Errorf(message.Illegal, format, args...)
 }
 
 // parseRecord reads a send request as one record, whose body may be a batch.
-func (s *session) parseRecord(request *remoting.Command, names *sendNames) (remoting.Record, error) {
+func (s *session) parseRecord(request *remoting.Command, names *sendNames) (message.Record, error) {
 	header := request.Reader()
 	sysFlag := header.Int32(names.sysFlag)
-	record := remoting.Record{
+	record := message.Record{
 		Topic:          header.Text(names.topic),
 		QueueID:        header.Int32(names.queue),
-		SysFlag:        sysFlag & (remoting.SysCompressed | remoting.SysCodecMask | remoting.SysMultiTag),
+		SysFlag:        sysFlag & (message.SysCompressed | message.SysCodecMask | message.SysMultiTag),
 		BornTime:       header.Int64(names.bornTime),
 		Flag:           header.Int32(names.flag),
 		ReconsumeTimes: header.Int32Or(names.reconsumed, 0),
-		Properties:     remoting.Properties(request.Fields.Get(names.properties)),
+		Properties:     message.Properties(request.Fields.Get(names.properties)),
 		BornHost:       s.caller.Addr(),
 		Body:           request.Body,
 	}
@@ -69,12 +70,12 @@ func (s *session) parseRecord(request *remoting.Command, names *sendNames) (remo
 }
 
 // finishProperties adds the broker's own, and checks the size.
-func (s *session) finishProperties(p remoting.Properties) (remoting.Properties, error) {
+func (s *session) finishProperties(p message.Properties) (message.Properties, error) {
 	return p.Join(s.stamp), s.checkPropertiesSize(p)
 }
 
-func (s *session) checkPropertiesSize(p remoting.Properties) error {
-	if limit := remoting.MaxPropertiesSize - propertyRoom - len(s.stamp); len(p) > limit {
+func (s *session) checkPropertiesSize(p message.Properties) error {
+	if limit := message.MaxPropertiesSize - propertyRoom - len(s.stamp); len(p) > limit {
 		return illegal("the properties have %d bytes, and the limit is %d", len(p), limit)
 	}
 	return nil
@@ -92,19 +93,19 @@ type storePlan struct {
 // maxDelay, in ms, is a leap year.
 const maxDelay = 366 * 24 * 3600 * 1000
 
-func (l *leader) planOf(properties remoting.Properties) (plan storePlan, err error) {
+func (l *leader) planOf(properties message.Properties) (plan storePlan, err error) {
 	var level, seconds, ms, at string
 	for name, value := range properties.All() {
 		switch name {
-		case remoting.PropertyTransaction:
+		case message.PropertyTransaction:
 			plan.half = strings.EqualFold(value, "true")
-		case remoting.PropertyDelayLevel:
+		case message.PropertyDelayLevel:
 			level = value
-		case remoting.PropertyTimerDelaySec:
+		case message.PropertyTimerDelaySec:
 			seconds = value
-		case remoting.PropertyTimerDelayMs:
+		case message.PropertyTimerDelayMs:
 			ms = value
-		case remoting.PropertyTimerDeliverMs:
+		case message.PropertyTimerDeliverMs:
 			at = value
 		}
 	}
@@ -119,7 +120,7 @@ func (l *leader) planOf(properties remoting.Properties) (plan storePlan, err err
 		return n
 	}
 	if level != "" {
-		if n := number(remoting.PropertyDelayLevel, level); n > 0 || err != nil {
+		if n := number(message.PropertyDelayLevel, level); n > 0 || err != nil {
 			plan.due = l.dueAtLevel(n)
 			return plan, err
 		}
@@ -127,11 +128,11 @@ func (l *leader) planOf(properties remoting.Properties) (plan storePlan, err err
 	now, due := l.now(), int64(0)
 	switch {
 	case seconds != "":
-		due = after(now, 1000*number(remoting.PropertyTimerDelaySec, seconds))
+		due = after(now, 1000*number(message.PropertyTimerDelaySec, seconds))
 	case ms != "":
-		due = after(now, number(remoting.PropertyTimerDelayMs, ms))
+		due = after(now, number(message.PropertyTimerDelayMs, ms))
 	case at != "":
-		due = number(remoting.PropertyTimerDeliverMs, at)
+		due = number(message.PropertyTimerDeliverMs, at)
 	}
 	if err == nil && due-now > maxDelay+1 {
 		err = illegal("the delivery time is more than 366 days ahead")

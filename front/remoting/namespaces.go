@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -121,7 +122,7 @@ func (l *leader) claim(namespace string, names []owned) error {
 // unowned returns the changes that claim would make, or its refusal.
 func (b *Broker) unowned(namespace string, names []owned) (claims []fsm.Change, err error) {
 	if len(namespace) > maxNamespace || !isText(namespace) {
-		return nil, remoting.Errorf(remoting.InvalidParameter, "a namespace is text of at most %d bytes", maxNamespace)
+		return nil, message.Errorf(message.Invalid, "a namespace is text of at most %d bytes", maxNamespace)
 	}
 	b.replica.View(func(s *fsm.State) {
 		for _, n := range names {
@@ -133,7 +134,7 @@ func (b *Broker) unowned(namespace string, names []owned) (claims []fsm.Change, 
 			case owner == "" && exists:
 				claims = append(claims, fsm.SetKV{Namespace: n.table, Key: strings.Clone(n.name), Value: strings.Clone(namespace)})
 			case owner != "" && owner != namespace:
-				err = remoting.Errorf(remoting.NoPermission,
+				err = message.Errorf(message.Forbidden,
 					"%s %s belongs to namespaceV2 %q, so %q cannot use it: give each its own names, as the client's older namespace setting does",
 					kind, n.name, owner, namespace)
 				return

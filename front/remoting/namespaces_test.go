@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -14,7 +15,7 @@ func (k *kindsConn) in(namespace string, code remoting.Code, body []byte, header
 }
 
 func (k *kindsConn) sendIn(namespace, topic string) *remoting.Command {
-	return k.in(namespace, remoting.SendMessageV2, []byte(namespace), append(kindsHeader(topic), "c", remoting.TemplateTopic)...)
+	return k.in(namespace, remoting.SendMessageV2, []byte(namespace), append(kindsHeader(topic), "c", message.TemplateTopic)...)
 }
 
 func (k *kindsConn) joinIn(namespace, group, topic string) *remoting.Command {
@@ -39,7 +40,7 @@ func TestASecondNamespaceIsRefused(t *testing.T) {
 
 	check := func() {
 		refused := []*remoting.Command{
-			live.sendIn("live", "fresh"), live.sendIn("live", kindsTopic), live.sendIn("live", remoting.RetryTopicPrefix+kindsGroup),
+			live.sendIn("live", "fresh"), live.sendIn("live", kindsTopic), live.sendIn("live", message.RetryTopicPrefix+kindsGroup),
 			live.joinIn("live", "other", "fresh"), live.joinIn("live", kindsGroup, "own"),
 		}
 		for _, code := range []remoting.Code{remoting.PullMessage, remoting.LitePullMessage, remoting.QueryConsumerOffset, remoting.UpdateConsumerOffset} {
@@ -52,8 +53,8 @@ func TestASecondNamespaceIsRefused(t *testing.T) {
 		}
 		require.JSONEq(t, `{"consumerIdList":["staging"]}`, string(live.must(remoting.GetConsumerList, nil, "consumerGroup", kindsGroup).Body))
 		require.Equal(t, []string{"staging"}, kindsBodies(live.read("fresh")), "a tool has no namespace, and reads any topic")
-		require.NoError(t, live.sendIn("live", remoting.TraceTopic).Err())
-		require.NoError(t, staging.sendIn("staging", remoting.TraceTopic).Err())
+		require.NoError(t, live.sendIn("live", message.TraceTopic).Err())
+		require.NoError(t, staging.sendIn("staging", message.TraceTopic).Err())
 	}
 	check()
 	c.killLeader()

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -28,7 +29,7 @@ func (s *session) consumerOffset(request *remoting.Command) (reply *remoting.Com
 	at := groupQueue{group, topic, id}
 	var reset pendingReset
 	chooses := false
-	reply = remoting.ErrorReply(remoting.Errorf(remoting.QueryNotFound, "the group has no offset in this queue"))
+	reply = remoting.ErrorReply(message.Errorf(message.NotFound, "the group has no offset in this queue"))
 	s.replica.View(func(state *fsm.State) {
 		if offset, ok := storedOffset(state, group, topic, id); ok {
 			reply, reset = offsetReply(offset), resetIn(state, at)

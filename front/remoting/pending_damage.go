@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -80,7 +80,7 @@ func isDamage(err error) bool {
 }
 
 // readPending reads a pending record, and reports it if it is damaged.
-func (l *leader) readPending(records *fsm.Records, h fsm.Handle) (remoting.Record, error) {
+func (l *leader) readPending(records *fsm.Records, h fsm.Handle) (message.Record, error) {
 	record, err := records.Pending(h)
 	if err != nil {
 		l.noteUnreadable(records, h, err)
@@ -90,7 +90,7 @@ func (l *leader) readPending(records *fsm.Records, h fsm.Handle) (remoting.Recor
 
 // inspectPending is readPending for a caller that can do without the body: of a record that
 // cannot be read, it returns what remains. Its only error is store.ErrNotFound.
-func (l *leader) inspectPending(records *fsm.Records, h fsm.Handle) (record remoting.Record, damaged bool, err error) {
+func (l *leader) inspectPending(records *fsm.Records, h fsm.Handle) (record message.Record, damaged bool, err error) {
 	record, err = l.readPending(records, h)
 	if err == nil || errors.Is(err, store.ErrNotFound) {
 		return record, false, err
@@ -109,15 +109,15 @@ func (l *leader) noteUnreadable(records *fsm.Records, h fsm.Handle, cause error)
 	}
 }
 
-func (l *leader) reportPending(what string, remains remoting.Record, h fsm.Handle, cause error) {
+func (l *leader) reportPending(what string, remains message.Record, h fsm.Handle, cause error) {
 	l.room.damageReports.Do(func() {
-		l.logger.Error(what, "topic", remains.Topic, "id", hclog.Quote(remains.Properties.Get(remoting.PropertyUniqueKey)), "position", h.Position, "error", cause)
+		l.logger.Error(what, "topic", remains.Topic, "id", hclog.Quote(remains.Properties.Get(message.PropertyUniqueKey)), "position", h.Position, "error", cause)
 	})
 }
 
 // salvage returns what retention is to carry forward for a damaged record: a peer's copy or,
 // once every member is known to have none, its remains.
-func (l *leader) salvage(records *fsm.Records, h fsm.Handle, cause error) (record remoting.Record, err error) {
+func (l *leader) salvage(records *fsm.Records, h fsm.Handle, cause error) (record message.Record, err error) {
 	place, pending := l.replica.Pending().Place(h)
 	if !pending {
 		return record, store.ErrNotFound

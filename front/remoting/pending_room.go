@@ -6,7 +6,7 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/housekeeping"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 const (
@@ -37,11 +37,11 @@ func (b *Broker) checkPendingRoom(topic string) error {
 }
 
 func noPendingRoom(topic string) error {
-	if group, isRetry := strings.CutPrefix(topic, remoting.RetryTopicPrefix); isRetry {
-		return remoting.Errorf(remoting.ServiceNotAvailable,
+	if group, isRetry := strings.CutPrefix(topic, message.RetryTopicPrefix); isRetry {
+		return message.Errorf(message.Unavailable,
 			"group %s is at its limit of pending retries: nothing was stored. `keelmq pending --group %[1]s` lists them", group)
 	}
-	return remoting.Errorf(remoting.ServiceNotAvailable,
+	return message.Errorf(message.Unavailable,
 		"topic %s is at its limit of pending delayed and transactional messages: nothing was stored. `keelmq pending --topic %[1]s` lists them", topic)
 }
 

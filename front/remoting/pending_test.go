@@ -15,11 +15,12 @@ import (
 
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/internal/procs"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/remoting"
 )
 
-const retryTopic = remoting.RetryTopicPrefix + kindsGroup
+const retryTopic = message.RetryTopicPrefix + kindsGroup
 
 var halfProperties = []string{"TRAN_MSG=true", "PGROUP=" + kindsGroup}
 
@@ -68,7 +69,7 @@ func TestAFloodOfPendingMessagesLeavesRoomForOthers(t *testing.T) {
 	}{
 		"timers":       {"noisy", []string{"TIMER_DELAY_SEC=100"}},
 		"transactions": {"noisy", halfProperties},
-		"retries":      {remoting.RetryTopicPrefix + "noisy", []string{"DELAY=18"}},
+		"retries":      {message.RetryTopicPrefix + "noisy", []string{"DELAY=18"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := kindsStart(t, 1, func(o *node.Options) { o.Memory = 2 << 20 })
@@ -108,7 +109,7 @@ func TestNothingPendingReachesANewTopicOrGroupOfTheSameName(t *testing.T) {
 	k.putTopic(kindsTopic, 1)
 	c.killLeader()
 	k = c.dial(c.leader())
-	k.decide(half, remoting.SysCommit)
+	k.decide(half, message.SysCommit)
 	k.sendBack(k.send("new").position, 2)
 	k.send("new timer", "TIMER_DELAY_SEC=2")
 	c.pass(time.Minute)

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -150,7 +151,7 @@ func (s *session) weigh(c *claim) (pos *position, e evidence) {
 	}
 	if pos == nil || pos.life != e.life {
 		fresh := &position{life: e.life, lifeName: fmt.Sprintf("%d.%d", e.life.RestoredAt, e.life.Index)}
-		if pos != nil && c.group != remoting.ToolsGroup {
+		if pos != nil && c.group != message.ToolsGroup {
 			fresh.outdated = pos.next.Load()
 		}
 		pos = fresh
@@ -307,12 +308,12 @@ func (s *session) checkCommit(c *claim) error {
 	case pos == nil:
 		return refusal(fsm.Result{Outcome: fsm.NoQueue}, c.topic, c.queue)
 	case c.offset > e.end:
-		return remoting.Errorf(remoting.InvalidParameter, "queue %d of topic %s ends at offset %d, so %d was not stored", c.queue, c.topic, e.end, c.offset)
+		return message.Errorf(message.Invalid, "queue %d of topic %s ends at offset %d, so %d was not stored", c.queue, c.topic, e.end, c.offset)
 	case s.mayCommit(c, pos, &e):
 		return nil
 	}
 	pos.outdated = cmp.Or(pos.outdated, c.offset) // whatever kind of consumer it is, it stands there
-	return remoting.Errorf(remoting.InvalidParameter,
+	return message.Errorf(message.Invalid,
 		"offset %d was not stored, as it may be from before queue %d of topic %s was restored or made anew: to move a group, reset it",
 		c.offset, c.queue, c.topic)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -144,7 +145,7 @@ func TestReadersOfATopicMadeAnew(t *testing.T) {
 	k := c.dial(c.leader())
 	k.sendMany("old", 3)
 	require.Equal(t, remoting.Success, k.commit(3))
-	for _, group := range []string{"follower", "tool", remoting.ToolsGroup} {
+	for _, group := range []string{"follower", "tool", message.ToolsGroup} {
 		require.EqualValues(t, 3, k.pullAs(group, 0, remoting.PullSubscription).next)
 	}
 	k.remakeTopic()
@@ -152,7 +153,7 @@ func TestReadersOfATopicMadeAnew(t *testing.T) {
 
 	require.Equal(t, pulled{code: remoting.PullOffsetMoved}, k.pullAs("follower", 3, remoting.PullSubscription), "it has no group, but goes on where it was")
 	require.Equal(t, sent[2:], k.pullAs("tool", 2, remoting.PullSubscription).bodies)
-	require.Equal(t, sent[3:], k.pullAs(remoting.ToolsGroup, 3, remoting.PullSubscription).bodies)
+	require.Equal(t, sent[3:], k.pullAs(message.ToolsGroup, 3, remoting.PullSubscription).bodies)
 	require.Equal(t, sent[3:], k.pullAs("newcomer", 3, litePull).bodies)
 	k.offset(remoting.GetMinOffset, kindsTopic, 0) // as a seek does
 	require.Equal(t, sent[4:], k.pull(4, litePull).bodies)

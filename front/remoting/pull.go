@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -69,7 +70,7 @@ func (s *session) pull(request *remoting.Command, responder remoting.Responder) 
 		return err
 	}
 	if sysFlag&remoting.PullClassFilter != 0 {
-		return remoting.Errorf(remoting.SubscriptionParseFailed, "class filters need a filter server: subscribe with tags or SQL92")
+		return message.Errorf(message.BadFilter, "class filters need a filter server: subscribe with tags or SQL92")
 	}
 	if sysFlag&remoting.PullCommitOffset != 0 && commit >= 0 {
 		s.commitInPassing(claimOf(request, p.place(), commit))
@@ -229,7 +230,7 @@ func (s *session) sendPage(p *pullRequest, responder remoting.Responder, small b
 }
 
 func (s *session) moveOffset(p *pullRequest, page *fsm.Page) remoting.Code {
-	if page.Next >= 0 && page.Next < page.Min && p.group != remoting.ToolsGroup {
+	if page.Next >= 0 && page.Next < page.Min && p.group != message.ToolsGroup {
 		p.flow.missed.Add(page.Min - page.Next)
 		s.room.complaints.Do(func() {
 			s.logger.Warn("a consumer fell behind retention and skips messages",
@@ -295,24 +296,24 @@ func subscriptionFor(state *fsm.State, p *pullRequest, clientID string) (sub rem
 	switch {
 	case topic == nil:
 		err = noTopic(p.query.Topic)
-	case topic.Config.Perm&remoting.PermRead == 0:
-		err = remoting.Errorf(remoting.NoPermission, "topic %s may not be read", p.query.Topic)
+	case topic.Config.Perm&message.PermRead == 0:
+		err = message.Errorf(message.Forbidden, "topic %s may not be read", p.query.Topic)
 	case p.query.Queue < 0 || p.query.Queue >= topic.Config.ReadQueues && p.query.Queue >= topic.Readable():
-		err = remoting.Errorf(remoting.InvalidParameter, "topic %s has %d queues to read, so no queue %d", p.query.Topic, topic.Readable(), p.query.Queue)
+		err = message.Errorf(message.Invalid, "topic %s has %d queues to read, so no queue %d", p.query.Topic, topic.Readable(), p.query.Queue)
 	case !settings.Consume:
-		err = remoting.Errorf(remoting.NoPermission, "group %s may not consume", p.group)
+		err = message.Errorf(message.Forbidden, "group %s may not consume", p.group)
 	case !settings.Broadcast && g.Members[clientID] != nil && g.Members[clientID].Consumer.MessageModel == remoting.Broadcasting:
-		err = remoting.Errorf(remoting.NoPermission, "group %s may not consume by broadcast", p.group)
+		err = message.Errorf(message.Forbidden, "group %s may not consume by broadcast", p.group)
 	case p.useOwn:
 		sub = p.own
 	case !found:
-		err = remoting.Errorf(remoting.SubscriptionNotExist, "no live member of group %s subscribes to topic %s", p.group, p.query.Topic)
+		err = message.Errorf(message.NoSubscription, "no live member of group %s subscribes to topic %s", p.group, p.query.Topic)
 	case sub.Version < p.own.Version && p.own.Type == remoting.ExpressionTag:
 		// The heartbeat is on its way. Clients check tags themselves, so sending
 		// them everything meanwhile is right, and an error would cost them 3 s.
 		sub = remoting.Subscription{}
 	case sub.Version < p.own.Version:
-		err = remoting.Errorf(remoting.SubscriptionNotLatest, "the heartbeat with this subscription has not arrived yet")
+		err = message.Errorf(message.StaleSubscription, "the heartbeat with this subscription has not arrived yet")
 	}
 	return sub, err
 }

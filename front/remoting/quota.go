@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/keelmq/keelmq/internal/memory"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // recountShare keeps a full quota from spending more than one part in so many on counting.
@@ -86,7 +86,7 @@ func (q *quota) take(asker tenant, name string, size int) error {
 		payer = q.payerOf(asker, name)
 	}
 	if !fits() {
-		return remoting.Errorf(remoting.NoPermission, "no room for more %s: they take %s of the %s that this node's memory allows, and %v has its share (%s): %s",
+		return message.Errorf(message.Forbidden, "no room for more %s: they take %s of the %s that this node's memory allows, and %v has its share (%s): %s",
 			q.what, humanize.IBytes(uint64(q.used)), humanize.IBytes(uint64(q.limit)), payer.tenant, humanize.IBytes(uint64(payer.size)), q.advice)
 	}
 	q.used, payer.size, payer.estimated = q.used+int64(size), payer.size+int64(size), true

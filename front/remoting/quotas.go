@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -107,8 +108,8 @@ func (s *session) roomInGroup(name string, growth func(*fsm.Group) int) error {
 		return s.quotas.groups.take(s.tenant(), name, size)
 	}
 	err := s.quotas.groups.take(s.tenant(), name, sizeOfGroup(name)+size)
-	if refusal, refused := errors.AsType[*remoting.Error](err); refused && refusal.Code == remoting.NoPermission {
-		refusal.Code = remoting.GroupNotExist
+	if refusal, refused := errors.AsType[*message.Error](err); refused && refusal.Kind == message.Forbidden {
+		refusal.Kind = message.NoGroup
 	}
 	return err
 }
@@ -177,7 +178,7 @@ func countMembers(s *fsm.State, visit func(string, int)) {
 func (s *session) roomForMember(m *fsm.Member) error {
 	for _, sub := range m.Consumer.Subscriptions {
 		if len(sub.Topic) > maxForeignName {
-			return remoting.CheckTopic(sub.Topic)
+			return message.CheckTopic(sub.Topic)
 		}
 	}
 	group, size := m.Consumer.Group, sizeOfMember(m)
@@ -209,7 +210,7 @@ func (s *session) roomForGroupOfConnection(group string) error {
 	if _, known := s.clientIDs[group]; known || s.notes.Take(noteMemory+len(group)+maxClientID) {
 		return nil
 	}
-	return remoting.Errorf(remoting.NoPermission, "the node has no memory for more consumer groups of this connection, which has been in %d", len(s.clientIDs))
+	return message.Errorf(message.Forbidden, "the node has no memory for more consumer groups of this connection, which has been in %d", len(s.clientIDs))
 }
 
 func sizeOfPresence(key memberKey) int { return presenceMemory + 2*(len(key.group)+len(key.clientID)) }

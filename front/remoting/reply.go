@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -21,14 +22,14 @@ const (
 // client may send 30 s after its first request. A connection can name one client.
 // The name gets its account's mark, which the replier echoes, so that the reply
 // cannot go to another account's client of the same name.
-func (s *session) noteRequester(properties remoting.Properties) remoting.Properties {
-	if !strings.Contains(string(properties), remoting.PropertyReplyToClient) {
+func (s *session) noteRequester(properties message.Properties) message.Properties {
+	if !strings.Contains(string(properties), message.PropertyReplyToClient) {
 		return properties
 	}
-	who, name := s.who.Load(), properties.Get(remoting.PropertyReplyToClient)
+	who, name := s.who.Load(), properties.Get(message.PropertyReplyToClient)
 	if who.HasAccount() && name != "" && !acl.IsMarked(name) {
 		name = who.Own(name)
-		properties = properties.Without(remoting.PropertyReplyToClient).With(remoting.PropertyReplyToClient, name)
+		properties = properties.Without(message.PropertyReplyToClient).With(message.PropertyReplyToClient, name)
 	}
 	if who.Owns(name) {
 		s.awaitReplies(name)
@@ -61,7 +62,7 @@ func (s *session) sendReply(request *remoting.Command) (*remoting.Command, error
 	if err != nil {
 		return nil, err
 	}
-	record.Properties, err = s.finishProperties(record.Properties.With(remoting.PropertyPushReplyTime, strconv.FormatInt(s.now(), 10)))
+	record.Properties, err = s.finishProperties(record.Properties.With(message.PropertyPushReplyTime, strconv.FormatInt(s.now(), 10)))
 	if err != nil {
 		return nil, err
 	}
@@ -83,8 +84,8 @@ func (s *session) sendReply(request *remoting.Command) (*remoting.Command, error
 	return storedReply(s.caller.Host(), record.QueueID, stored), nil
 }
 
-func (s *session) push(request *remoting.Command, names *sendNames, record *remoting.Record) error {
-	clientID := record.Properties.Get(remoting.PropertyReplyToClient)
+func (s *session) push(request *remoting.Command, names *sendNames, record *message.Record) error {
+	clientID := record.Properties.Get(message.PropertyReplyToClient)
 	requester := s.producerSession(clientID)
 	if requester != nil {
 		if _, err := s.gate.Caller(requester.who.Load().Stamp); err != nil {
@@ -92,11 +93,11 @@ func (s *session) push(request *remoting.Command, names *sendNames, record *remo
 		}
 	}
 	if requester == nil {
-		return remoting.Errorf(remoting.SystemError, "the requester %.255q is not connected to this broker", clientID)
+		return message.Errorf(message.Failed, "the requester %.255q is not connected to this broker", clientID)
 	}
 	push := remoting.NewCommand(remoting.PushReplyMessage,
 		remoting.Text(longNames.group, request.Fields.Get(names.group)), remoting.Text(longNames.topic, record.Topic),
-		remoting.Text(longNames.template, remoting.TemplateTopic), remoting.Number(longNames.templateQueues, 1),
+		remoting.Text(longNames.template, message.TemplateTopic), remoting.Number(longNames.templateQueues, 1),
 		remoting.Number(longNames.queue, record.QueueID), remoting.Number(longNames.sysFlag, record.SysFlag),
 		remoting.Number(longNames.bornTime, record.BornTime), remoting.Number(longNames.flag, record.Flag),
 		remoting.Text(longNames.properties, string(record.Properties)), remoting.Number(longNames.reconsumed, record.ReconsumeTimes),
@@ -110,7 +111,7 @@ func (s *session) push(request *remoting.Command, names *sendNames, record *remo
 		err = answer.Err()
 	}
 	if err != nil {
-		return remoting.Errorf(remoting.SystemError, "the requester %.255q did not take the reply: %v", clientID, err)
+		return message.Errorf(message.Failed, "the requester %.255q did not take the reply: %v", clientID, err)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -16,23 +17,23 @@ const firstRetryLevel = 3
 
 // scheduling is the properties that would hold a copy back once more.
 var scheduling = []string{
-	remoting.PropertyDelayLevel, remoting.PropertyTimerDelaySec, remoting.PropertyTimerDelayMs,
-	remoting.PropertyTimerDeliverMs,
+	message.PropertyDelayLevel, message.PropertyTimerDelaySec, message.PropertyTimerDelayMs,
+	message.PropertyTimerDeliverMs,
 }
 
-func isRetryTopic(name string) bool { return strings.HasPrefix(name, remoting.RetryTopicPrefix) }
+func isRetryTopic(name string) bool { return strings.HasPrefix(name, message.RetryTopicPrefix) }
 
 // groupOfCopies returns the group whose retries or dead letters a topic holds, if it does.
 func groupOfCopies(topic string) (group string, copies bool) {
-	if group, copies = strings.CutPrefix(topic, remoting.RetryTopicPrefix); copies {
+	if group, copies = strings.CutPrefix(topic, message.RetryTopicPrefix); copies {
 		return group, true
 	}
-	return strings.CutPrefix(topic, remoting.DeadLetterPrefix)
+	return strings.CutPrefix(topic, message.DeadLetterPrefix)
 }
 
 // retryTopicToCreate returns the change that gives a group its retry topic, if it lacks one.
 func (s *session) retryTopicToCreate(group string) (create fsm.PutTopic, needed bool) {
-	config := plainTopic(remoting.RetryTopicPrefix+group, s.settingsOf(group).RetryQueues)
+	config := plainTopic(message.RetryTopicPrefix+group, s.settingsOf(group).RetryQueues)
 	_, exists := s.topic(config.Name)
 	return fsm.PutTopic{Config: config, IfAbsent: true}, !exists && s.checkRoom(config) == nil
 }
@@ -47,10 +48,10 @@ func (b *Broker) retryLimit(header *remoting.FieldReader, field, group string) i
 
 // divertIfExhausted turns a client's own send to a retry topic into a dead letter
 // if the message has had all its retries.
-func (s *session) divertIfExhausted(request *remoting.Command, names *sendNames, record *remoting.Record) error {
-	group, header := strings.TrimPrefix(record.Topic, remoting.RetryTopicPrefix), request.Reader()
+func (s *session) divertIfExhausted(request *remoting.Command, names *sendNames, record *message.Record) error {
+	group, header := strings.TrimPrefix(record.Topic, message.RetryTopicPrefix), request.Reader()
 	if record.ReconsumeTimes >= s.retryLimit(&header, names.maxReconsume, group) {
-		record.Topic, record.QueueID = remoting.DeadLetterPrefix+group, 0
+		record.Topic, record.QueueID = message.DeadLetterPrefix+group, 0
 		record.Properties = record.Properties.Without(scheduling...)
 	}
 	return header.Err
@@ -74,17 +75,17 @@ func (s *session) sendBack(request *remoting.Command, responder remoting.Respond
 	}
 	properties := record.Properties.Without(scheduling...)
 	// Clients show a retry under this topic, so a producer's word for it does not count.
-	if _, isCopy := groupOfCopies(record.Topic); !isCopy || properties.Get(remoting.PropertyRetryTopic) == "" {
-		properties = properties.Without(remoting.PropertyRetryTopic).With(remoting.PropertyRetryTopic, record.Topic)
+	if _, isCopy := groupOfCopies(record.Topic); !isCopy || properties.Get(message.PropertyRetryTopic) == "" {
+		properties = properties.Without(message.PropertyRetryTopic).With(message.PropertyRetryTopic, record.Topic)
 	}
-	if properties.Get(remoting.PropertyOriginID) == "" {
-		properties = properties.With(remoting.PropertyOriginID, string(remoting.AppendMessageID(nil, s.caller.Host(), position)))
+	if properties.Get(message.PropertyOriginID) == "" {
+		properties = properties.With(message.PropertyOriginID, string(message.AppendMessageID(nil, s.caller.Host(), position)))
 	}
 
 	// With no retry queues RocketMQ drops the message. Here it is a dead letter.
-	target, due := plainTopic(remoting.DeadLetterPrefix+group, 1), int64(0)
+	target, due := plainTopic(message.DeadLetterPrefix+group, 1), int64(0)
 	if record.ReconsumeTimes < limit && level >= 0 && retryQueues > 0 {
-		target = plainTopic(remoting.RetryTopicPrefix+group, retryQueues)
+		target = plainTopic(message.RetryTopicPrefix+group, retryQueues)
 		due = s.dueAtLevel(cmp.Or(int64(level), firstRetryLevel+int64(record.ReconsumeTimes)))
 	}
 	var commands fsm.Commands
@@ -93,8 +94,8 @@ func (s *session) sendBack(request *remoting.Command, responder remoting.Respond
 	} else {
 		err, commands = s.checkRoom(target), commands.Change(fsm.PutTopic{Config: target, IfAbsent: true})
 	}
-	if target.Perm&remoting.PermWrite == 0 || target.WriteQueues == 0 {
-		err = remoting.Errorf(remoting.NoPermission, "topic %s does not take messages", target.Name)
+	if target.Perm&message.PermWrite == 0 || target.WriteQueues == 0 {
+		err = message.Errorf(message.Forbidden, "topic %s does not take messages", target.Name)
 	}
 	if due > 0 {
 		err = cmp.Or(err, s.checkPendingRoom(target.Name))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -44,7 +45,7 @@ func (s *session) authorize(h handler, request *remoting.Command) error {
 	}
 	switch {
 	case h.rule == nil:
-		err = remoting.Errorf(remoting.NoPermission, "no rule allows request code %d", request.Code)
+		err = message.Errorf(message.Forbidden, "no rule allows request code %d", request.Code)
 	case !who.IsAdmin():
 		err = h.rule(s, who, request)
 	}
@@ -61,7 +62,7 @@ func (b *Broker) holds(stamp string, right acl.Right, topic string) error {
 }
 
 // mayHave says whether the caller with a stamp may get at a message.
-func (b *Broker) mayHave(stamp string, record *remoting.Record) error {
+func (b *Broker) mayHave(stamp string, record *message.Record) error {
 	if err := b.holds(stamp, acl.Sub, record.Topic); err != nil {
 		return err
 	}
@@ -77,10 +78,10 @@ func (b *Broker) mayUse(who *acl.Caller, needed acl.Right, topic string) error {
 	if who.IsAdmin() {
 		return nil
 	}
-	if group, isRetry := strings.CutPrefix(topic, remoting.RetryTopicPrefix); isRetry {
+	if group, isRetry := strings.CutPrefix(topic, message.RetryTopicPrefix); isRetry {
 		return mayBeIn(who, group)
 	}
-	if group, isDead := strings.CutPrefix(topic, remoting.DeadLetterPrefix); isDead {
+	if group, isDead := strings.CutPrefix(topic, message.DeadLetterPrefix); isDead {
 		if err := mayBeIn(who, group); err != nil {
 			return err
 		}
@@ -126,9 +127,9 @@ const readCopies = "read, without a right to the group by name or to all of its 
 
 // mayHaveCopy completes mayHandle: a copy outlives the group's memory of its topic,
 // when either of the two is deleted.
-func (b *Broker) mayHaveCopy(who *acl.Caller, record *remoting.Record) error {
+func (b *Broker) mayHaveCopy(who *acl.Caller, record *message.Record) error {
 	if group, unnamed := unnamedGroupOf(who, record.Topic); unnamed {
-		if origin := record.Properties.Get(remoting.PropertyRetryTopic); origin != "" && b.mayUse(who, acl.Sub, origin) != nil {
+		if origin := record.Properties.Get(message.PropertyRetryTopic); origin != "" && b.mayUse(who, acl.Sub, origin) != nil {
 			return who.Denied(readCopies, group)
 		}
 	}
@@ -195,7 +196,7 @@ func (b *Broker) mayRead(who *acl.Caller, topic, group string) error {
 	if who.IsAdmin() {
 		return nil
 	}
-	if err := b.mayHandle(who, acl.Sub, topic); err != nil || group == remoting.ToolsGroup && who.Groups[group] == "" {
+	if err := b.mayHandle(who, acl.Sub, topic); err != nil || group == message.ToolsGroup && who.Groups[group] == "" {
 		return err
 	}
 	return mayBeIn(who, group)
@@ -209,7 +210,7 @@ func (s *session) mayDeliver(p *pullRequest, records []byte) error {
 	}
 	err = s.mayRead(who, p.query.Topic, p.group)
 	for _, unnamed := unnamedGroupOf(who, p.query.Topic); unnamed && len(records) > 0 && err == nil; {
-		var record remoting.Record
+		var record message.Record
 		if records, err = record.Decode(records); err == nil {
 			err = s.mayHaveCopy(who, &record)
 		}
@@ -219,7 +220,7 @@ func (s *session) mayDeliver(p *pullRequest, records []byte) error {
 
 // isRefusal tells mayDeliver's errors from those of a read.
 func isRefusal(err error) bool {
-	_, coded := errors.AsType[*remoting.Error](err)
+	_, coded := errors.AsType[*message.Error](err)
 	return coded
 }
 
@@ -263,7 +264,7 @@ func sendsBack(_ *session, who *acl.Caller, request *remoting.Command) error {
 }
 
 func redrives(s *session, who *acl.Caller, request *remoting.Command) error {
-	return s.mayHandle(who, acl.Sub, remoting.DeadLetterPrefix+request.Fields.Get("group"))
+	return s.mayHandle(who, acl.Sub, message.DeadLetterPrefix+request.Fields.Get("group"))
 }
 
 func locks(s *session, who *acl.Caller, request *remoting.Command) error {
@@ -289,7 +290,7 @@ func unregisters(s *session, who *acl.Caller, request *remoting.Command) error {
 // seesTopic lets everybody ask about the template, which is how the SDK pings.
 func seesTopic(s *session, who *acl.Caller, request *remoting.Command) error {
 	topic := request.Fields.Get("topic")
-	if who.Monitors() || topic == remoting.TemplateTopic || s.mayUse(who, acl.Pub, topic) == nil {
+	if who.Monitors() || topic == message.TemplateTopic || s.mayUse(who, acl.Pub, topic) == nil {
 		return nil
 	}
 	return s.mayUse(who, acl.Sub, topic)

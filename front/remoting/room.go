@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -111,9 +112,9 @@ func (s *session) admit(request *remoting.Command) (cost int64, err error) {
 	own, all, limit := s.pending.Add(1), s.room.pending.Add(cost), s.room.maxPending
 	switch {
 	case own > maxPending:
-		err = remoting.Errorf(remoting.SystemBusy, "this connection already has %d requests waiting", maxPending)
+		err = message.Errorf(message.Busy, "this connection already has %d requests waiting", maxPending)
 	case own > fewPending && all > limit/2, (own > 1 || cost > 2*pendingCost) && all > limit:
-		err = remoting.Errorf(remoting.SystemBusy, "the node has no memory for more waiting requests, of which this connection has %d", own-1)
+		err = message.Errorf(message.Busy, "the node has no memory for more waiting requests, of which this connection has %d", own-1)
 	}
 	if err != nil {
 		s.dismiss(cost)

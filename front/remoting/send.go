@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -98,7 +99,7 @@ func sequenceOf(request *remoting.Command) (producer string, sequence int64, err
 	header := request.Reader()
 	sequence = header.Int64("sequence")
 	if header.Err != nil || len(producer) > maxProducerID || !isText(producer) {
-		return "", 0, remoting.Errorf(remoting.InvalidParameter, "producerId must be text of at most %d bytes, with an integer sequence", maxProducerID)
+		return "", 0, message.Errorf(message.Invalid, "producerId must be text of at most %d bytes, with an integer sequence", maxProducerID)
 	}
 	if strings.ContainsAny(producer, "<>&") { // each would take six bytes in every checkpoint
 		producer = fmt.Sprintf("%x", sha256.Sum256([]byte(producer)))
@@ -112,7 +113,7 @@ func laneOf(topic string, queue int32) raftlog.Lane {
 }
 
 // enqueueAt adds a record that is due at a time, or at once if that is zero.
-func enqueueAt(c fsm.Commands, record *remoting.Record, due int64) fsm.Commands {
+func enqueueAt(c fsm.Commands, record *message.Record, due int64) fsm.Commands {
 	if due > 0 {
 		return c.Timer(record, due)
 	}
@@ -120,7 +121,7 @@ func enqueueAt(c fsm.Commands, record *remoting.Record, due int64) fsm.Commands 
 }
 
 // prepare makes a single record ready to be stored.
-func (s *session) prepare(group string, record *remoting.Record, w *sending) (err error) {
+func (s *session) prepare(group string, record *message.Record, w *sending) (err error) {
 	if err := s.room.checkBody(record); err != nil {
 		return err
 	}
@@ -128,11 +129,11 @@ func (s *session) prepare(group string, record *remoting.Record, w *sending) (er
 		return err
 	}
 	// A consumer's own copy of a committed message, sent for a retry, still has the mark.
-	if _, isCopy := groupOfCopies(record.Topic); isCopy && record.Properties.Get(remoting.PropertyProducerGroup) != group {
+	if _, isCopy := groupOfCopies(record.Topic); isCopy && record.Properties.Get(message.PropertyProducerGroup) != group {
 		w.plan.half = false
 	}
 	if w.plan != (storePlan{}) {
-		w.uniqueKey = record.Properties.Get(remoting.PropertyUniqueKey)
+		w.uniqueKey = record.Properties.Get(message.PropertyUniqueKey)
 		if err := s.checkPendingRoom(record.Topic); err != nil {
 			return err
 		}
@@ -140,7 +141,7 @@ func (s *session) prepare(group string, record *remoting.Record, w *sending) (er
 	if w.plan.half {
 		err = s.prepareHalf(group, record)
 	} else if w.plan.due > 0 {
-		record.Properties = record.Properties.Without(remoting.PropertyDelayLevel)
+		record.Properties = record.Properties.Without(message.PropertyDelayLevel)
 	}
 	if err == nil {
 		record.Properties, err = s.finishProperties(record.Properties)
@@ -150,7 +151,7 @@ func (s *session) prepare(group string, record *remoting.Record, w *sending) (er
 
 // chooseQueue checks the record's topic and queue, and picks a queue if the
 // sender left that open. It returns the command that creates the topic, if needed.
-func (s *session) chooseQueue(request *remoting.Command, names *sendNames, record *remoting.Record) (create fsm.Commands, err error) {
+func (s *session) chooseQueue(request *remoting.Command, names *sendNames, record *message.Record) (create fsm.Commands, err error) {
 	config, exists := s.topic(record.Topic)
 	if !exists {
 		if config, err = s.topicToCreate(request, names, record.Topic); err != nil {
@@ -158,8 +159,8 @@ func (s *session) chooseQueue(request *remoting.Command, names *sendNames, recor
 		}
 		create = create.Change(fsm.PutTopic{Config: config, IfAbsent: true})
 	}
-	if config.Perm&remoting.PermWrite == 0 || config.WriteQueues == 0 || slices.Contains(closedTopics, record.Topic) {
-		return nil, remoting.Errorf(remoting.NoPermission, "topic %s does not take messages", record.Topic)
+	if config.Perm&message.PermWrite == 0 || config.WriteQueues == 0 || slices.Contains(closedTopics, record.Topic) {
+		return nil, message.Errorf(message.Forbidden, "topic %s does not take messages", record.Topic)
 	}
 	if record.QueueID < 0 {
 		record.QueueID = rand.Int32N(config.WriteQueues)
@@ -185,7 +186,7 @@ func (b *Broker) queueInsteadOf(config *remoting.TopicConfig, id int32) (int32, 
 	case existed, isRetryTopic(config.Name): // a retry must not be lost to a guess about its topic's route
 		return id % config.WriteQueues, nil
 	}
-	return id, remoting.Errorf(remoting.InvalidParameter, "topic %s has %d queues, so no queue %d", config.Name, max(config.ReadQueues, config.WriteQueues), id)
+	return id, message.Errorf(message.Invalid, "topic %s has %d queues, so no queue %d", config.Name, max(config.ReadQueues, config.WriteQueues), id)
 }
 
 func (w *sending) Done(results []fsm.Result, err error) {
@@ -218,14 +219,14 @@ func (w *sending) Done(results []fsm.Result, err error) {
 func storedReply(host netip.AddrPort, queue int32, results []fsm.Result) *remoting.Command {
 	ids := make([]byte, 0, 64)
 	for _, result := range results {
-		ids = append(remoting.AppendMessageID(ids, host, result.Position), ',')
+		ids = append(message.AppendMessageID(ids, host, result.Position), ',')
 	}
 	return remoting.OK(
 		remoting.Text("msgId", string(ids[:len(ids)-1])),
 		remoting.Number("queueId", queue),
 		remoting.Number("queueOffset", results[0].Offset),
-		remoting.Text(remoting.PropertyRegion, region),
-		remoting.Text(remoting.PropertyTraceOn, "true"),
+		remoting.Text(message.PropertyRegion, region),
+		remoting.Text(message.PropertyTraceOn, "true"),
 	)
 }
 
@@ -233,7 +234,7 @@ func storedReply(host netip.AddrPort, queue int32, results []fsm.Result) *remoti
 func refusal(result fsm.Result, topic string, queue int32) error {
 	switch result.Outcome {
 	case fsm.NoQueue:
-		return remoting.Errorf(remoting.TopicNotExist, "topic %s has no queue %d", topic, queue)
+		return message.Errorf(message.NoTopic, "topic %s has no queue %d", topic, queue)
 	case fsm.NoRoom:
 		return noPendingRoom(topic)
 	case fsm.Stale:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -114,5 +115,5 @@ func (s *session) respond(h handler, request *remoting.Command, responder remoti
 }
 
 func noTopic(name string) error {
-	return remoting.Errorf(remoting.TopicNotExist, "topic %.140q does not exist", name)
+	return message.Errorf(message.NoTopic, "topic %.140q does not exist", name)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/client"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -77,7 +78,7 @@ func TestATakenQueueLeavesTheRouteWhenItIsEmpty(t *testing.T) {
 func TestMessagesBeyondTheReadQueuesAreLag(t *testing.T) {
 	c := kindsStart(t, 1)
 	k := c.dial(c.leader())
-	k.must(remoting.UpdateTopic, nil, "topic", kindsTopic, "readQueueNums", 2, "writeQueueNums", 4, "perm", remoting.PermReadWrite)
+	k.must(remoting.UpdateTopic, nil, "topic", kindsTopic, "readQueueNums", 2, "writeQueueNums", 4, "perm", message.PermReadWrite)
 	require.Contains(t, c.logged(), "fewer read queues than write queues")
 	for _, queue := range []int{0, 2, 3} {
 		k.sendTo(queue, "m")
@@ -115,7 +116,7 @@ func TestAttributesAreKeptOrRefused(t *testing.T) {
 	const kept = `"brokerId":1,"whichBrokerWhenConsumeSlowly":0,"consumeMessageOrderly":true,"consumeTimeoutMinute":5`
 	require.NoError(t, group(kept+`,"retryQueueNums":3,"attributes":{},"groupRetryPolicy":{"type":"CUSTOMIZED"}`))
 	require.Contains(t, string(k.must(remoting.GetGroupConfig, nil, "group", kindsGroup).Body), kept)
-	require.Contains(t, string(k.must(remoting.GetTopicConfig, nil, "topic", remoting.RetryTopicPrefix+kindsGroup).Body), `"writeQueueNums":3`)
+	require.Contains(t, string(k.must(remoting.GetTopicConfig, nil, "topic", message.RetryTopicPrefix+kindsGroup).Body), `"writeQueueNums":3`)
 }
 
 func TestRoutesShowARegisteredBrokersStaticTopic(t *testing.T) {
@@ -132,12 +133,12 @@ func TestRoutesShowARegisteredBrokersStaticTopic(t *testing.T) {
 func TestNothingComesBackWithAutoCreationOff(t *testing.T) {
 	c := kindsStart(t, 1, func(o *node.Options) { o.AutoCreateTopics, o.AutoCreateGroups = false, false })
 	k := c.dial(c.leader())
-	for _, prefix := range []string{remoting.DeadLetterPrefix, remoting.RetryTopicPrefix} {
+	for _, prefix := range []string{message.DeadLetterPrefix, message.RetryTopicPrefix} {
 		require.Equal(t, remoting.TopicNotExist, k.call(remoting.SendMessageV2, []byte("m"), kindsHeader(prefix+"nobody")...).Code)
 		require.Equal(t, remoting.TopicNotExist, k.call(remoting.GetTopicConfig, nil, "topic", prefix+"nobody").Code)
 	}
 	require.NoError(t, c.Client().CreateGroup(c.ctx(), kindsGroup))
-	k.must(remoting.SendMessageV2, []byte("m"), kindsHeader(remoting.DeadLetterPrefix+kindsGroup)...)
+	k.must(remoting.SendMessageV2, []byte("m"), kindsHeader(message.DeadLetterPrefix+kindsGroup)...)
 	sent := k.sendMany("m", 2)
 	k.subscribe("a", remoting.Clustering)
 	require.Equal(t, remoting.Success, k.commit(1))
@@ -152,14 +153,14 @@ func TestNothingComesBackWithAutoCreationOff(t *testing.T) {
 }
 
 func TestTheLargestMessage(t *testing.T) {
-	c := kindsStart(t, 3, func(o *node.Options) { o.MaxMessageSize = remoting.LargestBodySize })
+	c := kindsStart(t, 3, func(o *node.Options) { o.MaxMessageSize = message.LargestBodySize })
 	k := c.dial(c.follower())
-	large := string(make([]byte, remoting.LargestBodySize))
+	large := string(make([]byte, message.LargestBodySize))
 	require.Equal(t, remoting.MessageIllegal, k.call(remoting.SendMessageV2, []byte(large+"x"), kindsHeader(kindsTopic)...).Code)
 	position := k.send(large, "KEYS=k").position
 	k.send("small"+large[:100<<10], "KEYS=k")
 	k.sendBack(position, -1)
-	for _, topic := range []string{kindsTopic, remoting.DeadLetterPrefix + kindsGroup} {
+	for _, topic := range []string{kindsTopic, message.DeadLetterPrefix + kindsGroup} {
 		require.Len(t, k.read(topic)[0].Body, len(large))
 	}
 	found := k.must(remoting.QueryMessage, nil, "topic", kindsTopic, "key", "k", "maxNum", 9, "beginTimestamp", 0, "endTimestamp", 1<<62)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -108,7 +109,7 @@ func (l *leader) fire(due []fsm.Timer) error {
 
 // release adds the command that enqueues a pending record. If its topic has since
 // been given fewer queues, it goes to one that is still read.
-func (l *leader) release(c fsm.Commands, record *remoting.Record, h fsm.Handle, due int64) fsm.Commands {
+func (l *leader) release(c fsm.Commands, record *message.Record, h fsm.Handle, due int64) fsm.Commands {
 	if config, _ := l.topic(record.Topic); config.ReadQueues > 0 {
 		record.QueueID %= config.ReadQueues
 	}
@@ -128,9 +129,9 @@ func (s *session) recall(request *remoting.Command) (*remoting.Command, error) {
 		_, err = fmt.Sscanf(string(text), "v1 %s %s %d+%d", &topic, &brokerName, &h.Due, &h.Position)
 	}
 	if err != nil || h.Due <= 0 || brokerName != s.opts.BrokerName || topic != request.Fields.Get("topic") {
-		return nil, remoting.Errorf(remoting.InvalidParameter, "the recall handle is not one that this broker gave for this topic")
+		return nil, message.Errorf(message.Invalid, "the recall handle is not one that this broker gave for this topic")
 	}
-	tooLate := remoting.Errorf(remoting.QueryNotFound, "the message has been delivered or recalled already")
+	tooLate := message.Errorf(message.NotFound, "the message has been delivered or recalled already")
 	if err := s.lead.Barrier(); err != nil {
 		return nil, err
 	}
@@ -148,5 +149,5 @@ func (s *session) recall(request *remoting.Command) (*remoting.Command, error) {
 	if err == nil && results[0].Outcome != fsm.Done {
 		err = tooLate
 	}
-	return remoting.OK(remoting.Text("msgId", record.Properties.Get(remoting.PropertyUniqueKey))), err
+	return remoting.OK(remoting.Text("msgId", record.Properties.Get(message.PropertyUniqueKey))), err
 }

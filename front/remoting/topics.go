@@ -7,13 +7,14 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
 const (
 	maxQueuesPerTopic = 16384
 
-	traceTopic     = remoting.TraceTopic
+	traceTopic     = message.TraceTopic
 	undecidedTopic = acl.UndecidedTopic
 )
 
@@ -24,13 +25,13 @@ var closedTopics = []string{
 }
 
 func plainTopic(name string, queues int32) remoting.TopicConfig {
-	return remoting.TopicConfig{Name: name, ReadQueues: queues, WriteQueues: queues, Perm: remoting.PermReadWrite}
+	return remoting.TopicConfig{Name: name, ReadQueues: queues, WriteQueues: queues, Perm: message.PermReadWrite}
 }
 
 // systemTopics are those that clients and tools expect of every broker.
 func (b *Broker) systemTopics() []remoting.TopicConfig {
-	template := plainTopic(remoting.TemplateTopic, 8)
-	template.Perm |= remoting.PermInherit
+	template := plainTopic(message.TemplateTopic, 8)
+	template.Perm |= message.PermInherit
 	return []remoting.TopicConfig{
 		template, plainTopic(traceTopic, 1), plainTopic(undecidedTopic, 1),
 		plainTopic(b.opts.ClusterName+acl.ReplySuffix, 1), plainTopic(b.opts.ClusterName, 1), plainTopic(b.opts.BrokerName, 1),
@@ -40,7 +41,7 @@ func (b *Broker) systemTopics() []remoting.TopicConfig {
 func (l *leader) createSystemTopics() {
 	var changes []fsm.Change
 	for _, config := range l.systemTopics() {
-		if _, exists := l.topic(config.Name); !exists && remoting.CheckTopic(config.Name) == nil {
+		if _, exists := l.topic(config.Name); !exists && message.CheckTopic(config.Name) == nil {
 			changes = append(changes, fsm.PutTopic{Config: config, IfAbsent: true})
 		}
 	}
@@ -51,7 +52,7 @@ func (l *leader) createSystemTopics() {
 
 // Serving reports whether clients could use this node now.
 func (b *Broker) Serving() (serving bool) {
-	b.replica.View(func(s *fsm.State) { serving = s.Topics[remoting.TemplateTopic] != nil && len(s.Routes.Nodes) > 0 })
+	b.replica.View(func(s *fsm.State) { serving = s.Topics[message.TemplateTopic] != nil && len(s.Routes.Nodes) > 0 })
 	return serving && b.group.View().Ready
 }
 
@@ -82,16 +83,16 @@ func (b *Broker) isSystemTopic(name string) bool {
 // checkUserTopic refuses bad names, and those of system topics.
 func (b *Broker) checkUserTopic(name string) error {
 	if b.isSystemTopic(name) {
-		return remoting.Errorf(remoting.InvalidParameter, "%.140q is the name of a system topic", name)
+		return message.Errorf(message.Invalid, "%.140q is the name of a system topic", name)
 	}
-	return remoting.CheckTopic(name)
+	return message.CheckTopic(name)
 }
 
 // checkRoom refuses a topic's settings if the group would then have too many topics or queues.
 func (s *session) checkRoom(config remoting.TopicConfig) error {
 	wanted := int(max(config.ReadQueues, config.WriteQueues))
 	if min(config.ReadQueues, config.WriteQueues) < 0 || wanted == 0 || wanted > maxQueuesPerTopic {
-		return remoting.Errorf(remoting.InvalidParameter, "a topic has 1 to %d queues", maxQueuesPerTopic)
+		return message.Errorf(message.Invalid, "a topic has 1 to %d queues", maxQueuesPerTopic)
 	}
 	hasRoom := false
 	s.replica.View(func(state *fsm.State) { hasRoom = state.HasRoomFor(config) })
@@ -101,7 +102,7 @@ func (s *session) checkRoom(config remoting.TopicConfig) error {
 	return s.roomForTopic(config)
 }
 
-var errNoRoomForTopic = remoting.Errorf(remoting.NoPermission, "the broker group is at its limit of %d topics or %d queues", fsm.MaxTopics, fsm.MaxQueues)
+var errNoRoomForTopic = message.Errorf(message.Forbidden, "the broker group is at its limit of %d topics or %d queues", fsm.MaxTopics, fsm.MaxQueues)
 
 // topicToCreate returns the settings of a topic that a send is to create.
 func (s *session) topicToCreate(request *remoting.Command, names *sendNames, name string) (remoting.TopicConfig, error) {
@@ -111,16 +112,16 @@ func (s *session) topicToCreate(request *remoting.Command, names *sendNames, nam
 	}
 	if group, copies := groupOfCopies(name); copies {
 		if err := s.checkGroupFor(group, s.opts.AutoCreateGroups && s.opts.AutoCreateTopics); err != nil {
-			return config, remoting.Errorf(remoting.TopicNotExist, "topic %s does not exist, and neither does its group", name)
+			return config, message.Errorf(message.NoTopic, "topic %s does not exist, and neither does its group", name)
 		}
 	} else {
 		template, exists := s.topic(request.Fields.Get(names.template))
-		if !s.opts.AutoCreateTopics || !exists || template.Perm&remoting.PermInherit == 0 {
+		if !s.opts.AutoCreateTopics || !exists || template.Perm&message.PermInherit == 0 {
 			return config, noTopic(name)
 		}
 		header := request.Reader()
 		config = plainTopic(name, max(min(header.Int32Or(names.templateQueues, 4), template.WriteQueues), 1))
-		if config.Perm = template.Perm &^ remoting.PermInherit; header.Err != nil {
+		if config.Perm = template.Perm &^ message.PermInherit; header.Err != nil {
 			return config, header.Err
 		}
 	}
@@ -137,14 +138,14 @@ func (s *session) updateTopic(request *remoting.Command) (*remoting.Command, err
 		return nil, err
 	}
 	if config.Perm < 0 || config.Perm > 15 {
-		return nil, remoting.Errorf(remoting.InvalidParameter, "perm %d is not a sum of 1 (inherit), 2 (write), 4 (read) and 8", config.Perm)
+		return nil, message.Errorf(message.Invalid, "perm %d is not a sum of 1 (inherit), 2 (write), 4 (read) and 8", config.Perm)
 	}
 	switch filterType := request.Fields.Get("topicFilterType"); filterType {
 	case "", "SINGLE_TAG":
 	case "MULTI_TAG": // RocketMQ does not act on it either
 		config.FilterType = filterType
 	default:
-		return nil, remoting.Errorf(remoting.InvalidParameter, "topicFilterType %.40q is not SINGLE_TAG or MULTI_TAG", filterType)
+		return nil, message.Errorf(message.Invalid, "topicFilterType %.40q is not SINGLE_TAG or MULTI_TAG", filterType)
 	}
 	before, _ := s.topic(config.Name)
 	var err error

@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
@@ -14,8 +15,8 @@ const maxProducerGroup = 255
 
 // prepareHalf also makes the sender reachable for check-backs, which must not
 // wait for its first heartbeat.
-func (s *session) prepareHalf(senderGroup string, record *remoting.Record) error {
-	group := record.Properties.Get(remoting.PropertyProducerGroup)
+func (s *session) prepareHalf(senderGroup string, record *message.Record) error {
+	group := record.Properties.Get(message.PropertyProducerGroup)
 	if group == "" || len(group) > maxProducerGroup {
 		return illegal("a transactional message needs its producer group, of at most %d bytes, in property PGROUP", maxProducerGroup)
 	}
@@ -24,7 +25,7 @@ func (s *session) prepareHalf(senderGroup string, record *remoting.Record) error
 			return err
 		}
 	}
-	record.SysFlag |= remoting.SysPrepared
+	record.SysFlag |= message.SysPrepared
 	return nil
 }
 
@@ -40,7 +41,7 @@ func (s *session) endTransaction(request *remoting.Command, responder remoting.R
 	records := s.replica.Records()
 	half := s.halfAt(h.Position)
 	record, err := s.readPending(records, h)
-	if decision != remoting.SysCommit && (isDamage(err) || errors.Is(err, fsm.ErrLost)) {
+	if decision != message.SysCommit && (isDamage(err) || errors.Is(err, fsm.ErrLost)) {
 		record, err = records.Remains(h), nil // only a commit needs the body
 	}
 	if err == nil {
@@ -54,10 +55,10 @@ func (s *session) endTransaction(request *remoting.Command, responder remoting.R
 	case err != nil:
 		return err
 	case half.Group != group:
-		return remoting.Errorf(remoting.NoPermission, "the transaction belongs to another producer group")
-	case decision == remoting.SysRollback:
+		return message.Errorf(message.Forbidden, "the transaction belongs to another producer group")
+	case decision == message.SysRollback:
 		commands = commands.Cancel(h)
-	case decision == remoting.SysCommit:
+	case decision == message.SysCommit:
 		commands, due = s.commitHalf(commands, &record, h)
 	case half.Unanswered:
 		commands = commands.Change(fsm.Checked{Positions: []int64{h.Position}, Answered: true})
@@ -72,11 +73,11 @@ func (s *session) endTransaction(request *remoting.Command, responder remoting.R
 }
 
 // commitHalf adds the command that commits a transaction. If its message is delayed, it returns until when.
-func (l *leader) commitHalf(c fsm.Commands, record *remoting.Record, h fsm.Handle) (_ fsm.Commands, due int64) {
+func (l *leader) commitHalf(c fsm.Commands, record *message.Record, h fsm.Handle) (_ fsm.Commands, due int64) {
 	plan, _ := l.planOf(record.Properties) // they were checked when it was sent
 	// PropertyTransaction stays: only with it do clients show the transaction's ID.
-	record.Properties = record.Properties.Without(remoting.PropertyDelayLevel)
-	record.SysFlag, record.PreparedPosition = record.SysFlag&^remoting.SysTransactionMask|remoting.SysCommit, h.Position
+	record.Properties = record.Properties.Without(message.PropertyDelayLevel)
+	record.SysFlag, record.PreparedPosition = record.SysFlag&^message.SysTransactionMask|message.SysCommit, h.Position
 	return l.release(c, record, h, plan.due), plan.due
 }
 

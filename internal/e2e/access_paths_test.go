@@ -17,6 +17,7 @@ import (
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
+	"github.com/keelmq/keelmq/message"
 	. "github.com/keelmq/keelmq/remoting" //nolint:staticcheck // the tests are written in its terms
 )
 
@@ -113,14 +114,14 @@ func TestRightsHoldOnSidePaths(t *testing.T) {
 		eve := dialAs(t, addr, "eve")
 		eve.refused(sendBack("own", position))
 		eve.refused(NewCommand(ViewMessageByID, Text("topic", "open"), Number("offset", position)))
-		for _, topic := range []string{"%RETRY%g", "%DLQ%g", TraceTopic, "DefaultCluster_REPLY_TOPIC", acl.UndecidedTopic} {
+		for _, topic := range []string{"%RETRY%g", "%DLQ%g", message.TraceTopic, "DefaultCluster_REPLY_TOPIC", acl.UndecidedTopic} {
 			eve.refused(with(pull(topic, 0), Text("consumerGroup", "own")))
 			eve.refused(NewCommand(QueryMessage, Text("topic", topic)))
 		}
 		eve.refused(send("%RETRY%g", "x"))
 		eve.refused(send("%DLQ%g", "x"))
 		eve.must(send("%RETRY%own", "x"))
-		dialAs(t, addr, "alice").must(send(TraceTopic, "x"))
+		dialAs(t, addr, "alice").must(send(message.TraceTopic, "x"))
 	})
 
 	t.Run("the right to all groups", func(t *testing.T) {
@@ -138,12 +139,12 @@ func TestRightsHoldOnSidePaths(t *testing.T) {
 
 	t.Run("copies that outlive their topic and group", func(t *testing.T) {
 		root.must(putAccounts(account("late", acl.User, acl.Rights{"*": acl.Sub, "gone": acl.Deny}, acl.Rights{"*": acl.Sub, "mine": acl.Sub})))
-		original := positionOf(t, root.must(with(send("gone", "private"), Text("i", string(Properties("").With(PropertyKeys, "k"))))))
+		original := positionOf(t, root.must(with(send("gone", "private"), Text("i", string(message.Properties("").With(message.PropertyKeys, "k"))))))
 		root.must(heartbeat("r", "former", "gone"))
 		root.must(with(sendBack("former", original), Number("delayLevel", -1)))
 		root.must(NewCommand(UnregisterClient, Text("clientID", "r"), Text("consumerGroup", "former")))
 		root.must(NewCommand(DeleteTopicInBroker, Text("topic", "gone")))
-		var letter Record
+		var letter message.Record
 		_, err := letter.Decode(root.must(pull("%DLQ%former", 0)).Body)
 		require.NoError(t, err)
 
@@ -165,13 +166,13 @@ func TestRightsHoldOnSidePaths(t *testing.T) {
 	})
 
 	t.Run("a retry cannot pose as another topic's", func(t *testing.T) {
-		forged := with(send("open", "x"), Text("i", string(Properties("").With(PropertyRetryTopic, "t"))))
-		copied := Record{Position: positionOf(t, dialAs(t, addr, "eve").must(forged))}
+		forged := with(send("open", "x"), Text("i", string(message.Properties("").With(message.PropertyRetryTopic, "t"))))
+		copied := message.Record{Position: positionOf(t, dialAs(t, addr, "eve").must(forged))}
 		for offset := range int64(2) { // the second is a copy of the first
 			root.must(with(sendBack("trusting", copied.Position), Number("delayLevel", -1)))
 			_, err := copied.Decode(root.must(pull("%DLQ%trusting", offset)).Body)
 			require.NoError(t, err)
-			require.Equal(t, "open", copied.Properties.Get(PropertyRetryTopic))
+			require.Equal(t, "open", copied.Properties.Get(message.PropertyRetryTopic))
 		}
 	})
 
@@ -196,7 +197,7 @@ func TestRightsHoldOnSidePaths(t *testing.T) {
 		alice := dialAs(t, addr, "alice")
 		alice.refused(send("new", "x"))
 		require.Equal(t, TopicNotExist, root.ask(NewCommand(GetTopicConfig, Text("topic", "new"))).Code)
-		asTool := func() *Command { return with(pull("t", 0), Text("consumerGroup", ToolsGroup)) }
+		asTool := func() *Command { return with(pull("t", 0), Text("consumerGroup", message.ToolsGroup)) }
 		require.Equal(t, []string{"private"}, bodies(t, alice.must(asTool())))
 		alice.refused(with(asTool(), Number("sysFlag", PullSubscription|PullCommitOffset), Number("commitOffset", 1)))
 		alice.refused(commit("own", "t", 1))
@@ -238,23 +239,25 @@ func TestRightsHoldOnSidePaths(t *testing.T) {
 		for range 6 { // each check starts with another producer
 			require.Equal(t, CheckTransaction, (<-mail).Code)
 		}
-		eve.refused(endTransaction(undecided, SysCommit))
+		eve.refused(endTransaction(undecided, message.SysCommit))
 		require.Empty(t, evesMail)
-		alice.must(endTransaction(undecided, SysRollback))
+		alice.must(endTransaction(undecided, message.SysRollback))
 	})
 
 	t.Run("replies", func(t *testing.T) {
-		replyTo := func(name string) Field { return Text("i", string(Properties("").With(PropertyReplyToClient, name))) }
+		replyTo := func(name string) Field {
+			return Text("i", string(message.Properties("").With(message.PropertyReplyToClient, name)))
+		}
 		eve, evesMail := listenAs(t, addr, "eve")
 		eve.must(with(send("open", "question"), replyTo("asker")))
 		alice, mail := listenAs(t, addr, "alice")
 		offset := number(t, alice.must(with(send("t", "question"), replyTo("asker"))), "queueOffset")
 
 		bob := dialAs(t, addr, "bob")
-		var question Record
+		var question message.Record
 		_, err := question.Decode(bob.must(pull("t", offset)).Body)
 		require.NoError(t, err)
-		name := question.Properties.Get(PropertyReplyToClient)
+		name := question.Properties.Get(message.PropertyReplyToClient)
 		for _, guess := range []string{"asker", name} {
 			eve.must(producerBeat(guess))
 			eve.must(with(send("open", "question"), replyTo(guess)))

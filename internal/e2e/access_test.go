@@ -13,6 +13,7 @@ import (
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
+	"github.com/keelmq/keelmq/message"
 	. "github.com/keelmq/keelmq/remoting" //nolint:staticcheck // the tests are written in its terms
 )
 
@@ -66,13 +67,13 @@ func (s signed) refused(request *Command) {
 }
 
 func positionOf(t testing.TB, stored *Command) int64 {
-	_, position, err := ParseMessageID(stored.Fields.Get("msgId"))
+	_, position, err := message.ParseMessageID(stored.Fields.Get("msgId"))
 	require.NoError(t, err)
 	return position
 }
 
 func half(topic, text string) *Command {
-	return with(send(topic, text), Number("f", SysPrepared), Text("i", string(Properties("").With(PropertyTransaction, "true").With(PropertyProducerGroup, "p"))))
+	return with(send(topic, text), Number("f", message.SysPrepared), Text("i", string(message.Properties("").With(message.PropertyTransaction, "true").With(message.PropertyProducerGroup, "p"))))
 }
 
 func endTransaction(position int64, decision int) *Command {

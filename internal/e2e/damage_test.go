@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/internal/procs"
+	"github.com/keelmq/keelmq/message"
 	. "github.com/keelmq/keelmq/remoting" //nolint:staticcheck // the tests are written in its terms
 )
 
@@ -30,8 +31,8 @@ func readsFromDisk(t *testing.T, g *procs.Group, text string) (*procs.Node, map[
 	leader, _ := roles(t, g)
 	c := dial(t, leader.BrokerAddr)
 	c.must(createTopic("t", 1))
-	c.must(with(send("t", text), Text("i", string(Properties("").With(PropertyKeys, "k")))))
-	var record Record
+	c.must(with(send("t", text), Text("i", string(message.Properties("").With(message.PropertyKeys, "k")))))
+	var record message.Record
 	_, err := record.Decode(c.must(pull("t", 0)).Body)
 	require.NoError(t, err)
 	c.Close()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
+	"github.com/keelmq/keelmq/message"
 	. "github.com/keelmq/keelmq/remoting" //nolint:staticcheck // the tests are written in its terms
 )
 
@@ -142,7 +143,7 @@ func TestWhatClientsCanGrowIsRefusedAtItsLimit(t *testing.T) {
 	setting := func(key, value string) *Command {
 		return NewCommand(PutKVConfig, Text("namespace", "n"), Text("key", key), Text("value", value))
 	}
-	half := Text("i", string(Properties("").With(PropertyTransaction, "true").With(PropertyProducerGroup, "p")))
+	half := Text("i", string(message.Properties("").With(message.PropertyTransaction, "true").With(message.PropertyProducerGroup, "p")))
 	for _, c := range []struct {
 		reason, memory string
 		code           Code
@@ -182,7 +183,7 @@ func TestWhatClientsCanGrowIsRefusedAtItsLimit(t *testing.T) {
 			return with(send("t", "x"), Text("producerId", long), Text("sequence", "1"))
 		}},
 		{reason: "the batch would take more than", code: MessageIllegal, window: 1, request: func(int) *Command {
-			return with(send("t", strings.Repeat(string((&BatchItem{}).Append(nil)), 2000)), Text("m", "true"), tagged(expression[:30_000]))
+			return with(send("t", strings.Repeat(string((&message.BatchItem{}).Append(nil)), 2000)), Text("m", "true"), tagged(expression[:30_000]))
 		}},
 	} {
 		t.Run(c.reason, func(t *testing.T) {
@@ -213,6 +214,6 @@ func TestTheReplyToALargeBatchPassesARelay(t *testing.T) {
 	go c.Serve(func(*Command) {}) //nolint:errcheck // it ends with the close
 	c.must(createTopic("t", 1))
 	const count = 2 * MaxHeaderSize / 32
-	reply := c.must(with(send("t", strings.Repeat(string((&BatchItem{Body: []byte("x")}).Append(nil)), count)), Text("m", "true")))
+	reply := c.must(with(send("t", strings.Repeat(string((&message.BatchItem{Body: []byte("x")}).Append(nil)), count)), Text("m", "true")))
 	require.Len(t, strings.Split(reply.Fields.Get("msgId"), ","), count)
 }

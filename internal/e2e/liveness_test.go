@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/message"
 	. "github.com/keelmq/keelmq/remoting" //nolint:staticcheck // the tests are written in its terms
 )
 
@@ -85,7 +86,7 @@ func TestOnlyTheLeaderRemovesTheSilent(t *testing.T) {
 
 func register(name, addr string, id int) *Command {
 	return NewCommand(RegisterBroker, Text("clusterName", "c"), Text("brokerName", name), Text("brokerAddr", addr), Number("brokerId", id)).
-		WithBody(Marshal(Registration{Table: TopicTable{Topics: map[string]TopicConfig{"t": {Name: "t", ReadQueues: 2, WriteQueues: 2, Perm: PermReadWrite}}}}))
+		WithBody(Marshal(Registration{Table: TopicTable{Topics: map[string]TopicConfig{"t": {Name: "t", ReadQueues: 2, WriteQueues: 2, Perm: message.PermReadWrite}}}}))
 }
 
 // brokers returns the broker names in a topic's route, joined by spaces.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/message"
 	. "github.com/keelmq/keelmq/remoting" //nolint:staticcheck // the tests are written in its terms
 )
 
@@ -64,11 +65,11 @@ func TestBadRequestsGetAReasonAndStoreNothing(t *testing.T) {
 	g := start(t, 1)
 	c := dial(t, g.Nodes[0].BrokerAddr)
 	c.must(createTopic("t", 1))
-	item := (&BatchItem{Body: []byte("fine")}).Append(nil)
+	item := (&message.BatchItem{Body: []byte("fine")}).Append(nil)
 	batch := func(body string) *Command { return with(send("t", body), Text("m", "true")) }
 	for reason, request := range map[string]*Command{
-		"the limit is 4194304":        send("t", strings.Repeat("x", MaxBodySize+1)),
-		"the properties have":         with(send("t", "x"), Text("i", strings.Repeat("x", MaxPropertiesSize))),
+		"the limit is 4194304":        send("t", strings.Repeat("x", message.MaxBodySize+1)),
+		"the properties have":         with(send("t", "x"), Text("i", strings.Repeat("x", message.MaxPropertiesSize))),
 		`field "b" is missing`:        with(send("t", "x"), Text("b", "")),
 		`"e" is not a 32-bit integer`: with(send("t", "x"), Text("e", "one")),
 		"no queue 9":                  with(send("t", "x"), Number("e", 9)),
@@ -79,7 +80,7 @@ func TestBadRequestsGetAReasonAndStoreNothing(t *testing.T) {
 		"is negative":                 commit("g", "t", -5),
 		"is not 1 to 120":             commit("bad group", "t", 0),
 		"1 to 16384 queues":           createTopic("huge", 1<<30),
-		"system topic":                createTopic(TemplateTopic, 1),
+		"system topic":                createTopic(message.TemplateTopic, 1),
 		"not the expected JSON":       NewCommand(Heartbeat).WithBody([]byte(`{"clientID":`)),
 		"a client ID is text":         heartbeat("a\nb", "g", "t"),
 		"not found":                   NewCommand(ViewMessageByID, Number("offset", int64(math.MaxInt64))),

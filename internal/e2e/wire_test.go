@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
+	"github.com/keelmq/keelmq/message"
 	. "github.com/keelmq/keelmq/remoting" //nolint:staticcheck // the tests are written in its terms
 )
 
@@ -145,16 +146,18 @@ func with(request *Command, fields ...Field) *Command {
 }
 
 func createTopic(topic string, queues int) *Command {
-	return NewCommand(UpdateTopic, Text("topic", topic), Number("readQueueNums", queues), Number("writeQueueNums", queues), Number("perm", PermReadWrite))
+	return NewCommand(UpdateTopic, Text("topic", topic), Number("readQueueNums", queues), Number("writeQueueNums", queues), Number("perm", message.PermReadWrite))
 }
 
 func send(topic, text string) *Command {
 	return NewCommand(SendMessageV2,
-		Text("a", "p"), Text("b", topic), Text("c", TemplateTopic), Number("d", 4), Number("e", 0), Number("f", 0), Number("g", 1), Number("h", 0),
+		Text("a", "p"), Text("b", topic), Text("c", message.TemplateTopic), Number("d", 4), Number("e", 0), Number("f", 0), Number("g", 1), Number("h", 0),
 	).WithBody([]byte(text))
 }
 
-func tagged(tag string) Field { return Text("i", string(Properties("").With(PropertyTags, tag))) }
+func tagged(tag string) Field {
+	return Text("i", string(message.Properties("").With(message.PropertyTags, tag)))
+}
 
 func pull(topic string, offset int64) *Command {
 	return NewCommand(PullMessage,
@@ -186,7 +189,7 @@ func route(topic string) *Command { return NewCommand(GetRoute, Text("topic", to
 func bodies(t testing.TB, reply *Command) (texts []string) {
 	t.Helper()
 	for rest := reply.Body; len(rest) > 0; {
-		var record Record
+		var record message.Record
 		var err error
 		rest, err = record.Decode(rest)
 		require.NoError(t, err)

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -106,7 +107,7 @@ func (c *Capacity) overRelayed() bool { return c.relayed.Load() > c.maxRelayed }
 func (c *Capacity) ended(client netip.AddrPort, err error) {
 	if eviction, ok := errors.AsType[*remoting.Eviction](err); ok {
 		c.note(client, eviction.Cause, eviction.Error())
-	} else if errors.Is(err, remoting.ErrMalformed) {
+	} else if errors.Is(err, message.ErrMalformed) {
 		c.note(client, causeMalformed, fmt.Sprintf("it does not speak the protocol: %v", err))
 	}
 }
@@ -137,7 +138,7 @@ func (c *Capacity) turnAway(socket net.Conn, client netip.AddrPort, refuse refus
 	return func() {
 		defer func() { <-c.refusing }()
 		defer time.AfterFunc(refusalTime, conn.Close).Stop()
-		refusal := remoting.ErrorReply(remoting.Errorf(remoting.ServiceNotAvailable, "%s", because))
+		refusal := remoting.ErrorReply(message.Errorf(message.Unavailable, "%s", because))
 		_ = conn.Serve(func(request *remoting.Command) { // it has been counted
 			conn.WaitWritable()
 			refuse(conn, request, refusal)

@@ -4,13 +4,13 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/jepsen-like/history"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // keptByFailingGroup reports whether a topic holds the retries or dead letters of a failing group.
 func (c *checker) keptByFailingGroup(topic string) bool {
 	for group := range c.FailingGroups {
-		if topic == remoting.RetryTopicPrefix+group || topic == remoting.DeadLetterPrefix+group {
+		if topic == message.RetryTopicPrefix+group || topic == message.DeadLetterPrefix+group {
 			return true
 		}
 	}
@@ -42,7 +42,7 @@ func (c *checker) deadLetters() {
 			}
 		}
 		for n, copies := range c.copies {
-			if n.topic == remoting.DeadLetterPrefix+group && !anyWith(handlings[n.id], history.Failed) {
+			if n.topic == message.DeadLetterPrefix+group && !anyWith(handlings[n.id], history.Failed) {
 				c.report(Phantom, evidence{copies[0].op}, "%s is a dead letter of %s, which never failed it", n.id, group)
 			}
 		}
@@ -55,7 +55,7 @@ func (c *checker) failingGroups() {
 		handlings := c.handlings(group)
 		for op := range c.Of(history.Send) {
 			id := op.Messages[0].ID
-			ops, dead := handlings[id], len(c.copies[name{remoting.DeadLetterPrefix + group, id}]) > 0
+			ops, dead := handlings[id], len(c.copies[name{message.DeadLetterPrefix + group, id}]) > 0
 			switch {
 			case op.Topic != topic || op.Outcome != history.OK || dead || anyWith(ops, history.OK):
 			case len(ops) == 0:

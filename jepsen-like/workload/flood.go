@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/jepsen-like/history"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 const (
@@ -18,10 +18,10 @@ const (
 // The floods are one tenant that leaves as much pending as it may, before the others start.
 var (
 	TimerFlood       = flood("timer-flood", 0, delayedBy(farFuture))
-	TransactionFlood = flood("transaction-flood", remoting.SysPrepared, immuneHalfProperties)
+	TransactionFlood = flood("transaction-flood", message.SysPrepared, immuneHalfProperties)
 )
 
-func flood(topic string, sysFlag int32, properties remoting.Properties) Workload {
+func flood(topic string, sysFlag int32, properties message.Properties) Workload {
 	return Workload{
 		Name: topic,
 		// None of the flood is due, so the final read must find nothing.
@@ -42,10 +42,10 @@ type flooder struct {
 	*client
 	topic      string
 	sysFlag    int32
-	properties remoting.Properties
+	properties message.Properties
 }
 
-func (e *Env) newFlooder(topic string, sysFlag int32, properties remoting.Properties) flooder {
+func (e *Env) newFlooder(topic string, sysFlag int32, properties message.Properties) flooder {
 	return flooder{e.newClient(topic, e.cluster.Leader()), topic, sysFlag, properties}
 }
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/jepsen-like/history"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 const (
@@ -49,7 +49,7 @@ func (h *Hoard) Grow() history.Op {
 		op.Due = c.rec.Now() + hoardDelay
 		op = c.send(op, 0, delayedBy(hoardDelay))
 	case history.Prepare:
-		op = c.send(op, remoting.SysPrepared, immuneHalfProperties)
+		op = c.send(op, message.SysPrepared, immuneHalfProperties)
 	default:
 		op = c.send(op, 0, "")
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/jepsen-like/history"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -52,7 +53,7 @@ func identify(data []byte) string {
 // Decode returns the messages in a page of records.
 func Decode(records []byte) (messages []history.Message, err error) {
 	for len(records) > 0 {
-		var r remoting.Record
+		var r message.Record
 		if records, err = r.Decode(records); err != nil {
 			return messages, err
 		}
@@ -62,18 +63,18 @@ func Decode(records []byte) (messages []history.Message, err error) {
 }
 
 // sendRequest makes the request for op's messages: a batch, if there are several.
-func sendRequest(op *history.Op, sysFlag int32, properties remoting.Properties) *remoting.Command {
+func sendRequest(op *history.Op, sysFlag int32, properties message.Properties) *remoting.Command {
 	request := remoting.NewCommand(remoting.SendMessageV2,
 		remoting.Text("a", producerGroup), remoting.Text("b", op.Topic), remoting.Text("c", "none"), remoting.Number("d", 1),
 		remoting.Number("e", op.Queue), remoting.Number("f", sysFlag), remoting.Number("g", time.Now().UnixMilli()), remoting.Number("h", 0))
 	if len(op.Messages) == 1 {
 		id := op.Messages[0].ID
-		request.Fields = append(request.Fields, remoting.Text("i", string(properties.With(remoting.PropertyUniqueKey, id))))
+		request.Fields = append(request.Fields, remoting.Text("i", string(properties.With(message.PropertyUniqueKey, id))))
 		return request.WithBody(body(id))
 	}
 	request.Code, request.Fields = remoting.SendBatchMessage, append(request.Fields, remoting.Text("m", "true"))
 	for _, m := range op.Messages {
-		item := remoting.BatchItem{Body: body(m.ID), Properties: properties.With(remoting.PropertyUniqueKey, m.ID)}
+		item := message.BatchItem{Body: body(m.ID), Properties: properties.With(message.PropertyUniqueKey, m.ID)}
 		request.Body = item.Append(request.Body)
 	}
 	return request

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/jepsen-like/history"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // This file is for workloads whose consumers are programs of their own.
@@ -19,7 +19,7 @@ func (e *Env) NameServers() (addrs []string) {
 }
 
 // Feed sends a message to the only queue of a topic about once in an interval, until the load stops.
-func (e *Env) Feed(topic string, interval time.Duration, properties func(*rand.Rand) remoting.Properties) {
+func (e *Env) Feed(topic string, interval time.Duration, properties func(*rand.Rand) message.Properties) {
 	e.onEachNode(topic, interval, func(c *client, rng *rand.Rand) {
 		c.send(history.Op{Kind: history.Send, Topic: topic, Messages: c.newMessage()}, 0, properties(rng))
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/jepsen-like/history"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -61,7 +62,7 @@ func (c *client) produce() {
 }
 
 // send sends op's messages, and returns op as it was recorded.
-func (c *client) send(op history.Op, sysFlag int32, properties remoting.Properties) history.Op {
+func (c *client) send(op history.Op, sysFlag int32, properties message.Properties) history.Op {
 	op.Messages = slices.Clone(op.Messages)
 	if reply := c.call(&op, sendRequest(&op, sysFlag, properties)); reply != nil {
 		malformed(&op, place(op.Messages, reply))
@@ -77,7 +78,7 @@ func place(messages []history.Message, reply *remoting.Command) error {
 		return fmt.Errorf("%d IDs for %d messages", len(ids), len(messages))
 	}
 	for i := range messages {
-		_, position, err := remoting.ParseMessageID(ids[i])
+		_, position, err := message.ParseMessageID(ids[i])
 		messages[i].Offset, messages[i].Position, in.Err = first+int64(i), position, errors.Join(in.Err, err)
 	}
 	return in.Err

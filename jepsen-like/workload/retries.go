@@ -5,14 +5,15 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/jepsen-like/history"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
 const (
 	workTopic  = "work"
 	retryGroup = "workers"
-	retryTopic = remoting.RetryTopicPrefix + retryGroup
-	deadTopic  = remoting.DeadLetterPrefix + retryGroup
+	retryTopic = message.RetryTopicPrefix + retryGroup
+	deadTopic  = message.DeadLetterPrefix + retryGroup
 )
 
 // retries is a consumer that fails every message: once into the retry topic, and from there, as its limit

@@ -11,7 +11,7 @@ import (
 
 	sdk "github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/jepsen-like/history"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 const (
@@ -102,7 +102,7 @@ func (a *application) produce() {
 			switch {
 			case err == nil:
 				op.Outcome, op.Queue, op.Messages[0].Offset = history.OK, receipt.Queue.QueueID, receipt.Offset
-				_, op.Messages[0].Position, err = remoting.ParseMessageID(receipt.OffsetID)
+				_, op.Messages[0].Position, err = message.ParseMessageID(receipt.OffsetID)
 				malformed(&op, err)
 			case errors.Is(err, sdk.ErrOutcomeUnknown):
 				op.Outcome, op.Error = history.Unknown, err.Error()

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/jepsen-like/history"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 const (
@@ -28,21 +28,21 @@ var timers = Workload{
 		e.onEachNode("timers", 100*time.Millisecond, func(c *client, rng *rand.Rand) {
 			now := c.rec.Now()
 			delay := time.Duration(rng.Int64N(int64(max(time.Second, min(c.rec.Duration-now, 15*time.Second))))).Truncate(time.Millisecond)
-			name, value := remoting.PropertyTimerDeliverMs, time.Now().Add(delay).UnixMilli()
+			name, value := message.PropertyTimerDeliverMs, time.Now().Add(delay).UnixMilli()
 			switch rng.IntN(4) {
 			case 0:
-				name, value, delay = remoting.PropertyDelayLevel, 1, firstLevel
+				name, value, delay = message.PropertyDelayLevel, 1, firstLevel
 			case 1:
-				name, value = remoting.PropertyTimerDelayMs, delay.Milliseconds()
+				name, value = message.PropertyTimerDelayMs, delay.Milliseconds()
 			}
 			c.send(history.Op{Kind: history.Schedule, Topic: timersTopic, Messages: c.newMessage(), Due: now + delay},
-				0, remoting.Properties("").With(name, strconv.FormatInt(value, 10)))
+				0, message.Properties("").With(name, strconv.FormatInt(value, 10)))
 		})
 	},
 }
 
-func delayedBy(delay time.Duration) remoting.Properties {
-	return remoting.Properties("").With(remoting.PropertyTimerDelayMs, strconv.FormatInt(delay.Milliseconds(), 10))
+func delayedBy(delay time.Duration) message.Properties {
+	return message.Properties("").With(message.PropertyTimerDelayMs, strconv.FormatInt(delay.Milliseconds(), 10))
 }
 
 // newMessage names a message after a client that sends one at a time.

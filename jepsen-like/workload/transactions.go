@@ -6,15 +6,16 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/jepsen-like/history"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
 const transactionsTopic = "transactions"
 
 var (
-	halfProperties = remoting.Properties("").With(remoting.PropertyTransaction, "true").With(remoting.PropertyProducerGroup, producerGroup)
+	halfProperties = message.Properties("").With(message.PropertyTransaction, "true").With(message.PropertyProducerGroup, producerGroup)
 	// immuneHalfProperties put the first check-back beyond any jump of the clocks.
-	immuneHalfProperties = halfProperties.With(remoting.PropertyCheckImmunity, strconv.Itoa(int(farFuture.Seconds())))
+	immuneHalfProperties = halfProperties.With(message.PropertyCheckImmunity, strconv.Itoa(int(farFuture.Seconds())))
 )
 
 // transactions sends half messages. It decides most at once, some twice or both ways, and leaves the rest,
@@ -39,7 +40,7 @@ func decision(id string) (right, wrong history.Kind) {
 }
 
 func (c *client) transact(rng *rand.Rand) {
-	op := c.send(history.Op{Kind: history.Prepare, Topic: transactionsTopic, Messages: c.newMessage()}, remoting.SysPrepared, halfProperties)
+	op := c.send(history.Op{Kind: history.Prepare, Topic: transactionsTopic, Messages: c.newMessage()}, message.SysPrepared, halfProperties)
 	if op.Outcome != history.OK || rng.IntN(5) == 0 {
 		return
 	}
@@ -51,9 +52,9 @@ func (c *client) transact(rng *rand.Rand) {
 }
 
 func (c *client) decide(kind history.Kind, topic string, half history.Message, checked bool) history.Outcome {
-	flag, from := remoting.SysCommit, "false"
+	flag, from := message.SysCommit, "false"
 	if kind == history.Rollback {
-		flag = remoting.SysRollback
+		flag = message.SysRollback
 	}
 	if checked {
 		from = "true"
@@ -72,7 +73,7 @@ func (c *client) decide(kind history.Kind, topic string, half history.Message, c
 
 // queueCheck takes a check-back, which may come to any client that has sent a half message.
 func (e *Env) queueCheck(request *remoting.Command) {
-	var record remoting.Record
+	var record message.Record
 	if _, err := record.Decode(request.Body); request.Code != remoting.CheckTransaction || err != nil {
 		return
 	}

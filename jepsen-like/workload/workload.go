@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelmq/keelmq/jepsen-like/cluster"
 	"github.com/keelmq/keelmq/jepsen-like/history"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -138,9 +139,9 @@ func (e *Env) CreateTopics(workloads []Workload) bool {
 
 func updateTopic(topic string, read, write int32) *remoting.Command {
 	return remoting.NewCommand(remoting.UpdateTopic,
-		remoting.Text("topic", topic), remoting.Text("defaultTopic", remoting.TemplateTopic),
+		remoting.Text("topic", topic), remoting.Text("defaultTopic", message.TemplateTopic),
 		remoting.Number("readQueueNums", read), remoting.Number("writeQueueNums", write),
-		remoting.Number("perm", remoting.PermReadWrite), remoting.Text("topicFilterType", "SINGLE_TAG"), remoting.Text("order", "false"))
+		remoting.Number("perm", message.PermReadWrite), remoting.Text("topicFilterType", "SINGLE_TAG"), remoting.Text("order", "false"))
 }
 
 // rand returns a generator for one goroutine.

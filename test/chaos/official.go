@@ -12,7 +12,7 @@ import (
 
 	"github.com/keelmq/keelmq/jepsen-like/history"
 	"github.com/keelmq/keelmq/jepsen-like/workload"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/test/driver"
 )
 
@@ -46,21 +46,21 @@ func newOfficial() workload.Workload {
 		Prepare:  startConsumers,
 		Start: func(e *workload.Env) {
 			for _, f := range flavors {
-				e.Watch(remoting.DeadLetterPrefix + f.Name)
+				e.Watch(message.DeadLetterPrefix + f.Name)
 			}
 		},
 	}
 	for _, f := range flavors {
 		w.FailingGroups[f.Name] = topic
 		// A library would find a retry topic that came later only at its next refresh of the routes.
-		w.Topics[remoting.RetryTopicPrefix+f.Name], w.Topics[remoting.DeadLetterPrefix+f.Name] = 1, 1
+		w.Topics[message.RetryTopicPrefix+f.Name], w.Topics[message.DeadLetterPrefix+f.Name] = 1, 1
 	}
 	return w
 }
 
 // instructions tell the consumers what to do with a message.
-func instructions(rng *rand.Rand) remoting.Properties {
-	return remoting.Properties("").
+func instructions(rng *rand.Rand) message.Properties {
+	return message.Properties("").
 		With(driver.Failures, strconv.Itoa([]int{0, 1, 1, maxRetries, always}[rng.IntN(5)])).
 		With(driver.Pause, strconv.FormatInt(rng.Int64N(maxPause.Milliseconds()), 10))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -25,7 +26,7 @@ const (
 )
 
 // filler is the rest of every body, after its stamp.
-var filler = make([]byte, remoting.MaxBodySize)
+var filler = make([]byte, message.MaxBodySize)
 
 // crowd is the clients of one node.
 type crowd struct {
@@ -106,7 +107,7 @@ func pullStamps(socket net.Conn, topic string, offset int64, count int) (stamps 
 		return nil, err
 	}
 	for rest := reply.Body; len(rest) > 0; {
-		var record remoting.Record
+		var record message.Record
 		if rest, err = record.Decode(rest); err != nil {
 			return nil, err
 		}

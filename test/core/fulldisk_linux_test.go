@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -72,7 +73,7 @@ func TestFullDisk(t *testing.T) {
 	}
 	body, stored := bytes.Repeat([]byte("x"), 64<<10), 0
 	send := func() *remoting.Command {
-		reply := ask(remoting.SendMessage, body, remoting.Text("defaultTopic", remoting.TemplateTopic),
+		reply := ask(remoting.SendMessage, body, remoting.Text("defaultTopic", message.TemplateTopic),
 			remoting.Number("sysFlag", 0), remoting.Number("bornTimestamp", 0), remoting.Number("flag", 0))
 		if reply.Code == remoting.Success {
 			stored++

@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
+	"github.com/keelmq/keelmq/message"
 	. "github.com/keelmq/keelmq/remoting" //nolint:staticcheck // the test is written in its terms
 )
 
@@ -28,7 +29,7 @@ func request(code Code, header ...any) *Command {
 }
 
 func makeTopic(name string, queues int) *Command {
-	return request(UpdateTopic, "topic", name, "readQueueNums", queues, "writeQueueNums", queues, "perm", PermReadWrite)
+	return request(UpdateTopic, "topic", name, "readQueueNums", queues, "writeQueueNums", queues, "perm", message.PermReadWrite)
 }
 
 func sendTo(topic, properties string, body []byte) *Command {
@@ -93,7 +94,7 @@ func (g greed) run(t *testing.T, conn *Conn, client int) (taken int) {
 func greeds() []greed {
 	name := func(kind string, client, i int) string { return fmt.Sprint(kind, client, "-", i) }
 	escaped, sql := strings.Repeat("<", 2000), strings.Repeat("a=1or ", 2000)
-	tinyMessages := []byte(strings.Repeat(string((&BatchItem{Body: []byte("x")}).Append(nil)), 2500))
+	tinyMessages := []byte(strings.Repeat(string((&message.BatchItem{Body: []byte("x")}).Append(nil)), 2500))
 	producers, routes := make([]ProducerData, 100), map[string]TopicConfig{}
 	for i := range producers {
 		producers[i].Group = fmt.Sprint("p", i)
@@ -152,7 +153,7 @@ func greeds() []greed {
 			// A Zstandard frame with a window of 64 MiB, which repeats a byte for 60 MiB.
 			const block, lastBlock = "\x02\x00\x10x", "\x03\x00\x10x"
 			body := "\x28\xb5\x2f\xfd\x00\x80" + strings.Repeat(block, 479) + lastBlock
-			return request(SendMessageV2, "a", "p", "b", name("t", c, 0), "e", 0, "f", SysCompressed|SysCodecZstd, "g", 0, "h", 0).WithBody([]byte(body))
+			return request(SendMessageV2, "a", "p", "b", name("t", c, 0), "e", 0, "f", message.SysCompressed|message.SysCodecZstd, "g", 0, "h", 0).WithBody([]byte(body))
 		}},
 		{name: "large replies", most: 3, window: 3, request: func(c, i int) *Command {
 			return []*Command{
@@ -195,7 +196,7 @@ func TestGreedyClients(t *testing.T) {
 	polite := dialNode(t, n.BrokerAddr)
 	for _, request := range []*Command{
 		makeTopic("polite", 8), beat("polite", "polite", "a"), commitTo("polite", "polite", 0),
-		sendTo("polite", "TRAN_MSG=true;PGROUP=p", []byte("x")), sendTo(RetryTopicPrefix+"polite", "DELAY=3", []byte("x")),
+		sendTo("polite", "TRAN_MSG=true;PGROUP=p", []byte("x")), sendTo(message.RetryTopicPrefix+"polite", "DELAY=3", []byte("x")),
 	} {
 		must(polite, request)
 	}

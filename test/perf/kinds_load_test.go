@@ -16,6 +16,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -56,7 +57,7 @@ func (r *kindsRig) call(code remoting.Code, fields ...remoting.Field) *remoting.
 // topic creates a topic with one queue.
 func (r *kindsRig) topic(name string) string {
 	require.NoError(r, r.call(remoting.UpdateTopic, remoting.Text("topic", name),
-		remoting.Number("readQueueNums", 1), remoting.Number("writeQueueNums", 1), remoting.Number("perm", remoting.PermReadWrite)).Err())
+		remoting.Number("readQueueNums", 1), remoting.Number("writeQueueNums", 1), remoting.Number("perm", message.PermReadWrite)).Err())
 	return name
 }
 
@@ -66,7 +67,7 @@ func (r *kindsRig) length(topic string) int64 {
 }
 
 // pull waits for messages from offset on, and returns them and the next offset.
-func (r *kindsRig) pull(topic string, offset int64, kind, expression string) (records []remoting.Record, next int64) {
+func (r *kindsRig) pull(topic string, offset int64, kind, expression string) (records []message.Record, next int64) {
 	reply := r.call(remoting.PullMessage, remoting.Text("consumerGroup", kindsGroup), remoting.Text("topic", topic), remoting.Number("queueId", 0),
 		remoting.Number("queueOffset", offset), remoting.Number("maxMsgNums", 1024), remoting.Number("suspendTimeoutMillis", 60_000),
 		remoting.Number("sysFlag", remoting.PullSubscription|remoting.PullMayHold), remoting.Text("expressionType", kind), remoting.Text("subscription", expression))
@@ -75,9 +76,9 @@ func (r *kindsRig) pull(topic string, offset int64, kind, expression string) (re
 	return r.decode(reply.Body), fields.Int64("nextBeginOffset")
 }
 
-func (r *kindsRig) decode(body []byte) (records []remoting.Record) {
+func (r *kindsRig) decode(body []byte) (records []message.Record) {
 	for len(body) > 0 {
-		var record remoting.Record
+		var record message.Record
 		var err error
 		if body, err = record.Decode(body); err != nil {
 			r.Fatal(err)
@@ -87,11 +88,11 @@ func (r *kindsRig) decode(body []byte) (records []remoting.Record) {
 	return records
 }
 
-func kindsUniqueKey(i int64) remoting.Properties {
-	return remoting.Properties(fmt.Sprintf("UNIQ_KEY\x01%032X\x02", i))
+func kindsUniqueKey(i int64) message.Properties {
+	return message.Properties(fmt.Sprintf("UNIQ_KEY\x01%032X\x02", i))
 }
 
-func kindsSend(topic string, sysFlag int, properties remoting.Properties, body []byte) *remoting.Command {
+func kindsSend(topic string, sysFlag int, properties message.Properties, body []byte) *remoting.Command {
 	return remoting.NewCommand(remoting.SendMessageV2, remoting.Text("a", kindsGroup), remoting.Text("b", topic), remoting.Text("e", "0"),
 		remoting.Number("f", sysFlag), remoting.Text("g", "0"), remoting.Text("h", "0"), remoting.Text("i", string(properties))).WithBody(body)
 }
@@ -143,7 +144,7 @@ func (r *kindsRig) load(inFlight int, next func(i int64) *remoting.Command, then
 }
 
 // sendAll sends count messages of 100 bytes.
-func (r *kindsRig) sendAll(topic string, count int64, properties func(i int64) remoting.Properties) {
+func (r *kindsRig) sendAll(topic string, count int64, properties func(i int64) message.Properties) {
 	body := make([]byte, 100)
 	r.load(4*kindsInFlight, func(i int64) *remoting.Command {
 		if i >= count {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -24,7 +25,7 @@ func (r *kindsRig) fill(topic string, count int64, size int) {
 		}
 		items := make([]byte, 0, kindsBatch*(size+160))
 		for i := batch * kindsBatch; i < (batch+1)*kindsBatch; i++ {
-			item := remoting.BatchItem{Body: body, Properties: remoting.Properties(
+			item := message.BatchItem{Body: body, Properties: message.Properties(
 				fmt.Sprintf("UNIQ_KEY\x01%032X\x02KEYS\x01order-%d\x02TAGS\x01paid\x02region\x01eu\x02items\x017\x02price\x01%d.5", i, i, i%1000))}
 			items = item.Append(items)
 		}
@@ -45,7 +46,7 @@ func BenchmarkKindsSQL(b *testing.B) {
 		start := time.Now()
 		for range passes {
 			for offset := int64(0); offset < million; {
-				var records []remoting.Record
+				var records []message.Record
 				records, offset = r.pull(topic, offset, remoting.ExpressionSQL92, "region IN ('eu', 'us') AND items BETWEEN 1 AND 9 AND price > 990.0")
 				matched += len(records)
 			}
@@ -75,7 +76,7 @@ func BenchmarkKindsLookup(b *testing.B) {
 		times = append(times, time.Since(start))
 		found := r.decode(reply.Body)
 		require.Len(b, found, 1)
-		require.Equal(b, key, found[0].Properties.Get(remoting.PropertyKeys))
+		require.Equal(b, key, found[0].Properties.Get(message.PropertyKeys))
 	}
 	r.reportTimes("lookup", times)
 }

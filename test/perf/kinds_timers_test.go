@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -20,8 +21,8 @@ func (r *kindsRig) warmUp() time.Time {
 	return time.Now().Add(8*time.Since(start) + 2*time.Second).Truncate(time.Millisecond)
 }
 
-func kindsTimer(i int64, due time.Time) remoting.Properties {
-	return kindsUniqueKey(i).With(remoting.PropertyTimerDeliverMs, strconv.FormatInt(due.UnixMilli(), 10))
+func kindsTimer(i int64, due time.Time) message.Properties {
+	return kindsUniqueKey(i).With(message.PropertyTimerDeliverMs, strconv.FormatInt(due.UnixMilli(), 10))
 }
 
 // BenchmarkKindsTimersSpread sends a million timers in scattered order, due at
@@ -31,7 +32,7 @@ func BenchmarkKindsTimersSpread(b *testing.B) {
 	r := kindsStart(b, 3)
 	topic, first := r.topic("timers"), r.warmUp()
 	before := r.residentMiB()
-	r.sendAll(topic, million, func(i int64) remoting.Properties {
+	r.sendAll(topic, million, func(i int64) message.Properties {
 		const scatter = 618_033 // shares no factor with a million
 		return kindsTimer(i, first.Add(time.Duration(i*scatter%million)*100*time.Microsecond))
 	})
@@ -47,7 +48,7 @@ func BenchmarkKindsTimersSpread(b *testing.B) {
 		records, _ := r.pull(topic, int64(len(late)), remoting.ExpressionTag, "*")
 		now := time.Now()
 		for _, record := range records {
-			due, err := strconv.ParseInt(record.Properties.Get(remoting.PropertyTimerDeliverMs), 10, 64)
+			due, err := strconv.ParseInt(record.Properties.Get(message.PropertyTimerDeliverMs), 10, 64)
 			if err != nil || now.UnixMilli() < due {
 				b.Fatalf("a timer for %d came at %d (%v)", due, now.UnixMilli(), err)
 			}
@@ -62,7 +63,7 @@ func BenchmarkKindsTimersSpread(b *testing.B) {
 func BenchmarkKindsTimersAtOnce(b *testing.B) {
 	r := kindsStart(b, 3)
 	topic, due := r.topic("timers"), r.warmUp()
-	r.sendAll(topic, million, func(i int64) remoting.Properties { return kindsTimer(i, due) })
+	r.sendAll(topic, million, func(i int64) message.Properties { return kindsTimer(i, due) })
 	require.Positive(b, time.Until(due), "sending took too long")
 	term := r.term()
 	time.Sleep(time.Until(due))
@@ -89,10 +90,10 @@ func BenchmarkKindsSendRates(b *testing.B) {
 	const turns, turn = 3, 1500 * time.Millisecond
 	r, body := kindsStart(b, 3), make([]byte, 1024)
 	commit := func(conn *remoting.Conn, reply *remoting.Command) {
-		_, position, err := remoting.ParseMessageID(reply.Fields.Get("msgId"))
+		_, position, err := message.ParseMessageID(reply.Fields.Get("msgId"))
 		if err == nil {
 			err = conn.Notify(remoting.NewCommand(remoting.EndTransaction, remoting.Text("producerGroup", kindsGroup),
-				remoting.Number("commitLogOffset", position), remoting.Number("commitOrRollback", remoting.SysCommit)))
+				remoting.Number("commitLogOffset", position), remoting.Number("commitOrRollback", message.SysCommit)))
 		}
 		if err != nil {
 			b.Error(err)
@@ -101,14 +102,14 @@ func BenchmarkKindsSendRates(b *testing.B) {
 	kinds := []struct {
 		name       string
 		sysFlag    int
-		properties remoting.Properties
+		properties message.Properties
 		then       func(*remoting.Conn, *remoting.Command)
 		count      int64
 		took       time.Duration
 	}{
 		{name: "plain"},
 		{name: "delayed", properties: "DELAY\x0118\x02"},
-		{name: "transactional", sysFlag: remoting.SysPrepared, properties: "TRAN_MSG\x01true\x02PGROUP\x01" + kindsGroup + "\x02", then: commit},
+		{name: "transactional", sysFlag: message.SysPrepared, properties: "TRAN_MSG\x01true\x02PGROUP\x01" + kindsGroup + "\x02", then: commit},
 	}
 	r.warmUp()
 	for i := range turns * len(kinds) {

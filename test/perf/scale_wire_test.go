@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -68,11 +69,11 @@ func (r *scaleRig) createTopics() {
 			name, queues = wideTopic, r.queues()
 		}
 		return remoting.NewCommand(remoting.UpdateTopic, remoting.Text("topic", name),
-			remoting.Number("readQueueNums", queues), remoting.Number("writeQueueNums", queues), remoting.Number("perm", remoting.PermReadWrite))
+			remoting.Number("readQueueNums", queues), remoting.Number("writeQueueNums", queues), remoting.Number("perm", message.PermReadWrite))
 	})
 }
 
-func scaleSend(topic string, queue int64, properties remoting.Properties) *remoting.Command {
+func scaleSend(topic string, queue int64, properties message.Properties) *remoting.Command {
 	return remoting.NewCommand(remoting.SendMessageV2, remoting.Text("a", kindsGroup), remoting.Text("b", topic), remoting.Number("e", queue),
 		remoting.Text("f", "0"), remoting.Text("g", "0"), remoting.Text("h", "0"), remoting.Text("i", string(properties))).WithBody([]byte("a message"))
 }
@@ -80,16 +81,16 @@ func scaleSend(topic string, queue int64, properties remoting.Properties) *remot
 // sendRounds sends that many messages to each queue.
 func (r *scaleRig) sendRounds(rounds int64) {
 	r.times(rounds*r.queues(), func(i int64) *remoting.Command {
-		return scaleSend(wideTopic, i%r.queues(), kindsUniqueKey(i).With(remoting.PropertyKeys, fmt.Sprint("key-", i)))
+		return scaleSend(wideTopic, i%r.queues(), kindsUniqueKey(i).With(message.PropertyKeys, fmt.Sprint("key-", i)))
 	})
 }
 
 func (r *scaleRig) sendPending() {
 	r.times(r.queues(), func(i int64) *remoting.Command {
-		return scaleSend(wideTopic, i, kindsUniqueKey(i).With(remoting.PropertyTimerDelaySec, "86400"))
+		return scaleSend(wideTopic, i, kindsUniqueKey(i).With(message.PropertyTimerDelaySec, "86400"))
 	})
 	r.times(r.n, func(i int64) *remoting.Command {
-		return scaleSend(remoting.DeadLetterPrefix+wideGroup, 0, kindsUniqueKey(i).With(remoting.PropertyRetryTopic, wideTopic))
+		return scaleSend(message.DeadLetterPrefix+wideGroup, 0, kindsUniqueKey(i).With(message.PropertyRetryTopic, wideTopic))
 	})
 }
 

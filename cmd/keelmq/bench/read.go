@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/client"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -121,7 +122,7 @@ func (r *reader) count(records []byte) (err error) {
 		r.line.observe(now - r.sentAt)
 	}
 	for len(records) > 0 {
-		var record remoting.Record
+		var record message.Record
 		if records, err = record.Decode(records); err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/client"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -62,7 +63,7 @@ const (
 	fieldQueue      = 4
 	fieldBorn       = 6
 	fieldProperties = 8
-	atSerial        = len(remoting.PropertyUniqueKey) + 1 + 16
+	atSerial        = len(message.PropertyUniqueKey) + 1 + 16
 )
 
 func (r *run) startSenders(ctx context.Context, targets []target, counts bool) error {
@@ -96,11 +97,11 @@ func newSender(r *run, t target) *sender {
 	}
 	var id [16]byte
 	rand.Read(id[:8])
-	s.properties = []byte(remoting.Properties("").With(remoting.PropertyUniqueKey, strings.ToUpper(hex.EncodeToString(id[:]))).
-		With("WAIT", "true").With(remoting.PropertyTags, "bench"))
+	s.properties = []byte(message.Properties("").With(message.PropertyUniqueKey, strings.ToUpper(hex.EncodeToString(id[:]))).
+		With("WAIT", "true").With(message.PropertyTags, "bench"))
 	if r.Keys {
 		key := hex.EncodeToString(id[:])
-		s.properties = []byte(remoting.Properties(s.properties).With(remoting.PropertyKeys, key))
+		s.properties = []byte(message.Properties(s.properties).With(message.PropertyKeys, key))
 		s.atKey = strings.LastIndex(string(s.properties), key)
 	}
 	code := remoting.SendMessageV2
@@ -109,9 +110,9 @@ func newSender(r *run, t target) *sender {
 	}
 	// The header of the Java client.
 	s.request = remoting.NewCommand(code,
-		remoting.Text("a", "keelmq_bench"), remoting.Text("b", r.Topic), remoting.Text("c", remoting.TemplateTopic),
+		remoting.Text("a", "keelmq_bench"), remoting.Text("b", r.Topic), remoting.Text("c", message.TemplateTopic),
 		remoting.Text("d", "4"), remoting.Text("e", ""), remoting.Text("f", "0"), remoting.Text("g", ""), remoting.Text("h", "0"),
-		remoting.Text("i", string(remoting.Properties("").With("WAIT", "true"))), remoting.Text("j", "0"), remoting.Text("k", "false"),
+		remoting.Text("i", string(message.Properties("").With("WAIT", "true"))), remoting.Text("j", "0"), remoting.Text("k", "false"),
 		remoting.Text("m", strconv.FormatBool(r.Batch > 1)), remoting.Text("n", t.queues[0].BrokerName))
 	return s
 }
@@ -145,7 +146,7 @@ func (s *sender) send(now time.Duration) {
 	} else {
 		s.request.Body = s.request.Body[:0]
 		for range s.Batch {
-			item := remoting.BatchItem{Body: s.body, Properties: remoting.Properties(s.nextProperties())}
+			item := message.BatchItem{Body: s.body, Properties: message.Properties(s.nextProperties())}
 			s.request.Body = item.Append(s.request.Body)
 		}
 	}

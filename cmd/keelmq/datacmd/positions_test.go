@@ -12,6 +12,7 @@ import (
 
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
@@ -156,7 +157,7 @@ func TestWhatFormat1AcceptedHarmsNoConsumer(t *testing.T) {
 	replica, err := fsm.Open(fsm.Options{FS: store.OS{}, Dir: c.Nodes[0].DataDir})
 	require.NoError(t, err)
 	commands := make(fsm.Commands, fsm.EntryHeaderSize).CommitOffset("billing", topic, 0, 5).
-		Append(&remoting.Record{Topic: topic}).Append(&remoting.Record{Topic: topic, Body: []byte("plain"), SysFlag: remoting.SysCompressed})
+		Append(&message.Record{Topic: topic}).Append(&message.Record{Topic: topic, Body: []byte("plain"), SysFlag: message.SysCompressed})
 	fsm.FinishEntry(commands, time.Now().UnixMilli(), false)
 	last := replica.Log().Last()
 	require.NoError(t, replica.Append([]store.Entry{{Index: last.Index + 1, Term: last.Term, Kind: fsm.EntryCommands, Data: commands}}))
@@ -170,16 +171,16 @@ func TestWhatFormat1AcceptedHarmsNoConsumer(t *testing.T) {
 
 	request := pullRequest(0, 0)
 	request.Language = remoting.LanguageJava
-	var records [3]remoting.Record
+	var records [3]message.Record
 	rest := w.call(request).Body
 	for i := range records {
 		rest, err = records[i].Decode(rest)
 		require.NoError(t, err)
 	}
-	size, err := remoting.Expand(io.Discard, records[1].Body, records[1].SysFlag)
+	size, err := message.Expand(io.Discard, records[1].Body, records[1].SysFlag)
 	require.NoError(t, err, "Java can take an empty body only in this form")
 	require.Zero(t, size)
-	require.NotZero(t, records[1].SysFlag&remoting.SysCompressed)
+	require.NotZero(t, records[1].SysFlag&message.SysCompressed)
 	require.Equal(t, "plain", string(records[2].Body))
 	require.Zero(t, records[2].SysFlag)
 }

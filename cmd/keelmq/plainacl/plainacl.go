@@ -20,7 +20,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/keelmq/keelmq/acl"
-	"github.com/keelmq/keelmq/remoting"
+	"github.com/keelmq/keelmq/message"
 )
 
 // MaxSize bounds a file, and what its aliases may expand to.
@@ -98,8 +98,8 @@ func (r *reader) fault(at *yaml.Node, format string, args ...any) {
 }
 
 func (r *reader) check(at *yaml.Node, err error) {
-	if coded, ok := errors.AsType[*remoting.Error](err); ok {
-		r.fault(at, "%s", coded.Remark)
+	if coded, ok := errors.AsType[*message.Error](err); ok {
+		r.fault(at, "%s", coded.Reason)
 	}
 }
 
@@ -292,12 +292,12 @@ func (r *reader) entry(n *yaml.Node, a *acl.Account, isGroup bool) {
 		r.fault(n, "expected name=RIGHT, such as orders=PUB|SUB")
 		return
 	}
-	rights, right, checkName := a.Topics, r.right(n, text), remoting.CheckTopic
-	if group, isRetry := strings.CutPrefix(name, remoting.RetryTopicPrefix); isRetry && !isGroup {
+	rights, right, checkName := a.Topics, r.right(n, text), message.CheckTopic
+	if group, isRetry := strings.CutPrefix(name, message.RetryTopicPrefix); isRetry && !isGroup {
 		name, isGroup = group, true // RocketMQ files a group under its retry topic
 	}
 	if isGroup {
-		rights, right, checkName = a.Groups, ofGroup(right), remoting.CheckGroup
+		rights, right, checkName = a.Groups, ofGroup(right), message.CheckGroup
 	}
 	switch earlier, twice := rights[name]; {
 	case strings.Contains(name, "*"):

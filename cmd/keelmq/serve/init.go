@@ -18,8 +18,8 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/internal/secure"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/node"
-	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -136,7 +136,7 @@ func (s *setup) plan(c *cli.Context) (err error) {
 	}
 	hosts := c.StringSlice("tls-host")
 	if addr := s.shared["advertise"]; addr != "" {
-		if err := remoting.CheckAddr(addr); err != nil {
+		if err := message.CheckAddr(addr); err != nil {
 			return fmt.Errorf("--advertise: %q is not host:port", addr)
 		}
 		host, _, _ := net.SplitHostPort(addr)
@@ -215,7 +215,7 @@ func (s *setup) place(item string, portOffset int) error {
 	}
 	for nth := range maxPerHost {
 		n := siteOf(name, host, nth, portOffset)
-		if remoting.CheckAddr(n.namesrv) != nil || portOffset > 65535-10912-10*nth {
+		if message.CheckAddr(n.namesrv) != nil || portOffset > 65535-10912-10*nth {
 			return fmt.Errorf("--port-offset: %d leads outside the ports 1 to 65535", portOffset)
 		}
 		if !slices.Contains(slices.Collect(maps.Values(s.peers)), n.peer) {

@@ -1,4 +1,4 @@
-package remoting
+package message
 
 import (
 	"fmt"
@@ -16,6 +16,20 @@ const (
 	DeadLetterPrefix = "%DLQ%"
 )
 
+// ToolsGroup is the group as which tools read, and which never has offsets.
+const ToolsGroup = "TOOLS_CONSUMER"
+
+// TraceTopic is where clients write their traces unless told otherwise.
+const TraceTopic = "RMQ_SYS_TRACE_TOPIC"
+
+// Bits of a topic's permission.
+const (
+	PermInherit   = 1
+	PermWrite     = 2
+	PermRead      = 4
+	PermReadWrite = PermRead | PermWrite
+)
+
 // MaxGroupLength is the longest group name whose retry topic still fits a record.
 const MaxGroupLength = MaxTopicLength - len(RetryTopicPrefix)
 
@@ -30,7 +44,7 @@ func CheckGroup(name string) error { return checkName("group", name, MaxGroupLen
 func CheckAddr(addr string) error {
 	_, port, err := net.SplitHostPort(addr)
 	if n, _ := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || len(addr) > 300 || !addrPattern.MatchString(addr) {
-		return Errorf(InvalidParameter, "address %.80q is not host:port", addr)
+		return Errorf(Invalid, "address %.80q is not host:port", addr)
 	}
 	return nil
 }
@@ -43,7 +57,7 @@ func checkName(kind, name string, limit int) error {
 		return !legal
 	}
 	if name == "" || len(name) > limit || strings.ContainsFunc(name, illegal) {
-		return &Error{InvalidParameter, fmt.Sprintf(
+		return &Error{Invalid, fmt.Sprintf(
 			"%s name %.140q is not 1 to %d of the characters a-z, A-Z, 0-9, %%, |, _ and -", kind, name, limit)}
 	}
 	return nil

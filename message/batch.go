@@ -1,4 +1,4 @@
-package remoting
+package message
 
 const batchItemOverhead = 22
 
@@ -28,7 +28,7 @@ func (m *BatchItem) Decode(data []byte) (rest []byte, err error) {
 	m.Body = in.take(int(in.uint32()))
 	m.Properties = Properties(view(in.take(int(in.uint16()))))
 	if in.short || size != len(data)-len(in.rest) {
-		return nil, malformed("batch: a message's lengths do not add up")
+		return nil, Malformed("batch: a message's lengths do not add up")
 	}
 	return in.rest, nil
 }

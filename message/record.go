@@ -1,4 +1,4 @@
-package remoting
+package message
 
 import (
 	"hash/crc32"
@@ -11,7 +11,7 @@ const (
 	// MaxBodySize is what brokers take by default. They can be set to take up to
 	// LargestBodySize, which leaves a frame room for the properties and a header.
 	MaxBodySize       = 4 << 20
-	LargestBodySize   = MaxFrameSize - 64<<10
+	LargestBodySize   = 16<<20 - 64<<10
 	MaxPropertiesSize = math.MaxInt16
 	MaxTopicLength    = 127
 )
@@ -65,10 +65,6 @@ type Record struct {
 	Body             []byte
 	Properties       Properties
 }
-
-// FitsFrame reports whether a body can share a frame with a JSON header that has properties
-// of some size, in which each byte may take six.
-func FitsFrame(body, properties int) bool { return body+6*properties+4<<10 <= MaxFrameSize }
 
 // Checksum is the CRC that RocketMQ puts on bodies.
 func Checksum(body []byte) int32 { return int32(crc32.ChecksumIEEE(body) & math.MaxInt32) }
@@ -136,11 +132,11 @@ func (r *Record) Decode(data []byte) (rest []byte, err error) {
 	r.Properties = Properties(view(in.take(int(in.uint16()))))
 	switch {
 	case in.short:
-		return nil, malformed("record: it is cut short")
+		return nil, Malformed("record: it is cut short")
 	case magic != recordMagic:
-		return nil, malformed("record: unknown magic number %#x", magic)
+		return nil, Malformed("record: unknown magic number %#x", magic)
 	case size != len(data)-len(in.rest):
-		return nil, malformed("record: it claims %d bytes and has %d", size, len(data)-len(in.rest))
+		return nil, Malformed("record: it claims %d bytes and has %d", size, len(data)-len(in.rest))
 	}
 	return in.rest, nil
 }

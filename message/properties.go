@@ -1,4 +1,4 @@
-package remoting
+package message
 
 import (
 	"iter"
@@ -91,7 +91,7 @@ func (p Properties) Without(names ...string) Properties {
 // differently from how they were set. An empty value is no fault: it stands for none.
 func (p Properties) Check(visit func(name string) error) error {
 	if !utf8.ValidString(string(p)) {
-		return Errorf(MessageIllegal, "the properties are not UTF-8")
+		return Errorf(Illegal, "the properties are not UTF-8")
 	}
 	for rest := string(p); rest != ""; {
 		var pair string
@@ -101,7 +101,7 @@ func (p Properties) Check(visit func(name string) error) error {
 		}
 		name, value, paired := strings.Cut(pair, nameEnd)
 		if !paired || name == "" || strings.Contains(value, nameEnd) {
-			return Errorf(MessageIllegal, "the properties are malformed at %.60q: each needs a name, and none can hold the bytes 0x01 and 0x02", pair)
+			return Errorf(Illegal, "the properties are malformed at %.60q: each needs a name, and none can hold the bytes 0x01 and 0x02", pair)
 		}
 		if err := visit(name); err != nil {
 			return err

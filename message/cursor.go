@@ -1,4 +1,14 @@
-package remoting
+package message
+
+import (
+	"encoding/binary"
+	"unsafe"
+)
+
+var be = binary.BigEndian
+
+// view returns b as text without copying it.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // cursor reads big-endian values. Past the end it yields zeros and sets short.
 type cursor struct {

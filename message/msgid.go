@@ -1,4 +1,4 @@
-package remoting
+package message
 
 import (
 	"encoding/hex"
@@ -19,7 +19,7 @@ func AppendMessageID(dst []byte, host netip.AddrPort, position int64) []byte {
 func ParseMessageID(id string) (host netip.AddrPort, position int64, err error) {
 	raw, err := hex.DecodeString(id)
 	if err != nil || len(raw) != 16 && len(raw) != 28 {
-		return host, 0, malformed("message ID %.60q: it must be 32 or 56 hexadecimal digits", id)
+		return host, 0, Malformed("message ID %.60q: it must be 32 or 56 hexadecimal digits", id)
 	}
 	in := cursor{rest: raw}
 	host = in.host(len(raw) == 28)
