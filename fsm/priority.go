@@ -81,8 +81,6 @@ type Liabilities struct {
 
 // Liabilities takes no time that grows with the state.
 func (r *Replica) Liabilities() Liabilities {
-	// What a row of a checkpoint takes, a half message's with its group.
-	const timerRow, halfRow = 12, 48
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	pending := &r.state.Pending
@@ -95,7 +93,7 @@ func (r *Replica) Liabilities() Liabilities {
 		Carry:   carry + carry/4,
 		Pending: size, Releases: roomToRelease(size),
 		Index:      r.open.FileSize(r.state.Queues, int(r.state.Index+1-r.open.Segment.First)),
-		Checkpoint: r.tablesSize.Load() + int64(timerRow*pending.Total().Timers+halfRow*pending.Total().Halves),
+		Checkpoint: r.tablesSize.Load() + int64(pending.encodedSize()),
 	}
 }
 
