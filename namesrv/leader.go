@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/housekeeping"
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -117,7 +118,7 @@ func (s *session) Handle(request *remoting.Command, responder remoting.Responder
 		if err == nil {
 			reply, err = write(s, request)
 		}
-		raftlog.Respond(responder, reply, raftlog.Repeatable(err))
+		relay.Respond(responder, reply, raftlog.Repeatable(err))
 	}
 }
 

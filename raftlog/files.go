@@ -9,7 +9,6 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -64,7 +63,7 @@ type pieceReader struct {
 
 func (r *pieceReader) fetch() (committed uint64) {
 	_ = r.link.SetDeadline(time.Now().Add(2 * rpcTimeout)) // a dead socket fails the exchange too
-	answer, err := r.link.exchange(msgPiece, 8+pieceSize, remoting.Marshal(r.next))
+	answer, err := r.link.exchange(msgPiece, 8+pieceSize, marshal(r.next))
 	if err != nil || len(answer) < 8 {
 		r.link.Close()
 		return 0

@@ -4,8 +4,6 @@ import (
 	"errors"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/keelmq/keelmq/remoting"
 )
 
 var errOvertaken = errors.New("retention has overtaken the request")
@@ -31,9 +29,9 @@ func (t transport) awaitRoom(id raft.ServerID, term, after uint64, hasRoom func(
 			return errDeposed
 		case after+1 < t.log.First():
 			return errOvertaken // the library sends the base instead, which frees the member's disk
-		case f.phase != remoting.PhaseFull && f.watches > 0:
+		case f.phase != PhaseFull && f.watches > 0:
 			t.logger.Warn("a follower's disk is full: it takes no part until there is room", "member", nameOf(id))
-			t.followers.setPhase(id, term, remoting.PhaseFull)
+			t.followers.setPhase(id, term, PhaseFull)
 		}
 		sleep(t.ctx, redialInterval)
 	}

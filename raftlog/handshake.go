@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/keelmq/keelmq/remoting"
 )
 
 const (
@@ -138,7 +136,7 @@ func (g *Group) dial(ctx context.Context, to raft.Server, h hello) (*link, welco
 	c := g.newLink(conn)
 	c.as = h.From.ID
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	answer, err := c.exchange(msgHello, maxHelloSize, remoting.Marshal(h))
+	answer, err := c.exchange(msgHello, maxHelloSize, marshal(h))
 	if !stop() {
 		err = ctx.Err()
 	}
@@ -196,7 +194,7 @@ func (g *Group) accept(c *link) {
 	if g.View().Leadership != nil {
 		w.Leading, w.First, w.Applied = true, g.log.First(), g.replica.Applied()
 	}
-	if c.send(msgHello, remoting.Marshal(w)) != nil || serve == nil {
+	if c.send(msgHello, marshal(w)) != nil || serve == nil {
 		return
 	}
 	c.as = h.To

@@ -14,7 +14,6 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/hashicorp/raft"
 
-	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -39,7 +38,7 @@ func (id identity) checksum() uint32 {
 
 func (id identity) save(fsys store.FS, dir string) error {
 	id.Sum = id.checksum()
-	return store.WriteFile(fsys, filepath.Join(dir, identityName), append(remoting.Marshal(id), '\n'))
+	return store.WriteFile(fsys, filepath.Join(dir, identityName), append(marshal(id), '\n'))
 }
 
 // upgradeFolder marks a folder of an earlier format as this one's, before anything is

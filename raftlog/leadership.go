@@ -35,6 +35,15 @@ var (
 	ErrUnknownOutcome = errors.New("the leader was lost and the outcome is unknown")
 )
 
+// Repeatable turns the loss of the leadership into ErrNotProposed, for a request
+// that does no harm if the next leader serves it again.
+func Repeatable(err error) error {
+	if errors.Is(err, ErrUnknownOutcome) {
+		return ErrNotProposed
+	}
+	return err
+}
+
 // Waiter is told, once, what became of its commands: one result for each, or an
 // error. That is ErrNotProposed, ErrUnknownOutcome, or the refusal of a full disk,
 // which stores nothing and leaves the leadership standing. Done must not block.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
-	"github.com/keelmq/keelmq/remoting"
 )
 
 const (
@@ -147,7 +146,7 @@ func (l *Leadership) accounts() []account {
 		f := g.followers.get(id, l.term)
 		d := f.disk
 		switch {
-		case f.phase == remoting.PhaseUnreachable && !f.full():
+		case f.phase == PhaseUnreachable && !f.full():
 			continue
 		case f.reported:
 			d.Free -= max(last.End()-max(d.LogEnd, base), 0)

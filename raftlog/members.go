@@ -8,7 +8,6 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/remoting"
 )
 
 const manageInterval = 10 * time.Millisecond
@@ -78,7 +77,7 @@ func (l *Leadership) listNodes(settled bool) {
 			nodes[name] = g.opts.BrokerAddr
 		case f.watches > 0 && !f.draining && !f.full():
 			nodes[name] = f.brokerAddr
-		case f.watches == 0 && f.phase != remoting.PhaseUnreachable && !settled && listed[name] != "":
+		case f.watches == 0 && f.phase != PhaseUnreachable && !settled && listed[name] != "":
 			nodes[name] = listed[name]
 		}
 	}

@@ -1,10 +1,6 @@
 package raftlog
 
-import (
-	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/keelmq/keelmq/remoting"
-)
+import "github.com/prometheus/client_golang/prometheus"
 
 // stats is what the group counts as it goes.
 type stats struct {
@@ -54,7 +50,7 @@ func (g collector) Collect(out chan<- prometheus.Metric) {
 	}
 	status := g.Status()
 	gauge(termDesc, float64(status.Term))
-	gauge(isLeaderDesc, float64(flag(status.Role == remoting.RoleLeader)))
+	gauge(isLeaderDesc, float64(flag(status.Role == RoleLeader)))
 	gauge(hasLeaderDesc, float64(flag(status.Leader != "")))
 	gauge(appliedDesc, float64(status.AppliedIndex))
 	gauge(freeDesc, float64(g.disk.Load().Free))
@@ -65,7 +61,7 @@ func (g collector) Collect(out chan<- prometheus.Metric) {
 		// A member that is being replaced is listed twice.
 		if m.Phase != "" && (i == 0 || status.Members[i-1].Name != m.Name) {
 			gauge(lagDesc, float64(m.Lag), m.Name)
-			gauge(reachableDesc, float64(flag(m.Phase != remoting.PhaseUnreachable)), m.Name)
+			gauge(reachableDesc, float64(flag(m.Phase != PhaseUnreachable)), m.Name)
 		}
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"reflect"
 	"syscall"
 
-	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -33,7 +32,7 @@ func (g *Group) readNote(name string, value any) {
 
 // writeNote reports whether there was room for the note. Any other fault stops the node.
 func (g *Group) writeNote(name string, value any) bool {
-	text := remoting.Marshal(value)
+	text := marshal(value)
 	data := append(be.AppendUint32(nil, store.Checksum(0, text)), text...)
 	data = append(data, make([]byte, noteBlock-len(data)%noteBlock)...)
 	// Past the reserve: a note is not worth its space, nor a wait for room.

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -44,7 +43,7 @@ func (g *Group) PeerCopy(place fsm.Place, isWhole func([]byte) bool) (whole []by
 func (p peerFiles) read(request pieceRequest, size int) (b []byte, committed uint64, answered bool) {
 	for len(b) < size {
 		_ = p.link.SetDeadline(time.Now().Add(2 * rpcTimeout)) // a dead socket fails the exchange too
-		answer, err := p.link.exchange(msgPiece, 8+pieceSize, remoting.Marshal(request))
+		answer, err := p.link.exchange(msgPiece, 8+pieceSize, marshal(request))
 		if err != nil || len(answer) < 8 {
 			return nil, 0, false
 		}

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/keelmq/keelmq/remoting"
 )
 
 const (
@@ -98,7 +96,7 @@ func (g *Group) request(ctx context.Context, to raft.Server, kind messageKind, p
 
 // call is request for messages in JSON.
 func call[Request, Answer any](ctx context.Context, g *Group, to raft.Server, kind messageKind, request *Request, answer *Answer) error {
-	payload, err := g.request(ctx, to, kind, remoting.Marshal(request))
+	payload, err := g.request(ctx, to, kind, marshal(request))
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/faultfs"
-	"github.com/keelmq/keelmq/remoting"
 )
 
 func TestAcknowledgedMessagesSurvivePowerLossEverywhere(t *testing.T) {
@@ -209,11 +208,11 @@ func TestStatusShowsPhaseAndLag(t *testing.T) {
 	down := c.others(leader)[0]
 	down.kill()
 	c.send(5, 10)
-	of := func(m *member) remoting.MemberStatus {
+	of := func(m *member) MemberStatus {
 		members := leader.Status().Members
-		return members[slices.IndexFunc(members, func(s remoting.MemberStatus) bool { return s.Name == m.name })]
+		return members[slices.IndexFunc(members, func(s MemberStatus) bool { return s.Name == m.name })]
 	}
-	eventually(t, "it is unreachable and behind", func() bool { return of(down).Phase == remoting.PhaseUnreachable && of(down).Lag >= 5 })
+	eventually(t, "it is unreachable and behind", func() bool { return of(down).Phase == PhaseUnreachable && of(down).Lag >= 5 })
 	down.start()
-	eventually(t, "it has caught up", func() bool { return of(down).Phase == remoting.PhaseCommit && of(down).Lag == 0 })
+	eventually(t, "it has caught up", func() bool { return of(down).Phase == PhaseCommit && of(down).Lag == 0 })
 }

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/keelmq/keelmq/internal/secure"
-	"github.com/keelmq/keelmq/remoting"
 )
 
 // With a cluster key, every channel starts with mutual TLS, and nothing of the
@@ -111,7 +110,7 @@ func (g *Group) secureAccepted(c *link) bool {
 	}
 	g.guard.accepted.Do(func() { g.logger.Error("refused a peer", "from", c.RemoteAddr(), "cause", err) })
 	if !errors.Is(err, secure.ErrOtherKey) {
-		_ = c.send(msgHello, remoting.Marshal(welcome{Refusal: "the cluster key", WantsKey: g.opts.Key != nil})) // it is refused either way
+		_ = c.send(msgHello, marshal(welcome{Refusal: "the cluster key", WantsKey: g.opts.Key != nil})) // it is refused either way
 	}
 	// Closing with bytes unread would reset the connection, and the caller might never see why.
 	_, _ = io.CopyN(io.Discard, c.in, maxHelloSize)

@@ -6,8 +6,6 @@ import (
 	"fmt"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/keelmq/keelmq/remoting"
 )
 
 // closeEnough is how many entries a member may lack and still count as caught up.
@@ -110,7 +108,7 @@ func (l *Leadership) awaitSuccessor(name string) (raft.Server, error) {
 				continue
 			}
 			f := g.followers.get(voter.ID, l.term)
-			possible = possible || name != "" || !f.draining && f.phase != remoting.PhaseUnreachable
+			possible = possible || name != "" || !f.draining && f.phase != PhaseUnreachable
 			if f.fit(last) && f.match > bestMatch {
 				best, bestMatch = voter, f.match
 			}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -136,8 +135,8 @@ func (t transport) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, re
 	if err := t.awaitRoom(id, req.Term, req.LastLogIndex, func(d diskState) bool { return int64(len(checkpoint)) < d.Free+d.Reserve }); err != nil {
 		return err
 	}
-	t.followers.setPhase(id, req.Term, remoting.PhaseSnapshot)
-	answer, err := t.persist(raft.Server{ID: id, Address: addr}, req.Term, msgSnapshot, remoting.Marshal(snapshotMessage{req, checkpoint, t.termStarts.all()}))
+	t.followers.setPhase(id, req.Term, PhaseSnapshot)
+	answer, err := t.persist(raft.Server{ID: id, Address: addr}, req.Term, msgSnapshot, marshal(snapshotMessage{req, checkpoint, t.termStarts.all()}))
 	if err != nil {
 		return err
 	}

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/keelmq/keelmq/remoting"
 )
 
 const (
+	// maxClockSkew is how far a clock may be from the group's before it counts as wrong.
+	maxClockSkew = time.Second
 	// sameTime is how far apart two clocks may be and still count as one.
 	sameTime = 10 * time.Millisecond
 	// maxDoubt bounds the benefit of the doubt that this node's clock gets from a reading
@@ -94,7 +94,7 @@ func (c *wallClock) median(times []time.Time, now time.Time) time.Time {
 	slices.SortFunc(times, time.Time.Compare)
 	candidates := times[len(times)-c.majority : c.majority]
 	for _, t := range candidates {
-		if c.agreed.shown.IsZero() || t.After(c.agreed.earliest(now).Add(-remoting.MaxClockSkew)) {
+		if c.agreed.shown.IsZero() || t.After(c.agreed.earliest(now).Add(-maxClockSkew)) {
 			return t
 		}
 	}
@@ -164,14 +164,14 @@ func (l *Leadership) watchClocks() {
 		g.clock.lead(g.otherVoters())
 		for _, member := range g.members() {
 			skew := g.skewOf(member.ID)
-			switch isWrong := skew.Abs() > remoting.MaxClockSkew; {
+			switch isWrong := skew.Abs() > maxClockSkew; {
 			case isWrong == wrong[member.ID]:
 			case isWrong:
 				g.logger.Warn("a member's clock is skewed: the group uses its voters' median", "member", nameOf(member.ID), "ahead by", skew)
 			default:
 				g.logger.Info("a member's clock is right again", "member", nameOf(member.ID))
 			}
-			wrong[member.ID] = skew.Abs() > remoting.MaxClockSkew
+			wrong[member.ID] = skew.Abs() > maxClockSkew
 		}
 	}
 }

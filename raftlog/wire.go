@@ -12,7 +12,6 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/keelmq/keelmq/internal/secure"
-	"github.com/keelmq/keelmq/remoting"
 )
 
 // A message between peers is its kind, its length and its payload. The payload
@@ -105,6 +104,15 @@ func (c *link) exchange(kind messageKind, limit int, payload ...[]byte) ([]byte,
 	return answer, err
 }
 
+// marshal encodes one of this package's own types, which cannot fail.
+func marshal(value any) []byte {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
 // serveJSON answers a request whose payload is JSON.
 func serveJSON[Request, Answer any](payload []byte, handle func(*Request) (Answer, error)) ([]byte, error) {
 	var request Request
@@ -112,7 +120,7 @@ func serveJSON[Request, Answer any](payload []byte, handle func(*Request) (Answe
 		return nil, err
 	}
 	answer, err := handle(&request)
-	return remoting.Marshal(answer), err
+	return marshal(answer), err
 }
 
 const (

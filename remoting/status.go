@@ -65,6 +65,8 @@ type MemberStatus struct {
 	DiskFree int64 `json:"diskFree"`
 	// ClockSkewMillis is how far its wall clock is ahead of the voters' median. Only the leader knows it.
 	ClockSkewMillis int64 `json:"clockSkewMillis"`
+	// Level is the highest level of log commands that its version knows, or zero if that is not known.
+	Level int `json:"level,omitempty"`
 }
 
 // MaxClockSkew is how far a member's clock may be from its group's before that is reported.

@@ -95,7 +95,7 @@ func (b *Broker) Run() {
 
 // Status describes this node and its group.
 func (b *Broker) Status() remoting.NodeStatus {
-	status := b.group.Status()
+	status := wireStatus(b.group.Status())
 	status.Cluster, status.BrokerName = b.opts.ClusterName, b.opts.BrokerName
 	b.replica.View(func(s *fsm.State) {
 		for i := range status.Members {

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -32,7 +33,7 @@ func (s *session) commitOffset(request *remoting.Command, responder remoting.Res
 		if err == nil && len(results) > 0 {
 			err = refusal(results[0], at.topic, at.queue)
 		}
-		raftlog.Respond(responder, nil, err)
+		relay.Respond(responder, nil, err)
 	}
 	changes, err := s.admitCommit(&c)
 	switch {

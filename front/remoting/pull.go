@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
-	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -87,7 +87,7 @@ func (s *session) pull(request *remoting.Command, responder remoting.Responder) 
 		defer s.dismiss(cost)
 		defer s.stopReading(p)
 		if err := s.servePull(p, responder); err != nil {
-			raftlog.Respond(responder, nil, err)
+			relay.Respond(responder, nil, err)
 		}
 	}()
 	return nil

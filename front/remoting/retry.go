@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
-	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -110,7 +110,7 @@ func (s *session) sendBack(request *remoting.Command, responder remoting.Respond
 			s.wakeTimers()
 			err = refusal(results[len(results)-1], target.Name, record.QueueID)
 		}
-		raftlog.Respond(responder, nil, err)
+		relay.Respond(responder, nil, err)
 	})
 	return nil
 }

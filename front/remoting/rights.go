@@ -7,8 +7,8 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
-	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -24,7 +24,7 @@ func (s *session) refuses(h handler, request *remoting.Command, responder remoti
 	if err == nil {
 		return false
 	}
-	raftlog.Respond(responder, nil, err)
+	relay.Respond(responder, nil, err)
 	return true
 }
 

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -181,6 +182,6 @@ func (s *session) respondAtLength(responder remoting.Responder, respond func()) 
 	}
 	s.room.readers.leave()
 	if congested && !s.inTurn(respond) {
-		raftlog.Respond(responder, nil, raftlog.ErrNotProposed)
+		relay.Respond(responder, nil, raftlog.ErrNotProposed)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -192,12 +193,12 @@ func (b *Broker) queueInsteadOf(config *remoting.TopicConfig, id int32) (int32, 
 func (w *sending) Done(results []fsm.Result, err error) {
 	w.leader.room.releaseBatch(w.held)
 	if err != nil {
-		raftlog.Respond(w.responder, nil, err)
+		relay.Respond(w.responder, nil, err)
 		return
 	}
 	results = results[len(results)-w.count:]
 	if err := refusal(results[0], w.topic, w.queue); err != nil {
-		raftlog.Respond(w.responder, nil, err)
+		relay.Respond(w.responder, nil, err)
 		return
 	}
 	if results[0].Outcome == fsm.Done {

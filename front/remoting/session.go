@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -68,7 +69,7 @@ func (s *session) Handle(request *remoting.Command, responder remoting.Responder
 			defer s.room.writers.leave()
 		}
 		if err := h.async(s, request, responder); err != nil {
-			raftlog.Respond(responder, nil, err)
+			relay.Respond(responder, nil, err)
 		}
 	case h.is(inOrder):
 		s.respond(h, request, responder)
@@ -89,14 +90,14 @@ func (s *session) spawn(h handler, request *remoting.Command, responder remoting
 	case reactionTo(request, busy) != giveError: // the client could not be told
 		s.respond(h, request, responder)
 	default:
-		raftlog.Respond(responder, nil, err)
+		relay.Respond(responder, nil, err)
 	}
 }
 
 func (s *session) respond(h handler, request *remoting.Command, responder remoting.Responder) {
 	if h.is(barrier) {
 		if err := s.lead.Barrier(); err != nil {
-			raftlog.Respond(responder, nil, err)
+			relay.Respond(responder, nil, err)
 			return
 		}
 	}
@@ -105,7 +106,7 @@ func (s *session) respond(h handler, request *remoting.Command, responder remoti
 		if h.is(repeatable) {
 			err = raftlog.Repeatable(err)
 		}
-		raftlog.Respond(responder, reply, err)
+		relay.Respond(responder, reply, err)
 	}
 	if h.is(largeReply) {
 		s.respondAtLength(responder, serve)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -67,7 +68,7 @@ func (s *session) endTransaction(request *remoting.Command, responder remoting.R
 		if due > 0 {
 			s.wakeTimers()
 		}
-		raftlog.Respond(responder, nil, raftlog.Repeatable(err))
+		relay.Respond(responder, nil, raftlog.Repeatable(err))
 	})
 	return nil
 }

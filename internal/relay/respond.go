@@ -1,8 +1,9 @@
-package raftlog
+package relay
 
 import (
 	"errors"
 
+	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -10,7 +11,7 @@ import (
 // leader, and any other error without a code of its own is "outcome unknown".
 func Respond(responder remoting.Responder, reply *remoting.Command, err error) {
 	switch {
-	case errors.Is(err, ErrNotProposed):
+	case errors.Is(err, raftlog.ErrNotProposed):
 		responder.Bounce()
 	case err != nil:
 		responder.Reply(remoting.ErrorReply(err))
@@ -19,13 +20,4 @@ func Respond(responder remoting.Responder, reply *remoting.Command, err error) {
 	default:
 		responder.Reply(reply)
 	}
-}
-
-// Repeatable turns the loss of the leadership into ErrNotProposed, for a request
-// that does no harm if the next leader serves it again.
-func Repeatable(err error) error {
-	if errors.Is(err, ErrUnknownOutcome) {
-		return ErrNotProposed
-	}
-	return err
 }
