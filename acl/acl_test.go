@@ -1,4 +1,4 @@
-package acl
+package acl_test
 
 import (
 	"fmt"
@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	. "github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -21,39 +22,6 @@ var shop = Credentials{AccessKey: "shop", SecretKey: "密钥-12345678"}
 
 func request() *remoting.Command {
 	return remoting.NewCommand(remoting.SendMessageV2, remoting.Text("b", "orders"), remoting.Text("a", "p")).WithBody([]byte("hello"))
-}
-
-func TestSignature(t *testing.T) {
-	signer := NewSigner(shop)
-	// printf shoppordershello | openssl dgst -sha1 -hmac 密钥-12345678 -binary | base64
-	require.Equal(t, "4zGjYhinrhvY8Qc772Q5D7RdoM4=", signer.Sign(request()).Fields.Get(SignatureField))
-
-	add := func(key string) func(*remoting.Command) {
-		return func(c *remoting.Command) { c.Fields = append(c.Fields, remoting.Text(key, "x")) }
-	}
-	for name, c := range map[string]struct {
-		change func(*remoting.Command)
-		valid  bool
-	}{
-		"another order":             {func(c *remoting.Command) { slices.Reverse(c.Fields) }, true},
-		"a repeat, which is unread": {add("b"), true},
-		"Java's zone":               {add("__ZONE_NAME"), true},
-		"Go's token":                {add("SecurityToken"), true},
-		"another field":             {add("producerId"), false},
-		"a repeat in front":         {func(c *remoting.Command) { c.Fields = slices.Insert(c.Fields, 0, remoting.Text("b", "x")) }, false},
-		"another body":              {func(c *remoting.Command) { c.Body = []byte("hallo") }, false},
-		"no signature":              {func(c *remoting.Command) { c.Fields = c.Fields[:3] }, false},
-	} {
-		signed := signer.Sign(request())
-		c.change(signed)
-		assert.Equal(t, c.valid, signer.Verify(signed), name)
-	}
-
-	withToken := request()
-	add("SecurityToken")(withToken)
-	withToken = signer.Sign(withToken)
-	add("__ZONE_MODE")(withToken)
-	assert.True(t, signer.Verify(withToken), "Java signs its token, and not its zone")
 }
 
 func gateOf(accounts ...Account) *Gate {
@@ -67,14 +35,14 @@ func admitting(t testing.TB, g *Gate) func() {
 	for _, key := range strings.Fields("c d e f g h i j k m") {
 		plain.Fields = append(plain.Fields, remoting.Text(key, "12345"))
 	}
-	signed := NewSigner(shop).Sign(plain)
+	signed := remoting.NewSigner(shop).Sign(plain)
 	fields := slices.Clone(signed.Fields)
 	return func() {
 		signed.Fields = append(signed.Fields[:0], fields...)
 		if g.Admit(signed) != nil {
 			t.Fatal("not admitted")
 		}
-		if _, err := g.Caller(signed.Remark); err != nil {
+		if _, err := g.Caller(signed.Token); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -106,11 +74,11 @@ func TestBadCredentialsSeldomReachTheLeader(t *testing.T) {
 	var all sync.WaitGroup
 	for range 500 {
 		all.Go(func() {
-			assert.ErrorIs(t, g.Admit(NewSigner(Credentials{AccessKey: "shop", SecretKey: "a guess"}).Sign(request())), ErrWrongKey)
+			assert.ErrorIs(t, g.Admit(remoting.NewSigner(Credentials{AccessKey: "shop", SecretKey: "a guess"}).Sign(request())), ErrWrongKey)
 		})
 	}
 	all.Wait()
-	require.LessOrEqual(t, asked.Load(), 1+int64(time.Since(began)/catchUpGap))
+	require.LessOrEqual(t, asked.Load(), 1+int64(time.Since(began)/CatchUpGap))
 	require.EqualValues(t, 501, g.Refusals())
 }
 

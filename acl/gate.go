@@ -4,13 +4,13 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/keelmq/keelmq/message"
-	"github.com/keelmq/keelmq/remoting"
 )
 
 const (
@@ -21,11 +21,11 @@ const (
 	warnGap = 10 * time.Second
 )
 
-// The callers that no table holds. Their stamps cannot be an account's.
+// The callers that no table holds. Their tokens cannot be an account's.
 var (
 	// unchecked is everybody, on a node that knows of no account.
 	unchecked = &Caller{Account: Account{Role: Admin}}
-	anonymous = &Caller{Account: Account{Role: Admin}, Stamp: "anonymous"}
+	anonymous = &Caller{Account: Account{Role: Admin}, Token: "anonymous", Stamp: "anonymous"}
 	builtIn   = newCaller(Account{Role: Admin}, "admin")
 )
 
@@ -75,14 +75,14 @@ type Gate struct {
 	catchingUp sync.Mutex
 	caughtUp   time.Time // when the last CatchUp began
 	refusals   atomic.Int64
-	warned     atomic.Int64 // in epoch ns
+	warnings   rate.Sometimes
 }
 
 // NewGate returns a node's Gate.
 func NewGate(opts GateOptions) *Gate {
-	g := &Gate{GateOptions: opts}
+	g := &Gate{GateOptions: opts, warnings: rate.Sometimes{Interval: warnGap}}
 	if opts.Admin.IsSet() {
-		g.admin = newCaller(Account{Credentials: opts.Admin, Role: Admin}, builtIn.Stamp)
+		g.admin = newCaller(Account{Credentials: opts.Admin, Role: Admin}, builtIn.Token)
 	}
 	return g
 }
@@ -90,33 +90,44 @@ func NewGate(opts GateOptions) *Gate {
 // HasAccounts reports whether this node knows of any account.
 func (g *Gate) HasAccounts() bool { return g.admin != nil || g.Accounts() != nil }
 
+// Request is a signed request, in any protocol.
+type Request interface {
+	// AccessKey returns the account that it claims to come from, or "".
+	AccessKey() string
+	// SignedWith reports whether its signature was made with key.
+	SignedWith(key *Key) bool
+	DropSignature()
+	// SetToken records who it has been proved to come from.
+	SetToken(token string)
+}
+
 // Admit proves who sent a request, and replaces its signature with that caller's
-// stamp. A signature would be valid under any request code, so it goes no further.
-func (g *Gate) Admit(request *remoting.Command) error {
+// token. A signature would be valid under any request code, so it goes no further.
+func (g *Gate) Admit(request Request) error {
 	who, err := g.identify(request)
 	if err != nil {
 		return g.Refuse(err)
 	}
-	request.Remark = who.Stamp
+	request.SetToken(who.Token)
 	return nil
 }
 
-func (g *Gate) identify(request *remoting.Command) (*Caller, error) {
+func (g *Gate) identify(request Request) (*Caller, error) {
 	if !g.HasAccounts() {
 		if g.AllowAnonymous {
 			return anonymous, nil
 		}
 		return unchecked, nil
 	}
-	key := request.Fields.Get(AccessKeyField)
+	key := request.AccessKey()
 	switch {
 	case key == "" && g.AllowAnonymous:
 		return anonymous, nil
 	case key == "":
 		return nil, ErrUnsigned
 	}
-	who, err := g.prove(key, func(c *Caller) bool { return c.signer.Verify(request) })
-	request.Fields = slices.DeleteFunc(request.Fields, func(f remoting.Field) bool { return f.Key == SignatureField || f.Key == AccessKeyField })
+	who, err := g.prove(key, func(c *Caller) bool { return request.SignedWith(c.key) })
+	request.DropSignature()
 	return who, err
 }
 
@@ -163,22 +174,22 @@ func (g *Gate) catchUp() {
 	g.CatchUp()
 }
 
-// Caller returns who a stamp stands for now. It fails once the account is gone or has another secret.
-func (g *Gate) Caller(stamp string) (*Caller, error) {
+// Caller returns who a token stands for now. It fails once the account is gone or has another secret.
+func (g *Gate) Caller(token string) (*Caller, error) {
 	t := g.Accounts()
-	switch stamp {
-	case unchecked.Stamp:
+	switch token {
+	case unchecked.Token:
 		if t != nil || g.admin != nil && !g.AllowAnonymous {
 			return nil, ErrUnchecked
 		}
 		return unchecked, nil
-	case anonymous.Stamp:
+	case anonymous.Token:
 		return anonymous, nil
-	case builtIn.Stamp:
+	case builtIn.Token:
 		return builtIn, nil
 	}
 	if t != nil {
-		if who := t.byStamp[stamp]; who != nil {
+		if who := t.byToken[token]; who != nil {
 			return who, nil
 		}
 	}
@@ -191,10 +202,8 @@ func (g *Gate) Refuse(err error) error {
 		return nil
 	}
 	if coded, ok := errors.AsType[*message.Error](err); ok && coded.Kind == message.Forbidden {
-		total, now, last := g.refusals.Add(1), time.Now().UnixNano(), g.warned.Load()
-		if now-last >= int64(warnGap) && g.warned.CompareAndSwap(last, now) {
-			g.Warn("refused a request", "because", coded.Reason, "refusals since the start", total)
-		}
+		total := g.refusals.Add(1)
+		g.warnings.Do(func() { g.Warn("refused a request", "because", coded.Reason, "refusals since the start", total) })
 	}
 	return err
 }

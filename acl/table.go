@@ -12,10 +12,12 @@ import (
 // Caller is an account, ready for checking requests.
 type Caller struct {
 	Account
-	// Stamp names it to the leader. It changes with the secret, and is no secret itself.
-	Stamp  string
-	mark   string
-	signer *Signer
+	// Token names it to the leader. It changes with the secret, and is no secret itself.
+	Token string
+	// Stamp is the former name of Token.
+	Stamp string
+	mark  string
+	key   *Key
 }
 
 const (
@@ -23,9 +25,9 @@ const (
 	markLength = len(markPrefix) + 16
 )
 
-func newCaller(a Account, stamp string) *Caller {
+func newCaller(a Account, token string) *Caller {
 	sum := sha256.Sum256([]byte(a.AccessKey))
-	return &Caller{Account: a, Stamp: stamp, mark: fmt.Sprintf("%s%x", markPrefix, sum[:8]), signer: NewSigner(a.Credentials)}
+	return &Caller{Account: a, Token: token, Stamp: token, mark: fmt.Sprintf("%s%x", markPrefix, sum[:8]), key: NewKey(a.SecretKey)}
 }
 
 // IsAdmin reports whether c may do everything.
@@ -48,17 +50,17 @@ func (c *Caller) Owns(id string) bool { return strings.HasSuffix(id, c.mark) }
 func IsMarked(id string) bool { return strings.HasPrefix(id[max(len(id)-markLength, 0):], markPrefix) }
 
 // Table is the replicated accounts. Nil is the empty one.
-type Table struct{ byKey, byStamp map[string]*Caller }
+type Table struct{ byKey, byToken map[string]*Caller }
 
 // NewTable returns the table of some accounts.
 func NewTable(accounts []Account) *Table {
 	if len(accounts) == 0 {
 		return nil
 	}
-	t := &Table{byKey: map[string]*Caller{}, byStamp: map[string]*Caller{}}
+	t := &Table{byKey: map[string]*Caller{}, byToken: map[string]*Caller{}}
 	for _, a := range accounts {
 		c := newCaller(a, fmt.Sprint(a.SecretVersion, ":", a.AccessKey))
-		t.byKey[a.AccessKey], t.byStamp[c.Stamp] = c, c
+		t.byKey[a.AccessKey], t.byToken[c.Token] = c, c
 	}
 	return t
 }

@@ -66,7 +66,7 @@ func WithErrorHandler(handle func(error)) Option { return func(c *config) { c.on
 // Client is a connection to one set of name servers and their brokers.
 type Client struct {
 	config
-	signer *acl.Signer
+	signer *remoting.Signer
 	tasks  *tasks
 	names  *nameServers
 	admin  *session
@@ -101,7 +101,7 @@ func Connect(ctx context.Context, namesrv string, options ...Option) (*Client, e
 	if c.account.IsSet() && (c.account.AccessKey == "" || c.account.SecretKey == "") {
 		return nil, invalid("credentials need both an access key and a secret key")
 	}
-	c.signer, c.dial = acl.NewSigner(c.account), secure.Over(c.dial, c.tls)
+	c.signer, c.dial = remoting.NewSigner(c.account), secure.Over(c.dial, c.tls)
 	addrs, err := splitAddrs(namesrv)
 	if err != nil {
 		return nil, err

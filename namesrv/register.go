@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
@@ -26,7 +25,7 @@ const (
 type registrar struct {
 	*Server
 	addr   string
-	signer *acl.Signer
+	signer *remoting.Signer
 	conn   *remoting.Conn
 	// last is what the name server was last told on conn, and when.
 	last     listing
@@ -44,7 +43,7 @@ type listing struct {
 // Register keeps this node in the routes of the name server at addr until ctx
 // ends, and then takes it out.
 func (s *Server) Register(ctx context.Context, addr string) {
-	r := &registrar{Server: s, addr: addr, signer: acl.NewSigner(s.opts.Gate.Admin)}
+	r := &registrar{Server: s, addr: addr, signer: remoting.NewSigner(s.opts.Gate.Admin)}
 	defer r.withdraw()
 	for {
 		view, changed := s.group.View(), s.replica.Changed()

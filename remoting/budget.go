@@ -54,7 +54,7 @@ func (b *Budget) Peer(socket net.Conn) *Conn { return b.open(socket, &b.peers) }
 func (b *Budget) open(socket net.Conn, p *pool) *Conn {
 	c := NewConn(socket)
 	c.account = &account{budget: b, conn: c, pool: p}
-	c.reader.account = c.account
+	c.reader.account, c.reader.peer = c.account, c.account.isPeer()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.accounts[c.account] = struct{}{}

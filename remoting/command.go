@@ -25,6 +25,8 @@ type Command struct {
 	Remark   string
 	Fields   Fields
 	Body     []byte
+	// Token says who made a request. Only acl.Gate.Admit sets it: a client's frame has no room for it.
+	Token string
 }
 
 // NewCommand makes a request or a reply.
@@ -68,6 +70,7 @@ func (c *Command) Size() int {
 func (c *Command) Clone() *Command {
 	clone := *c
 	clone.Remark = strings.Clone(c.Remark)
+	clone.Token = strings.Clone(c.Token)
 	clone.Body = slices.Clone(c.Body)
 	clone.Fields = make(Fields, len(c.Fields))
 	for i, f := range c.Fields {

@@ -59,6 +59,14 @@ func NewConn(socket net.Conn) *Conn {
 	return c
 }
 
+// NewPeerConn is NewConn for a socket to another node of the group, which has proved
+// that it is one. Only such a connection carries the tokens of requests.
+func NewPeerConn(socket net.Conn) *Conn {
+	c := NewConn(socket)
+	c.reader.peer = true
+	return c
+}
+
 // Dial connects to addr and serves the connection in the background. handle
 // receives the peer's requests; if it is nil they are ignored.
 func Dial(ctx context.Context, addr string, handle func(*Conn, *Command)) (*Conn, error) {
@@ -238,7 +246,7 @@ func (c *Conn) enqueue(frame *Command) {
 		c.writer.Go(c.writeLoop)
 	}
 	before := len(*c.pending)
-	*c.pending = AppendFrame(*c.pending, frame)
+	*c.pending = appendFrame(*c.pending, frame, c.reader.peer)
 	c.backlog += len(*c.pending) - before
 	c.charge(cap(*c.pending) - room)
 }

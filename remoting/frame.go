@@ -26,6 +26,8 @@ const (
 const (
 	formJSON   = 0
 	formBinary = 1
+	// formToken is a request's token and then a binary header. Only nodes use it, with each other.
+	formToken = 2
 
 	minChunk = 2 << 10
 	maxChunk = 256 << 10
@@ -36,15 +38,21 @@ var be = binary.BigEndian
 // view reads b as a string without copying. b must not change afterwards.
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
-// AppendFrame appends c's wire form to dst.
-func AppendFrame(dst []byte, c *Command) []byte {
+// AppendFrame appends c's wire form to dst, without its token.
+func AppendFrame(dst []byte, c *Command) []byte { return appendFrame(dst, c, false) }
+
+func appendFrame(dst []byte, c *Command, toPeer bool) []byte {
 	start := len(dst)
 	dst = append(dst, 0, 0, 0, 0, 0, 0, 0, 0)
 	form := formJSON
-	if c.Binary {
+	switch {
+	case toPeer && c.Token != "":
+		form = formToken
+		dst = appendTokenHeader(dst, c)
+	case c.Binary:
 		form = formBinary
 		dst = appendBinaryHeader(dst, c)
-	} else {
+	default:
 		dst = appendJSONHeader(dst, c)
 	}
 	be.PutUint32(dst[start+4:], uint32(form<<24|(len(dst)-start-8)))
@@ -60,6 +68,7 @@ type Reader struct {
 	unread  []byte   // its spare capacity is the rest of the chunk
 	largest int      // the largest read into this chunk
 	account *account // nil without a Budget
+	peer    bool     // src is another node, which has proved that it is one
 }
 
 // NewReader returns a Reader of src.
@@ -78,12 +87,12 @@ func (r *Reader) Read() (*Command, error) {
 		return nil, err
 	}
 	form, headerSize := r.unread[4], int(be.Uint32(r.unread[4:])&0xFFFFFF)
-	if form > formBinary {
+	if form > formToken || form == formToken && !r.peer {
 		return nil, message.Malformed("frame: unknown header form %d", form)
 	}
 	limit := size - 4
 	// Another node's reply to a large batch lists more IDs than any request has bytes.
-	if r.account == nil || !r.account.isPeer() {
+	if !r.peer {
 		limit = min(limit, MaxHeaderSize)
 	}
 	if headerSize > limit {
@@ -94,8 +103,11 @@ func (r *Reader) Read() (*Command, error) {
 		return nil, err
 	}
 	header := r.unread[8 : 8+headerSize : 8+headerSize]
-	c := &Command{Binary: form == formBinary, Body: r.unread[8+headerSize : end : end]}
+	c := &Command{Binary: form != formJSON, Body: r.unread[8+headerSize : end : end]}
 	r.unread = r.unread[end:]
+	if form == formToken {
+		return c, decodeTokenHeader(header, c)
+	}
 	if c.Binary {
 		return c, decodeBinaryHeader(header, c)
 	}

@@ -48,6 +48,21 @@ func decodeBinaryHeader(header []byte, c *Command) error {
 	return nil
 }
 
+func appendTokenHeader(dst []byte, c *Command) []byte {
+	dst = append(be.AppendUint32(dst, uint32(len(c.Token))), c.Token...)
+	return appendBinaryHeader(dst, c)
+}
+
+func decodeTokenHeader(header []byte, c *Command) error {
+	var token cryptobyte.String
+	rest := cryptobyte.String(header)
+	if !readLong(&rest, &token) {
+		return message.Malformed("header: its token is longer than itself")
+	}
+	c.Token = view(token)
+	return decodeBinaryHeader(rest, c)
+}
+
 // readLong reads bytes whose length takes four.
 func readLong(in, out *cryptobyte.String) bool {
 	var size uint32

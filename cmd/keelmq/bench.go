@@ -10,9 +10,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
-	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/cmd/keelmq/bench"
+	"github.com/keelmq/keelmq/remoting"
 )
 
 func benchCommand() *cli.Command {
@@ -93,7 +93,7 @@ func runBench(run func(context.Context, *client.Client, bench.Options) (bench.Re
 		if err != nil {
 			return err
 		}
-		options.Signer = acl.NewSigner(account)
+		options.Signer = remoting.NewSigner(account)
 		if options.TLS, err = tlsConfig(c); err != nil {
 			return err
 		}

@@ -51,7 +51,7 @@ func listenAs(t *testing.T, addr, name string) (signed, <-chan *Command) {
 	})
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
-	return signed{&peer{Conn: conn, t: t}, acl.NewSigner(keysOf(name))}, requests
+	return signed{&peer{Conn: conn, t: t}, NewSigner(keysOf(name))}, requests
 }
 
 func producerBeat(clientID string) *Command {
@@ -187,7 +187,7 @@ func TestRightsHoldOnSidePaths(t *testing.T) {
 		})
 		require.NoError(t, err)
 		defer conn.Close()
-		signed{&peer{Conn: conn, t: t}, acl.NewSigner(keysOf("eve"))}.must(heartbeat("odd", "own", "open"))
+		signed{&peer{Conn: conn, t: t}, NewSigner(keysOf("eve"))}.must(heartbeat("odd", "own", "open"))
 		reply := dialAs(t, addr, "root").ask(NewCommand(GetConsumerRunningInfo, Text("consumerGroup", "own"), Text("clientId", "odd")))
 		require.Equal(t, SystemError, reply.Code)
 		require.EqualValues(t, 1, asked.Load())
@@ -429,7 +429,7 @@ func TestSecretsAreKeptAndNeverShown(t *testing.T) {
 	for _, code := range []Code{ListAccounts, GetBrokerConfig, GetBrokerRuntimeInfo, GetStatus, GetOverview} {
 		shown = append(shown, string(root.must(NewCommand(code)).Body))
 	}
-	signed{dial(t, n.BrokerAddr), acl.NewSigner(acl.Credentials{AccessKey: string(keysOf("late").SecretKey), SecretKey: "swapped"})}.refused(send("t", "x"))
+	signed{dial(t, n.BrokerAddr), NewSigner(acl.Credentials{AccessKey: string(keysOf("late").SecretKey), SecretKey: "swapped"})}.refused(send("t", "x"))
 
 	dir := filepath.Dir(n.DataDir)
 	backup, restored, secretFile := filepath.Join(dir, "backup"), filepath.Join(dir, "restored"), filepath.Join(dir, "admin.secret")

@@ -43,11 +43,11 @@ func putAccounts(accounts ...acl.Account) *Command {
 // signed is a connection on which each request is signed.
 type signed struct {
 	*peer
-	*acl.Signer
+	*Signer
 }
 
 func dialAs(t testing.TB, addr, name string) signed {
-	return signed{dial(t, addr), acl.NewSigner(keysOf(name))}
+	return signed{dial(t, addr), NewSigner(keysOf(name))}
 }
 
 func (s signed) ask(request *Command) *Command {
@@ -196,7 +196,7 @@ func TestEveryRequestCodeAgainstEveryCaller(t *testing.T) {
 func checkRows(t *testing.T, addr string, rows map[Code]row) {
 	callers := map[string]signed{
 		"anonymous":    {dial(t, addr), nil},
-		"wrong secret": {dial(t, addr), acl.NewSigner(acl.Credentials{AccessKey: "admin", SecretKey: keysOf("worker").SecretKey})},
+		"wrong secret": {dial(t, addr), NewSigner(acl.Credentials{AccessKey: "admin", SecretKey: keysOf("worker").SecretKey})},
 		"unknown key":  dialAs(t, addr, "nobody"),
 	}
 	for _, name := range append([]string{"admin", "root"}, everybody...) {

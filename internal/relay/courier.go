@@ -127,7 +127,8 @@ func (s *Server) callLeader(p *parcel) *remoting.Command {
 			return nil
 		}
 	}
-	conn := remoting.Start(socket, nil)
+	conn := remoting.NewPeerConn(socket)
+	go func() { _ = conn.Serve(func(*remoting.Command) {}) }() // the cause reaches Call
 	defer conn.Close()
 	reply, _ := conn.Call(ctx, p.request) // the next round makes up for any error
 	return reply

@@ -14,6 +14,7 @@ import (
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
 	"github.com/keelmq/keelmq/internal/secure"
+	"github.com/keelmq/keelmq/remoting"
 )
 
 // BenchmarkTransport gives the price of each protection on three nodes, for the
@@ -38,7 +39,7 @@ func BenchmarkTransport(b *testing.B) {
 			var err error
 			if setup.full {
 				admin = acl.Credentials{AccessKey: "keelmq-admin", SecretKey: acl.NewSecret()}
-				work.Signer = acl.NewSigner(admin)
+				work.Signer = remoting.NewSigner(admin)
 				work.TLS, err = secure.Trusting(keys.CAFile)
 				require.NoError(b, err)
 			}

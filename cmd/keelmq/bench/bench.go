@@ -17,7 +17,6 @@ import (
 
 	"github.com/HdrHistogram/hdrhistogram-go"
 
-	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -27,7 +26,7 @@ type Options struct {
 	// TLS, unless nil, is used on each connection.
 	TLS *tls.Config
 	// Signer, unless nil, signs each request.
-	Signer      *acl.Signer
+	Signer      *remoting.Signer
 	Topic       string
 	Queues      int // used on each broker group
 	Size        int // of a body

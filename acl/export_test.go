@@ -1,0 +1,3 @@
+package acl
+
+const CatchUpGap = catchUpGap
