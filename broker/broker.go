@@ -1,0 +1,49 @@
+// Package broker holds the broker's options, and wires its subjects together. The rules
+// are in the subpackages, one for each subject. They know no wire protocol: a front
+// decodes a request, calls a subject with the request's principal, and encodes the result.
+//
+// Invariants of every subject:
+//   - It checks the principal's rights itself, and its refusals are *message.Error.
+//   - It reports a write as done only after the commit. raftlog.ErrNotProposed means that
+//     nothing was stored, and raftlog.ErrUnknownOutcome that something may have been.
+//   - All that a new leader needs is in the replica. A Leader keeps only connections and clocks.
+package broker
+
+import (
+	"cmp"
+
+	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/raftlog"
+)
+
+// Broker is the subjects that last as long as the node, whether or not it leads.
+type Broker struct {
+	Rights *access.Rights
+
+	// opts.Memory is never zero here.
+	opts    Options
+	group   *raftlog.Group
+	leaders raftlog.PerLeadership[*Leader]
+}
+
+// New returns the broker of a group's member. The caller must call Run.
+func New(group *raftlog.Group, gate *acl.Gate, opts Options) *Broker {
+	opts.Memory = cmp.Or(opts.Memory, memory.Limit())
+	b := &Broker{opts: opts, group: group}
+	b.Rights = access.New(gate, group.Replica(), opts.ClusterName)
+	b.leaders.New = b.newLeader
+	return b
+}
+
+// Options returns the settings in force.
+func (b *Broker) Options() Options { return b.opts }
+
+// Leader returns the subjects of one of this node's leaderships.
+func (b *Broker) Leader(lead *raftlog.Leadership) *Leader { return b.leaders.Get(lead) }
+
+// Run does the subjects' background work until the group stops.
+func (b *Broker) Run() {
+	b.group.Lead(func(lead *raftlog.Leadership) { b.Leader(lead).run() })
+}
