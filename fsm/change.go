@@ -68,6 +68,7 @@ var newChange = map[kind]func() Change{
 	kindRestored:         func() Change { return new(Restored) },
 	kindFollow:           func() Change { return new(Follow) },
 	kindRewindOffsets:    func() Change { return new(RewindOffsets) },
+	kindRaiseLevel:       func() Change { return new(RaiseLevel) },
 }
 
 // Change adds a change.

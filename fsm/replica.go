@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -25,6 +26,8 @@ type Options struct {
 	Cut bool
 	// BeforeCut is as in store.Leniency.
 	BeforeCut func(store.Reach) error
+	// Level is the highest level of commands that the replica accepts. Zero means the constant Level.
+	Level int
 }
 
 // Replica is one node's log and the state built from it.
@@ -42,12 +45,17 @@ type Replica struct {
 	accounts atomic.Pointer[acl.Table] // the state's, for readers without the lock
 	// indexMemory is that of the open index, and tablesSize the JSON part of the newest checkpoint.
 	indexMemory, tablesSize atomic.Int64
+	// index and level are the state's, for the pings and the write path, which no reader may hold up.
+	index      atomic.Uint64
+	level      atomic.Int64
+	knownLevel int
+	// wake is closed when the routes, the topics or the membership change.
+	wake atomic.Pointer[chan struct{}]
 
 	mu      sync.RWMutex
 	state   *State
 	open    *store.OpenIndex
 	sealing []*store.OpenIndex // full segments whose index is not on disk yet
-	wake    chan struct{}      // closed when the routes, the topics or the membership change
 }
 
 // Open loads the newest checkpoint and replays the log as far as it is known to
@@ -61,12 +69,16 @@ func Open(opts Options) (*Replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Replica{log: log, background: startBackground(), wake: make(chan struct{})}
+	r := &Replica{log: log, background: startBackground(), knownLevel: cmp.Or(opts.Level, Level)}
+	r.wake.Store(new(make(chan struct{})))
 	state, last := newState(), store.Entry{}
 	if checkpoint != nil {
 		state, err = decodeState(checkpoint.State)
 		last = checkpoint.Last
 		r.noteCheckpoint(checkpoint)
+	}
+	if err == nil {
+		err = CheckLevel(state.Level, r.knownLevel)
 	}
 	if err == nil {
 		r.adopt(state, last)
@@ -85,6 +97,7 @@ func (r *Replica) adopt(state *State, last store.Entry) {
 	defer r.mu.Unlock()
 	r.state, r.applied, r.sealing = state, last, nil
 	r.open = store.NewOpenIndex(state.Open.stored())
+	r.publish()
 	r.notify()
 }
 
@@ -119,25 +132,22 @@ func (r *Replica) View(read func(*State)) {
 	read(r.state)
 }
 
-// Applied returns the index of the last entry applied.
-func (r *Replica) Applied() uint64 {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.state.Index
-}
+// Applied returns the index of the last entry applied. It takes no lock.
+func (r *Replica) Applied() uint64 { return r.index.Load() }
 
 // Changed returns a channel that is closed by the next change of the topics,
 // the routes or Raft's membership.
-func (r *Replica) Changed() <-chan struct{} {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.wake
+func (r *Replica) Changed() <-chan struct{} { return *r.wake.Load() }
+
+// publish copies what is read without the lock. The caller holds it.
+func (r *Replica) publish() {
+	r.level.Store(int64(r.state.Level))
+	r.index.Store(r.state.Index)
 }
 
 func (r *Replica) notify() {
 	r.accounts.Store(r.state.Accounts)
-	close(r.wake)
-	r.wake = make(chan struct{})
+	close(*r.wake.Swap(new(make(chan struct{}))))
 }
 
 // Offer is a leader's request to append Count entries after the entry Previous,
@@ -197,7 +207,7 @@ func (r *Replica) Append(entries []store.Entry) error {
 func (r *Replica) Commit(index uint64) (results []Result, err error) {
 	r.commitMu.Lock()
 	defer r.commitMu.Unlock()
-	if err := r.Err(); err != nil {
+	if err := cmp.Or(r.Err(), CheckLevel(r.Level(), r.knownLevel)); err != nil {
 		return nil, err
 	}
 	// Raft counts the leader's copy as soon as it is written.
@@ -229,11 +239,13 @@ func (r *Replica) commitEntry(e *store.Entry, results []Result) ([]Result, error
 	r.mu.Lock()
 	a := applier{State: r.state, index: r.open, results: results}
 	err := a.apply(e)
+	r.publish()
 	if a.Routes.Changed == e.Index || a.ConfigurationIndex == e.Index {
 		r.notify()
 	}
 	r.mu.Unlock()
 	r.applied = *e
+	err = cmp.Or(CheckLevel(r.Level(), r.knownLevel), err)
 	r.indexMemory.Store(r.open.Memory())
 	if a.retained {
 		r.dropExpired()
@@ -251,6 +263,9 @@ func (r *Replica) Restore(file []byte) error {
 	}
 	state, err := decodeState(checkpoint.State)
 	if err != nil {
+		return err
+	}
+	if err := CheckLevel(state.Level, r.knownLevel); err != nil {
 		return err
 	}
 	if state.Index <= r.applied.Index {

@@ -18,6 +18,8 @@ type State struct {
 	Time int64 `json:"time"`
 	// ServingTime is the clock on which ages are measured: see Commands.Elapse.
 	ServingTime int64 `json:"servingTime,omitempty"`
+	// Level is the highest level of commands that the log may have, or zero for the first.
+	Level int `json:"level,omitempty"`
 
 	// Configuration is Raft's membership, in Raft's encoding.
 	Configuration      []byte `json:"configuration"`
