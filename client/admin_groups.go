@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/keelmq/keelmq/message"
@@ -111,7 +112,7 @@ func (c *Client) DeleteGroup(ctx context.Context, name string) error {
 		}
 	}
 	for _, part := range parts {
-		request := remoting.NewCommand(remoting.DeleteGroup, remoting.Text("groupName", name), remoting.Text("cleanOffset", "true"))
+		request := remoting.NewCommand(remoting.DeleteGroup, remoting.DeleteGroupHeader{Group: name, Offsets: true}.Fields()...)
 		if _, err := c.admin.call(ctx, part.Broker, request); err != nil {
 			return err
 		}
@@ -125,18 +126,22 @@ const AllQueues = -1
 // PlanReset returns how a consumer group would move in one queue of a topic, or
 // in [AllQueues]. It changes nothing: see [Client.Reset].
 func (c *Client) PlanReset(ctx context.Context, group, topic string, queueID int, to Position) ([]Move, error) {
-	target := map[positionKind]remoting.Field{
-		earliest: remoting.Number("offset", 0), latest: remoting.Number("timestamp", -1),
-		atTime: remoting.Number("timestamp", max(to.value, 0)), atOffset: remoting.Number("offset", max(to.value, 0)),
-	}[to.kind]
+	header := remoting.ResetHeader{Group: group, Topic: topic, Queue: int32(min(max(queueID, AllQueues), math.MaxInt32)), Time: -1, Offset: -1}
+	switch to.kind {
+	case earliest:
+		header.Offset = 0
+	case atOffset:
+		header.Offset = max(to.value, 0)
+	case atTime:
+		header.Time = max(to.value, 0)
+	}
 	shares, err := c.Topic(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
 	var moves []Move
 	for _, share := range shares {
-		part, err := decode[[]Move](c.admin.call(ctx, share.Broker, remoting.NewCommand(remoting.PlanReset,
-			remoting.Text("group", group), remoting.Text("topic", topic), remoting.Number("queueId", queueID), target)))
+		part, err := decode[[]Move](c.admin.call(ctx, share.Broker, remoting.NewCommand(remoting.PlanReset, header.Fields()...)))
 		if err != nil {
 			return nil, err
 		}
@@ -154,7 +159,7 @@ func (c *Client) Reset(ctx context.Context, group string, moves []Move) error {
 		parts[share] = append(parts[share], m)
 	}
 	for share, part := range parts {
-		request := remoting.NewCommand(remoting.ApplyReset, remoting.Text("group", group), remoting.Text("topic", share.Topic))
+		request := remoting.NewCommand(remoting.ApplyReset, remoting.ApplyResetHeader{Group: group, Topic: share.Topic}.Fields()...)
 		if err := c.checkBroker(ctx, share.BrokerName); err != nil {
 			return err
 		}

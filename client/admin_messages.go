@@ -35,10 +35,11 @@ func decodeDeliveries(body []byte, broker string) (all []*Delivery, err error) {
 
 // readQueue returns what one pull finds.
 func (c *Client) readQueue(ctx context.Context, q Queue, offset int64, count int) ([]*Delivery, error) {
-	reply, err := c.admin.call(ctx, q.BrokerName, remoting.NewCommand(remoting.PullMessage, queueFields(q,
-		remoting.Text("consumerGroup", readerGroup), remoting.Number("queueOffset", offset), remoting.Number("maxMsgNums", min(count, pullMessages)),
-		remoting.Number("sysFlag", remoting.PullSubscription), remoting.Text("subscription", "*"), remoting.Text("subVersion", "0"),
-		remoting.Text("commitOffset", "0"), remoting.Text("suspendTimeoutMillis", "0"))...))
+	header := remoting.PullHeader{
+		Group: readerGroup, Topic: q.Topic, Queue: q.QueueID, Offset: offset, MaxCount: int32(min(count, pullMessages)),
+		SysFlag: remoting.PullSubscription, Subscription: remoting.Subscription{Expression: "*"},
+	}
+	reply, err := c.admin.call(ctx, q.BrokerName, remoting.NewCommand(remoting.PullMessage, header.Fields()...))
 	if hasCode(err, remoting.PullNotFound) || hasCode(err, remoting.PullOffsetMoved) {
 		return nil, nil
 	} else if err != nil {
@@ -71,9 +72,8 @@ func (c *Client) queryKey(ctx context.Context, broker, topic, key string) ([]*De
 	if key == "" {
 		return nil, invalid("the key is empty")
 	}
-	reply, err := c.admin.call(ctx, broker, remoting.NewCommand(remoting.QueryMessage,
-		remoting.Text("topic", topic), remoting.Text("key", key), remoting.Number("maxNum", maxFound),
-		remoting.Number("beginTimestamp", 0), remoting.Number("endTimestamp", int64(math.MaxInt64))))
+	header := remoting.KeyQueryHeader{Topic: topic, Key: key, End: math.MaxInt64, MaxCount: maxFound}
+	reply, err := c.admin.call(ctx, broker, remoting.NewCommand(remoting.QueryMessage, header.Fields()...))
 	if hasCode(err, remoting.QueryNotFound) {
 		return nil, nil
 	} else if err != nil {
@@ -92,7 +92,7 @@ func (c *Client) MessagesByID(ctx context.Context, topic, id string) ([]*Deliver
 		if found != nil || err != nil || malformed != nil {
 			return found, err
 		}
-		reply, err := c.admin.call(ctx, share.Broker, remoting.NewCommand(remoting.ViewMessageByID, remoting.Text("topic", topic), remoting.Number("offset", position)))
+		reply, err := c.admin.call(ctx, share.Broker, remoting.NewCommand(remoting.ViewMessageByID, remoting.ViewHeader{Topic: topic, Position: position}.Fields()...))
 		if hasCode(err, remoting.SystemError) && strings.Contains(err.Error(), "found") {
 			return nil, nil
 		} else if err != nil {

@@ -146,7 +146,7 @@ func (b *balancer) members(ctx context.Context, brokers []remoting.BrokerData) (
 	}
 	slices.Sort(names)
 	return firstOf(ctx, names, attemptTimeout, func(ctx context.Context, broker string) ([]string, error) {
-		request := remoting.NewCommand(remoting.GetConsumerList, c.groupField())
+		request := remoting.NewCommand(remoting.GetConsumerList, remoting.ConsumerGroupHeader{Group: c.group}.Fields()...)
 		list, err := decode[remoting.ConsumerList](c.session.call(ctx, broker, request))
 		if !errors.Is(err, ErrUnavailable) && !slices.Contains(list.ClientIDs, c.session.id) {
 			// The broker has evicted us, or refused the heartbeat: then this says why.

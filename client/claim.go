@@ -135,15 +135,15 @@ func (q *claim) firstOffset(ctx context.Context) (int64, error) {
 	if !c.shared {
 		return q.start.resolve(ctx, c.session, q.queue)
 	}
-	reply, err := c.session.call(ctx, q.queue.BrokerName, remoting.NewCommand(remoting.QueryConsumerOffset,
-		queueFields(q.queue, c.groupField(), remoting.Text("setZeroIfNotFound", "false"))...))
+	header := remoting.GroupOffsetHeader{Group: c.group, Topic: q.queue.Topic, Queue: q.queue.QueueID, StoredOnly: true}
+	reply, err := c.session.call(ctx, q.queue.BrokerName, remoting.NewCommand(remoting.QueryConsumerOffset, header.Fields()...))
 	switch {
 	case err == nil:
-		return offsetIn(reply, "offset")
+		return remoting.DecodeOffsetReply(reply)
 	case !hasCode(err, remoting.QueryNotFound):
 		return 0, err
-	case reply.Fields.Get("startOffset") != "": // keelmq knows that the queue is younger than the group
-		return offsetIn(reply, "startOffset")
+	case reply.Fields.Get(remoting.StartOffsetField) != "": // keelmq knows that the queue is younger than the group
+		return offsetIn(reply, remoting.StartOffsetField)
 	}
 	offset, err := q.start.resolve(ctx, c.session, q.queue)
 	if err != nil {
@@ -238,8 +238,8 @@ func (q *claim) commit(ctx context.Context, always bool) error {
 
 func (q *claim) store(ctx context.Context, offset int64, life string) error {
 	c := q.consumer
-	_, err := c.session.call(ctx, q.queue.BrokerName, remoting.NewCommand(remoting.UpdateConsumerOffset,
-		queueFields(q.queue, c.groupField(), remoting.Number("commitOffset", offset), lifeField(life))...))
+	header := remoting.CommitHeader{Group: c.group, Topic: q.queue.Topic, Queue: q.queue.QueueID, Offset: offset, Life: lifeOrAny(life)}
+	_, err := c.session.call(ctx, q.queue.BrokerName, remoting.NewCommand(remoting.UpdateConsumerOffset, header.Fields()...))
 	return err
 }
 

@@ -206,14 +206,12 @@ func (c *Consumer) shutDown() error {
 		return q.err
 	})
 	if c.member {
-		c.session.leave(c.groupField(), min(c.client.timeout, attemptTimeout))
+		c.session.leave(remoting.UnregisterHeader{ConsumerGroup: c.group}, min(c.client.timeout, attemptTimeout))
 	}
 	c.session.tasks.stop()
 	disown(c.client, c.client.consumers, c)
 	return err
 }
-
-func (c *Consumer) groupField() remoting.Field { return remoting.Text("consumerGroup", c.group) }
 
 // report passes on a background error, unless stopping is its cause.
 func (c *Consumer) report(err error, format string, args ...any) {

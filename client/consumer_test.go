@@ -281,7 +281,7 @@ func TestBrokerCanResetOffsets(t *testing.T) {
 	c := f.consumer()
 	queue := f.take(c, 3)[0].Queue
 
-	nextPull().reply(remoting.NewCommand(remoting.PullOffsetMoved, remoting.Number("nextBeginOffset", 1), remoting.Number("minOffset", 0)))
+	nextPull().reply(remoting.NewCommand(remoting.PullOffsetMoved, remoting.PullReplyHeader{Next: 1, Max: 1}.Fields()...))
 	assert.Equal(t, numbers(1, 3), bodies(f.take(c, 2)))
 
 	reset := remoting.NewCommand(220).WithBody(remoting.MarshalOffsetTable(remoting.QueueTable[int64]{queue: 2}))

@@ -81,16 +81,14 @@ func (q *claim) pull(ctx context.Context, offset int64, life string, size, epoch
 			return gaveUp(ctx, err)
 		}
 	}
-	sysFlag := remoting.PullSubscription
-	if !c.untilEnd {
-		sysFlag |= remoting.PullMayHold
+	header := remoting.PullHeader{
+		Group: c.group, Topic: q.queue.Topic, Queue: q.queue.QueueID, Offset: offset, Life: lifeOrAny(life),
+		MaxCount: pullMessages, MaxBytes: int32(size), SysFlag: remoting.PullSubscription, Hold: pullHold, Subscription: s.Subscription,
 	}
-	reply, _, err := l.try(ctx, remoting.NewCommand(remoting.PullMessage, queueFields(q.queue,
-		c.groupField(), remoting.Number("queueOffset", offset), lifeField(life),
-		remoting.Number("maxMsgNums", pullMessages), remoting.Number("maxMsgBytes", size),
-		remoting.Number("sysFlag", sysFlag), remoting.Text("commitOffset", "0"),
-		remoting.Number("suspendTimeoutMillis", pullHold.Milliseconds()), remoting.Text("subscription", s.Expression),
-		remoting.Text("expressionType", s.Type), remoting.Number("subVersion", s.Version))...), pullTimeout)
+	if !c.untilEnd {
+		header.SysFlag |= remoting.PullMayHold
+	}
+	reply, _, err := l.try(ctx, remoting.NewCommand(remoting.PullMessage, header.Fields()...), pullTimeout)
 	if err != nil {
 		return err
 	}
@@ -99,10 +97,10 @@ func (q *claim) pull(ctx context.Context, offset int64, life string, size, epoch
 	default:
 		return replyError(reply)
 	}
-	fields := reply.Reader()
-	next, first := fields.Int64("nextBeginOffset"), fields.Int64Or("minOffset", 0)
+	page, malformed := remoting.DecodePullReply(reply)
+	next, first := page.Next, page.Min
 	fetched, err := q.decodeRecords(reply.Body)
-	if err = errors.Join(err, fields.Err); err != nil {
+	if err = errors.Join(err, malformed); err != nil {
 		return err
 	}
 	expired := offset < first && next == first
@@ -123,8 +121,8 @@ func (q *claim) pull(ctx context.Context, offset int64, life string, size, epoch
 	default:
 		q.append(fetched, next)
 	}
-	if named := reply.Fields.Get(remoting.LifeField); named != "" && named != q.life {
-		q.life = strings.Clone(named)
+	if page.Life != "" && page.Life != q.life {
+		q.life = strings.Clone(page.Life)
 	}
 	return nil
 }

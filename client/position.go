@@ -43,17 +43,18 @@ func (p Position) Offset() (offset int64, ok bool) {
 }
 
 func (p Position) resolve(ctx context.Context, s *session, q Queue) (int64, error) {
+	queue := remoting.QueueHeader{Topic: q.Topic, Queue: q.QueueID}.Fields()
 	switch p.kind {
 	case latest:
-		return s.offset(ctx, remoting.GetMaxOffset, q)
+		return s.offset(ctx, q.BrokerName, remoting.GetMaxOffset, queue)
 	case atTime:
-		return s.offset(ctx, remoting.SearchOffsetByTime, q, remoting.Number("timestamp", p.value))
+		return s.offset(ctx, q.BrokerName, remoting.SearchOffsetByTime, remoting.OffsetByTimeHeader{Topic: q.Topic, Queue: q.QueueID, Time: p.value}.Fields())
 	}
-	first, err := s.offset(ctx, remoting.GetMinOffset, q)
+	first, err := s.offset(ctx, q.BrokerName, remoting.GetMinOffset, queue)
 	if err != nil || p.kind == earliest {
 		return first, err
 	}
-	end, err := s.offset(ctx, remoting.GetMaxOffset, q)
+	end, err := s.offset(ctx, q.BrokerName, remoting.GetMaxOffset, queue)
 	return min(max(p.value, first), end), err
 }
 

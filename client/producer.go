@@ -145,7 +145,7 @@ func (p *Producer) shutDown() error {
 	p.closed = true
 	p.mu.Unlock()
 	err := p.Flush(context.Background())
-	p.session.leave(remoting.Text("producerGroup", p.group), p.client.idle)
+	p.session.leave(remoting.UnregisterHeader{ProducerGroup: p.group}, p.client.idle)
 	p.session.tasks.stop()
 	disown(p.client, p.client.producers, p)
 	return err

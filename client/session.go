@@ -41,11 +41,7 @@ func newSession(c *Client) *session {
 
 // ping is a request that any broker answers from memory.
 func ping() *remoting.Command {
-	return remoting.NewCommand(remoting.GetMinOffset, queueFields(Queue{Topic: message.TemplateTopic})...)
-}
-
-func queueFields(q Queue, more ...remoting.Field) []remoting.Field {
-	return append(more, remoting.Text("topic", q.Topic), remoting.Number("queueId", q.QueueID))
+	return remoting.NewCommand(remoting.GetMinOffset, remoting.QueueHeader{Topic: message.TemplateTopic}.Fields()...)
 }
 
 func (s *session) link(broker string) *link {
@@ -70,12 +66,12 @@ func (s *session) call(ctx context.Context, broker string, request *remoting.Com
 }
 
 // offset makes a call whose answer is an offset.
-func (s *session) offset(ctx context.Context, code remoting.Code, q Queue, more ...remoting.Field) (int64, error) {
-	reply, err := s.call(ctx, q.BrokerName, remoting.NewCommand(code, queueFields(q, more...)...))
+func (s *session) offset(ctx context.Context, broker string, code remoting.Code, header remoting.Fields) (int64, error) {
+	reply, err := s.call(ctx, broker, remoting.NewCommand(code, header...))
 	if err != nil {
 		return 0, err
 	}
-	return offsetIn(reply, "offset")
+	return remoting.DecodeOffsetReply(reply)
 }
 
 func offsetIn(reply *remoting.Command, field string) (int64, error) {
@@ -86,13 +82,14 @@ func offsetIn(reply *remoting.Command, field string) (int64, error) {
 
 // leave tells the brokers, within patience, that the session ends. The closed
 // connection says so too, but nobody hears that during an election.
-func (s *session) leave(group remoting.Field, patience time.Duration) {
+func (s *session) leave(groups remoting.UnregisterHeader, patience time.Duration) {
 	s.mu.Lock()
 	brokers := slices.Collect(maps.Keys(s.links))
 	s.mu.Unlock()
 	ctx, cancel := context.WithTimeout(s.tasks.ctx, patience)
 	defer cancel()
-	request := remoting.NewCommand(remoting.UnregisterClient, remoting.Text("clientID", s.id), group)
+	groups.ClientID = s.id
+	request := remoting.NewCommand(remoting.UnregisterClient, groups.Fields()...)
 	_ = inParallel(brokers, func(broker string) error { // at worst the member expires
 		_, err := s.call(ctx, broker, request)
 		return err

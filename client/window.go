@@ -37,9 +37,7 @@ func (w *window) progress() int64 {
 	return w.fetchAt
 }
 
-func lifeField(life string) remoting.Field {
-	return remoting.Text(remoting.LifeField, cmp.Or(life, remoting.NewPosition))
-}
+func lifeOrAny(life string) string { return cmp.Or(life, remoting.NewPosition) }
 
 func (q *claim) exhausted() bool { return q.placed && len(q.entries) == 0 && q.fetchAt >= q.endAt }
 

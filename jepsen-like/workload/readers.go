@@ -13,21 +13,20 @@ const pullHold = 400 * time.Millisecond
 // pull makes one pull. The caller records it.
 func (c *client) pull(topic string, queue int32, offset int64, hold time.Duration) history.Op {
 	op := history.Op{Kind: history.Pull, Topic: topic, Queue: queue, Offset: offset}
-	sysFlag := remoting.PullSubscription
-	if hold > 0 {
-		sysFlag |= remoting.PullMayHold
+	header := remoting.PullHeader{
+		Group: "readers", Topic: topic, Queue: queue, Offset: offset, MaxCount: 32,
+		SysFlag: remoting.PullSubscription, Hold: hold, Subscription: remoting.Subscription{Expression: "*"},
 	}
-	request := remoting.NewCommand(remoting.PullMessage,
-		remoting.Text("consumerGroup", "readers"), remoting.Text("topic", topic), remoting.Number("queueId", queue),
-		remoting.Number("queueOffset", offset), remoting.Number("maxMsgNums", 32), remoting.Number("sysFlag", sysFlag),
-		remoting.Number("commitOffset", 0), remoting.Number("suspendTimeoutMillis", hold.Milliseconds()),
-		remoting.Text("subscription", "*"), remoting.Number("subVersion", 0))
+	if hold > 0 {
+		header.SysFlag |= remoting.PullMayHold
+	}
+	request := remoting.NewCommand(remoting.PullMessage, header.Fields()...)
 	if reply := c.call(&op, request, remoting.PullNotFound, remoting.PullRetryImmediately, remoting.PullOffsetMoved); reply != nil {
-		in := reply.Reader()
-		op.Next, op.Min, op.Max = in.Int64("nextBeginOffset"), in.Int64("minOffset"), in.Int64("maxOffset")
+		page, headerErr := remoting.DecodePullReply(reply)
+		op.Next, op.Min, op.Max = page.Next, page.Min, page.Max
 		messages, err := Decode(reply.Body)
 		op.Messages = messages
-		malformed(&op, errors.Join(err, in.Err))
+		malformed(&op, errors.Join(err, headerErr))
 	}
 	return op
 }

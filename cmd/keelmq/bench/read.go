@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"strconv"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -57,7 +57,7 @@ func EndToEnd(ctx context.Context, c *client.Client, o Options) (Result, error) 
 type reader struct {
 	*run
 	line    *line
-	request *remoting.Command
+	header  remoting.PullHeader
 	end     int64
 	atEnd   func() // nil to follow new messages
 	sentAt  time.Duration
@@ -77,12 +77,11 @@ func (r *run) startReaders(ctx context.Context, targets []target, atEnd func()) 
 			}
 			rd := &reader{run: r, line: lines[i%len(lines)], end: q.MaxOffset, atEnd: atEnd}
 			rd.onReply = rd.pulled
-			rd.request = remoting.NewCommand(remoting.PullMessage,
-				remoting.Text("queueOffset", ""), remoting.Text("consumerGroup", "TOOLS_CONSUMER"),
-				remoting.Text("topic", q.Topic), remoting.Number("queueId", q.QueueID), remoting.Number("maxMsgNums", r.Pull),
-				remoting.Number("sysFlag", remoting.PullMayHold|remoting.PullSubscription), remoting.Text("commitOffset", "0"),
-				remoting.Text("suspendTimeoutMillis", "15000"), remoting.Text("subscription", "*"),
-				remoting.Text("expressionType", remoting.ExpressionTag), remoting.Text("subVersion", "0"))
+			rd.header = remoting.PullHeader{
+				Group: message.ToolsGroup, Topic: q.Topic, Queue: q.QueueID, MaxCount: int32(min(r.Pull, math.MaxInt32)),
+				SysFlag: remoting.PullMayHold | remoting.PullSubscription, Hold: 15 * time.Second,
+				Subscription: remoting.Subscription{Expression: "*", Type: remoting.ExpressionTag},
+			}
 			rd.pull(from)
 		}
 	}
@@ -94,17 +93,16 @@ func (r *reader) pull(offset int64) {
 		r.atEnd()
 		return
 	}
-	r.request.Fields[0].Value, r.sentAt = strconv.FormatInt(offset, 10), r.now()
-	r.issue(r.line, r.request, r.onReply)
+	r.header.Offset, r.sentAt = offset, r.now()
+	r.issue(r.line, remoting.NewCommand(remoting.PullMessage, r.header.Fields()...), r.onReply)
 }
 
 func (r *reader) pulled(reply *remoting.Command, err error) {
 	if err != nil {
 		return
 	}
-	fields := reply.Reader()
-	next := fields.Int64("nextBeginOffset")
-	if fields.Err != nil {
+	page, err := remoting.DecodePullReply(reply)
+	if err != nil {
 		r.fail(fmt.Errorf("a pull was refused: %s (code %d)", reply.Remark, reply.Code))
 		return
 	}
@@ -113,7 +111,7 @@ func (r *reader) pulled(reply *remoting.Command, err error) {
 			r.fail(err)
 		}
 	}
-	r.pull(next)
+	r.pull(page.Next)
 }
 
 func (r *reader) count(records []byte) (err error) {
