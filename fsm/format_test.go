@@ -12,7 +12,7 @@ import (
 
 // The folder that pins the format is only as good as what it holds.
 func TestFormatFixtureHasEveryKind(t *testing.T) {
-	folder, err := store.OpenFolder(store.OS{}, "../internal/datacmd/testdata/format1")
+	folder, err := store.OpenFolder(store.OS{}, "../cmd/keelmq/datacmd/testdata/format1")
 	require.NoError(t, err)
 	var entries []uint8
 	var commands []kind

@@ -18,7 +18,7 @@ func encodeState(s *State) []byte { return s.Pending.append(s.checkpoint(&store.
 
 // everyKind returns the commands of the folder that pins the format, and the state that they lead to.
 func everyKind(f *testing.F) (commands []frame, state []byte) {
-	folder, err := store.OpenFolder(store.OS{}, "../internal/datacmd/testdata/format1")
+	folder, err := store.OpenFolder(store.OS{}, "../cmd/keelmq/datacmd/testdata/format1")
 	require.NoError(f, err)
 	final, err := Inspect(folder, 0, func(e *store.Entry, described []Command) error {
 		for _, c := range described {

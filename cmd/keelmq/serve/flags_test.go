@@ -10,7 +10,7 @@ import (
 )
 
 func TestManualHasEveryFlag(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/configuration.md")
+	manual, err := os.ReadFile("../../../docs/configuration.md")
 	require.NoError(t, err)
 	for _, flag := range slices.Concat(Command(nil).Flags, Cluster().Flags, Init().Flags) {
 		assert.Contains(t, string(manual), "`--"+flag.Names()[0]+"`")
