@@ -14,13 +14,15 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/broker/traffic"
 	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/raftlog"
 )
 
 // Broker is the subjects that last as long as the node, whether or not it leads.
 type Broker struct {
-	Rights *access.Rights
+	Rights  *access.Rights
+	Traffic *traffic.Counters
 
 	// opts.Memory is never zero here.
 	opts    Options
@@ -33,6 +35,7 @@ func New(group *raftlog.Group, gate *acl.Gate, opts Options) *Broker {
 	opts.Memory = cmp.Or(opts.Memory, memory.Limit())
 	b := &Broker{opts: opts, group: group}
 	b.Rights = access.New(gate, group.Replica(), opts.ClusterName)
+	b.Traffic = traffic.New(opts.Memory)
 	b.leaders.New = b.newLeader
 	return b
 }

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/broker"
 	remotingfront "github.com/keelmq/keelmq/front/remoting"
 	"github.com/keelmq/keelmq/front/web"
 	"github.com/keelmq/keelmq/front/web/console"
@@ -34,6 +35,7 @@ type Node struct {
 	group     *raftlog.Group
 	gate      *acl.Gate
 	transport *transport
+	core      *broker.Broker
 	broker    *remotingfront.Broker
 
 	brokerPort, namesrvPort, httpPort net.Listener
@@ -125,7 +127,8 @@ func (n *Node) messageHost() netip.AddrPort {
 func (n *Node) run() {
 	opts := &n.opts
 	n.gate = n.newGate()
-	n.broker = remotingfront.New(n.group, n.gate, opts.Options, remotingfront.Site{DataDir: opts.DataDir, Advertise: opts.Advertise, Namesrv: opts.Namesrv})
+	n.core = broker.New(n.group, n.gate, opts.Options)
+	n.broker = remotingfront.New(n.core, n.group, n.gate, remotingfront.Site{DataDir: opts.DataDir, Advertise: opts.Advertise, Namesrv: opts.Namesrv})
 	names := namesrv.New(n.group, namesrv.Options{
 		ClusterName: opts.ClusterName, BrokerName: opts.BrokerName, BrokerAddr: opts.Advertise,
 		ScanInterval: opts.ScanInterval, BrokerExpiry: opts.BrokerExpiry, Serving: n.Ready, Status: n.Status, Gate: n.gate, Logger: opts.Logger,
@@ -147,6 +150,7 @@ func (n *Node) run() {
 	listed, n.withdraw = context.WithCancel(context.Background())
 	n.close = sync.OnceValue(n.stop)
 
+	n.workers.Go(n.core.Run)
 	n.workers.Go(n.broker.Run)
 	n.workers.Go(names.Run)
 	n.workers.Go(n.dismissWhenUnready)

@@ -9,10 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/keelmq/keelmq/acl"
-	remotingfront "github.com/keelmq/keelmq/front/remoting"
+	"github.com/keelmq/keelmq/broker"
 	"github.com/keelmq/keelmq/front/web/console"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/store"
@@ -60,30 +58,19 @@ type Options struct {
 	FS            store.FS
 
 	Transport
-	remotingfront.Options
+	broker.Options
 }
 
 // DefaultOptions returns the settings of a node alone on RocketMQ's usual ports.
 // It logs nothing.
 func DefaultOptions() Options {
-	const s, m, h = time.Second, time.Minute, time.Hour
+	const s, h = time.Second, time.Hour
 	return Options{
 		ID: "n0", DataDir: "./keelmq-data",
 		BrokerAddr: "127.0.0.1:10911", NamesrvAddr: "127.0.0.1:9876", HTTPAddr: "127.0.0.1:9880", Console: console.On,
 		BrokerExpiry: 120 * s, LeaderIdle: 300 * time.Millisecond, DiskStall: 3 * s, DiskTimeout: 20 * s, Drain: 35 * s,
 		ScrubInterval: 7 * 24 * h, FS: store.OS{},
-		Options: remotingfront.Options{
-			ClusterName: "DefaultCluster", BrokerName: "broker-a",
-			ScanInterval: 10 * s, ClientExpiry: 120 * s,
-			SegmentSize: 256 << 20, Retention: 72 * h,
-			DelayLevels: []time.Duration{
-				s, 5 * s, 10 * s, 30 * s, m, 2 * m, 3 * m, 4 * m, 5 * m, 6 * m, 7 * m, 8 * m, 9 * m, 10 * m, 20 * m, 30 * m, h, 2 * h,
-			},
-			LockLifetime:       60 * s,
-			TransactionTimeout: 6 * s, TransactionCheckInterval: 30 * s, TransactionCheckMax: 15,
-			MaxMessageSize: message.MaxBodySize, AutoCreateTopics: true, AutoCreateGroups: true,
-			Clock: time.Now, Logger: hclog.NewNullLogger(),
-		},
+		Options: broker.DefaultOptions(),
 	}
 }
 

@@ -32,6 +32,11 @@ func (r *Rights) Principal(token string, connection int64) (Principal, error) {
 	return p, r.gate.Refuse(err)
 }
 
+// Of returns the principal of an account that has been authenticated.
+func (r *Rights) Of(account *acl.Caller, connection int64) Principal {
+	return Principal{account: account, rights: r, connection: connection}
+}
+
 // Lookup is Principal for a question of the broker's own, such as whether a member may
 // stay. It refuses no request, so neither it nor its principal counts anything.
 func (r *Rights) Lookup(token string) (Principal, error) {

@@ -91,6 +91,9 @@ func (b *Broker) start() {
 func (b *Broker) Account(key string, topics, groups acl.Rights) access.Principal {
 	b.t.Helper()
 	account := acl.Account{Credentials: acl.Credentials{AccessKey: key, SecretKey: "not a real secret"}, Role: acl.User, Topics: topics, Groups: groups}
+	if before := b.Replica.Accounts().Find(key); before != nil {
+		account.Version = before.Version
+	}
 	require.NoError(b.t, b.Lead.Change(fsm.ChangeAccounts{Put: []acl.Account{account}}))
 	return b.login(account.Credentials)
 }

@@ -1,41 +1,48 @@
 package quotas_test
 
 import (
-	"fmt"
+	"maps"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/brokertest"
 	"github.com/keelmq/keelmq/broker/quotas"
-	"github.com/keelmq/keelmq/message"
 )
 
-func TestATenantAtItsShareLeavesRoomForOthers(t *testing.T) {
-	t.Parallel()
+func TestAQuotaSharesItsRoomAndCountsOnlyBeforeARefusal(t *testing.T) {
+	applied, inFlight, counts := map[string]int{"old": 10}, map[string]int{}, 0
 	b := brokertest.Start(t)
-	things := map[string]int{}
-	quota := &quotas.Quota{Limit: 1000, What: "things", Settle: b.Lead.Barrier, Count: func(visit func(string, int)) {
-		for name, size := range things {
+	accounts := map[string]access.Principal{"a": b.Account("a", nil, nil), "b": b.Account("b", nil, nil)}
+	q := &quotas.Quota{Limit: 100, What: "things"}
+	q.Count = func(visit func(string, int)) {
+		counts++
+		for name, size := range applied {
 			visit(name, size)
 		}
-	}}
-	add := func(who access.Principal) error {
-		name := fmt.Sprint(len(things))
-		err := quota.Take(who, name, 10)
+	}
+	q.Settle = func() error {
+		maps.Copy(applied, inFlight)
+		clear(inFlight)
+		return nil
+	}
+	take := func(account, name string, size, used int) error {
+		err := q.Take(accounts[account], name, size)
 		if err == nil {
-			things[name] = 10
+			inFlight[name] = used
 		}
 		return err
 	}
-	greedy := b.Account("greedy", nil, nil)
-	var err error
-	for err == nil {
-		err = add(greedy)
-	}
-	brokertest.Refused(t, message.Forbidden, err)
-	require.ErrorContains(t, err, `account "greedy"`)
-	require.NoError(t, quota.Take(greedy, "0", 0), "what adds nothing")
-	require.NoError(t, add(b.Account("modest", nil, nil)))
+	require.NoError(t, take("a", "a1", 20, 5))
+	require.NoError(t, take("a", "a2", 20, 20))
+	require.Equal(t, 1, counts)
+	require.NoError(t, take("a", "a3", 15, 15), "the first took less than it asked for")
+	require.ErrorContains(t, take("a", "a4", 10, 10), `account "a" has its share (40 B)`)
+	require.ErrorContains(t, take("b", "a3", 10, 25), `account "a"`, "a thing has one payer")
+	require.NoError(t, take("b", "b1", 10, 10))
+	require.NoError(t, take("a", "a3", 0, 15), "what adds nothing is never refused")
+	delete(applied, "a2")
+	require.Eventually(t, func() bool { return take("a", "a4", 10, 10) == nil }, time.Minute, time.Millisecond)
 }

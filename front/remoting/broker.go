@@ -12,53 +12,22 @@
 package remotingfront
 
 import (
-	"cmp"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/broker"
 	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
 
-// Options is the broker's settings.
-type Options struct {
-	ClusterName, BrokerName string
-	// ScanInterval is how often silent clients are looked for, and ClientExpiry
-	// how long they may be silent.
-	ScanInterval, ClientExpiry time.Duration
-	SegmentSize                int64
-	// Retention is how long messages are kept. RetentionSize, unless zero, also
-	// bounds the log's bytes.
-	Retention     time.Duration
-	RetentionSize int64
-	// DelayLevels is the delay of each level, from 1 on.
-	DelayLevels []time.Duration
-	// LockLifetime is how long a queue's lock lasts unless it is renewed.
-	LockLifetime time.Duration
-	// A transaction is first checked after TransactionTimeout, then at each
-	// TransactionCheckInterval, and is set aside after TransactionCheckMax checks.
-	TransactionTimeout, TransactionCheckInterval time.Duration
-	TransactionCheckMax                          int
-	// MaxMessageSize bounds a send's body, in bytes.
-	MaxMessageSize int64
-	// AutoCreateTopics and AutoCreateGroups let a client's first use create them.
-	AutoCreateTopics, AutoCreateGroups bool
-	// Memory, unless zero, is what the broker's limits follow from, in place of the process's memory limit.
-	Memory int64
-	// Clock is this node's wall clock. Store times and timers use the median of the voters'.
-	Clock  func() time.Time
-	Logger hclog.Logger
-}
-
 // Broker is one node's broker service.
 type Broker struct {
-	opts     Options
+	core     *broker.Broker
+	opts     broker.Options
 	logger   hclog.Logger
 	group    *raftlog.Group
 	replica  *fsm.Replica
@@ -75,9 +44,10 @@ type Broker struct {
 }
 
 // New returns the broker of a group's member. The caller must call Run.
-func New(group *raftlog.Group, gate *acl.Gate, opts Options, site Site) *Broker {
-	limit := cmp.Or(opts.Memory, memory.Limit())
-	b := &Broker{opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, traffic: newTraffic(limit), room: newRoom(limit)}
+func New(core *broker.Broker, group *raftlog.Group, gate *acl.Gate, site Site) *Broker {
+	opts := core.Options()
+	limit := opts.Memory
+	b := &Broker{core: core, opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, traffic: newTraffic(limit), room: newRoom(limit)}
 	b.stamp = b.stamp.With(message.PropertyCluster, opts.ClusterName).With(message.PropertyRegion, region)
 	b.refusals = newRefusals(opts.Logger)
 	b.leaders.New = b.newLeader
@@ -111,10 +81,11 @@ func (b *Broker) now() int64 { return b.group.Now().UnixMilli() }
 // leader is the broker's state for one leadership.
 type leader struct {
 	*Broker
-	lead    *raftlog.Leadership
-	live    liveness
-	quotas  *quotas
-	commits commitsInFlight
+	subjects *broker.Leader
+	lead     *raftlog.Leadership
+	live     liveness
+	quotas   *stateQuotas
+	commits  commitsInFlight
 	// redriving lets one request at a time move dead letters.
 	redriving sync.Mutex
 	// changingAccounts lets each change be checked against the one before.
@@ -125,7 +96,7 @@ type leader struct {
 }
 
 func (b *Broker) newLeader(lead *raftlog.Leadership) *leader {
-	l := &leader{Broker: b, lead: lead, timerAdded: make(chan struct{}, 1)}
+	l := &leader{Broker: b, subjects: b.core.Leader(lead), lead: lead, timerAdded: make(chan struct{}, 1)}
 	l.quotas = l.newQuotas()
 	l.limitPending() // before any session can send
 	l.adoptMembers()

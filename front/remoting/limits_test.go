@@ -3,11 +3,9 @@ package remotingfront
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"runtime"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,39 +15,6 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
-
-func TestAQuotaSharesItsRoomAndCountsOnlyBeforeARefusal(t *testing.T) {
-	applied, inFlight, counts := map[string]int{"old": 10}, map[string]int{}, 0
-	q := &quota{limit: 100, what: "things"}
-	q.count = func(visit func(string, int)) {
-		counts++
-		for name, size := range applied {
-			visit(name, size)
-		}
-	}
-	q.settle = func() error {
-		maps.Copy(applied, inFlight)
-		clear(inFlight)
-		return nil
-	}
-	take := func(account, name string, size, used int) error {
-		err := q.take(tenant{account: account}, name, size)
-		if err == nil {
-			inFlight[name] = used
-		}
-		return err
-	}
-	require.NoError(t, take("a", "a1", 20, 5))
-	require.NoError(t, take("a", "a2", 20, 20))
-	require.Equal(t, 1, counts)
-	require.NoError(t, take("a", "a3", 15, 15), "the first took less than it asked for")
-	require.ErrorContains(t, take("a", "a4", 10, 10), `account "a" has its share (40 B)`)
-	require.ErrorContains(t, take("b", "a3", 10, 25), `account "a"`, "a thing has one payer")
-	require.NoError(t, take("b", "b1", 10, 10))
-	require.NoError(t, take("a", "a3", 0, 15), "what adds nothing is never refused")
-	delete(applied, "a2")
-	require.Eventually(t, func() bool { return take("a", "a4", 10, 10) == nil }, time.Minute, time.Millisecond)
-}
 
 func liveHeap() int {
 	var stats runtime.MemStats

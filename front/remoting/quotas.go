@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/keelmq/keelmq/broker/quotas"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/message"
@@ -25,18 +26,18 @@ const (
 	usualClientID = 4 * 64
 )
 
-// quotas is those of one leadership.
-type quotas struct{ topics, groups, members, presences *quota }
+// stateQuotas is those of one leadership.
+type stateQuotas struct{ topics, groups, members, presences *quotas.Quota }
 
-func (l *leader) newQuotas() *quotas {
+func (l *leader) newQuotas() *stateQuotas {
 	// The ceilings keep checkpoints and the leader's scans quick on a large machine.
-	part := func(parts, ceiling int64, what, advice string, count func(func(string, int))) *quota {
-		return &quota{limit: min(l.room.memory/parts, ceiling), what: what, advice: advice, count: count, settle: l.lead.Barrier}
+	part := func(parts, ceiling int64, what, advice string, count func(func(string, int))) *quotas.Quota {
+		return &quotas.Quota{Limit: min(l.room.memory/parts, ceiling), What: what, Advice: advice, Count: count, Settle: l.lead.Barrier}
 	}
 	inState := func(count func(*fsm.State, func(string, int))) func(func(string, int)) {
 		return func(visit func(string, int)) { l.replica.View(func(s *fsm.State) { count(s, visit) }) }
 	}
-	return &quotas{
+	return &stateQuotas{
 		topics:    part(16, 144<<20, "topics and queues", "delete topics that are not used", inState(countTopics)),
 		groups:    part(8, 768<<20, "consumer groups, offsets and locks", "delete groups that are not used", inState(countGroups)),
 		members:   part(16, 512<<20, "live consumers and subscriptions", "stop consumers that are not needed", inState(countMembers)),
@@ -62,7 +63,7 @@ func (s *session) roomForTopic(config remoting.TopicConfig) error {
 			size -= sizeOfTopic(config.Name, len(topic.Queues))
 		}
 	})
-	return s.quotas.topics.take(s.tenant(), config.Name, size)
+	return s.quotas.topics.Take(s.latest(), config.Name, size)
 }
 
 func sizeOfGroup(name string) int { return groupMemory + 2*memory.OfText(name) }
@@ -105,9 +106,9 @@ func (s *session) roomInGroup(name string, growth func(*fsm.Group) int) error {
 	size, exists := 0, false
 	s.replica.View(func(state *fsm.State) { size, exists = growth(groupOrEmpty(state, name)), state.Groups[name] != nil })
 	if exists {
-		return s.quotas.groups.take(s.tenant(), name, size)
+		return s.quotas.groups.Take(s.latest(), name, size)
 	}
-	err := s.quotas.groups.take(s.tenant(), name, sizeOfGroup(name)+size)
+	err := s.quotas.groups.Take(s.latest(), name, sizeOfGroup(name)+size)
 	if refusal, refused := errors.AsType[*message.Error](err); refused && refusal.Kind == message.Forbidden {
 		refusal.Kind = message.NoGroup
 	}
@@ -192,7 +193,7 @@ func (s *session) roomForMember(m *fsm.Member) error {
 		return uses
 	})
 	if err == nil {
-		err = s.quotas.members.take(s.tenant(), group, size)
+		err = s.quotas.members.Take(s.latest(), group, size)
 	}
 	if err == nil {
 		err = s.roomForPresence(memberKey{consumer, group, m.Client.ClientID})
@@ -246,5 +247,5 @@ func (s *session) roomForPresence(key memberKey) error {
 	if known {
 		return nil
 	}
-	return s.quotas.presences.take(s.tenant(), strconv.FormatInt(s.born, 10), sizeOfPresence(key))
+	return s.quotas.presences.Take(s.latest(), strconv.FormatInt(s.born, 10), sizeOfPresence(key))
 }
