@@ -1,0 +1,72 @@
+package admission
+
+import "github.com/keelmq/keelmq/message"
+
+const (
+	mib = 1 << 20
+	// connectionMemory is about twice what a quiet connection needs.
+	connectionMemory = 24 << 10
+	// LargestDecoder is the most memory that expanding one body takes.
+	LargestDecoder = message.MaxExpandedSize + 8*mib
+)
+
+// Plan is how a node divides its memory. Sizes are in bytes.
+type Plan struct {
+	// Memory is the limit from which the rest follows.
+	Memory int64
+
+	// Frames is for each of three uses: frames being read from clients, frames being
+	// read from other nodes, and frames not yet written.
+	Frames int64
+	// Relayed is for the requests on their way to the leader, which are held twice.
+	Relayed int64
+	// Waiting is for held pulls and other requests that wait on a goroutine of their own.
+	Waiting int64
+	// Notes is for what is kept about connections: heartbeats, filters and offsets.
+	Notes int64
+	// Batches is for the large batches that are not committed yet, and MaxBatch is the largest.
+	Batches, MaxBatch int64
+	// Decoders is for checking compressed bodies.
+	Decoders int64
+	// Flows is for the counters of topics and groups, and QueueReaders for who reads each queue.
+	Flows, QueueReaders int64
+
+	// These are for the replicated state. Their ceilings keep checkpoints and the
+	// leader's scans quick on a large machine.
+	Pending, Topics, Groups, Members, Presences, Routes, Settings int64
+
+	// Connections is how many there may be, and Charts how many groups have their lag sampled.
+	Connections, Charts int
+	// LargeReplies and LargeCommands are how many of each are built at one time.
+	LargeReplies, LargeCommands int
+}
+
+// PlanFor returns the plan for a memory limit, usually memory.Limit().
+func PlanFor(limit int64) Plan {
+	return Plan{
+		Memory: limit,
+
+		Frames:       min(limit/16, 256*mib),
+		Relayed:      min(limit/32, 128*mib),
+		Waiting:      limit / 4,
+		Notes:        limit / 8,
+		Batches:      max(limit/32, 12*mib),
+		MaxBatch:     min(max(limit/32, 12*mib), 32*mib),
+		Decoders:     max(limit/8, LargestDecoder),
+		Flows:        limit / 16,
+		QueueReaders: limit / 32,
+
+		Pending:   min(limit/8, 320_000_000), // one topic's half is 10 million timers
+		Topics:    min(limit/16, 144*mib),
+		Groups:    min(limit/8, 768*mib),
+		Members:   min(limit/16, 512*mib),
+		Presences: min(limit/16, 512*mib),
+		Routes:    limit / 16,
+		Settings:  min(limit/64, 64*mib),
+
+		Connections:   int(limit / connectionMemory),
+		Charts:        int(min(limit/mib, 2000)),
+		LargeReplies:  int(max(limit/(64*mib), 4)),
+		LargeCommands: int(max(limit/(256*mib), 4)),
+	}
+}
