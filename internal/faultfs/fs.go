@@ -27,7 +27,10 @@ type FS struct {
 	mu      sync.Mutex // held across each change, so that the ledger and the files agree
 	ledger  *ledger
 	journal *os.File // nil unless made by Open
-	down    bool
+	// journaled counts the bytes of data in the journal since its summary.
+	journaled  int
+	justSynced bool // the last event in the journal is a sync
+	down       bool
 
 	ops      int
 	cutAt    int // the value of ops at which power fails; 0 for never

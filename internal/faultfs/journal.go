@@ -9,6 +9,9 @@ import (
 	"os"
 )
 
+// maxJournaled bounds what a start must replay, and so how long it takes.
+const maxJournaled = 2 << 20
+
 // Open returns a file system that also keeps its ledger in a journal file, outside the folders it serves.
 // Once its process is dead, another can Open the journal to carry on, or to call PowerLoss. Removing the
 // journal makes everything durable. The caller must Close it.
@@ -32,6 +35,7 @@ func (f *FS) replay() error {
 		return err
 	}
 	lines = lines[:bytes.LastIndexByte(lines, '\n')+1]
+	f.journaled = len(lines)
 	last := event{Kind: synced}
 	for line := range bytes.Lines(lines) {
 		last = event{}
@@ -58,10 +62,39 @@ func (f *FS) Close() error {
 func (f *FS) perform(e event) error {
 	e.Seq = f.ledger.seq + 1
 	if f.journal != nil {
-		if err := json.NewEncoder(f.journal).Encode(e); err != nil {
+		if err := f.record(e); err != nil {
 			return err
 		}
 	}
 	f.ledger.note(e)
 	return e.apply()
+}
+
+func (f *FS) record(e event) error {
+	// After a sync, the least is left to summarize.
+	if f.journaled > maxJournaled && f.justSynced {
+		if err := f.summarize(); err != nil {
+			return err
+		}
+	}
+	f.journaled, f.justSynced = f.journaled+len(e.Data)+len(e.Old), e.Kind == synced
+	return json.NewEncoder(f.journal).Encode(e)
+}
+
+// summarize replaces the journal with one that holds only the ledger.
+func (f *FS) summarize() error {
+	l, path := f.ledger, f.journal.Name()
+	line, err := json.Marshal(event{Kind: summary, Seq: l.seq, Inode: l.lastInode, PathOf: l.pathOf, Unsynced: l.unsynced})
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(path+".new", append(line, '\n'), 0o600); err != nil {
+		return err
+	}
+	if err := errors.Join(os.Rename(path+".new", path), f.journal.Close()); err != nil {
+		return err
+	}
+	f.journaled = 0
+	f.journal, err = os.OpenFile(path, os.O_RDWR|os.O_APPEND, 0)
+	return err
 }

@@ -23,6 +23,8 @@ const (
 	removed
 	synced
 	dirSynced
+	// summary stands for all the events before it in a journal.
+	summary
 )
 
 // An event is one operation, with what it takes to undo it.
@@ -37,6 +39,10 @@ type event struct {
 	Old      []byte // the bytes lost from Offset on, or all of Victim
 	OldSize  int64
 	Covers   int // the last Seq that a sync makes durable
+
+	// Of a summary: the ledger's fields of these names.
+	PathOf   map[inode]string `json:",omitempty"`
+	Unsynced []event          `json:",omitempty"`
 }
 
 func (e event) changesContent() bool { return e.Kind == written || e.Kind == truncated }
@@ -82,6 +88,12 @@ func (l *ledger) unlink(path string) {
 func (l *ledger) note(e event) {
 	l.seq, l.lastInode = e.Seq, max(l.lastInode, e.Inode, e.Victim)
 	switch e.Kind {
+	case summary:
+		for id, path := range e.PathOf {
+			l.link(path, id)
+		}
+		l.unsynced = e.Unsynced
+		return
 	case synced:
 		l.unsynced = slices.DeleteFunc(l.unsynced, func(u event) bool {
 			return u.Seq <= e.Covers && u.changesContent() && u.Inode == e.Inode
@@ -109,7 +121,7 @@ func (e event) apply() error {
 		return unlessGone(os.Rename(e.Path, e.To))
 	case removed:
 		return unlessGone(os.Remove(e.Path))
-	case synced, dirSynced:
+	case synced, dirSynced, summary:
 		return nil
 	}
 	f, err := store.OS{}.OpenFile(e.Path, os.O_WRONLY|os.O_CREATE)
