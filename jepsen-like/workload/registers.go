@@ -14,7 +14,7 @@ const (
 	offsetsTopic = "offsets"
 	registers    = 3
 	// offsetsAhead is how many offsets are kept in stock, for times when sends are refused.
-	offsetsAhead = 200
+	offsetsAhead = 400
 )
 
 // offsets commits and queries consumer offsets. No value is committed twice.
@@ -25,7 +25,13 @@ var offsets = Workload{
 	Start: func(e *Env) {
 		var serial, end atomic.Int64
 		filler := e.newClient(tinyPrefix+"offsets", nil)
-		e.Go(func() { filler.keepAhead(&serial, &end) })
+		filler.timeout = pinnedTimeout
+		filler.stock(&serial, &end)
+		e.Go(func() {
+			for rng := e.rand(filler.name); pace(e.load, rng, 20*time.Millisecond); {
+				filler.stock(&serial, &end)
+			}
+		})
 		e.onEachNode("offsets", 25*time.Millisecond, func(c *client, rng *rand.Rand) {
 			group := fmt.Sprintf("group-%d", rng.IntN(registers))
 			fields := []remoting.Field{remoting.Text("consumerGroup", group), remoting.Text("topic", offsetsTopic), remoting.Number("queueId", 0)}
@@ -46,19 +52,18 @@ var offsets = Workload{
 	},
 }
 
-// keepAhead keeps the end of the queue beyond the offsets that are committed, since none past it is stored.
-func (c *client) keepAhead(serial, end *atomic.Int64) {
-	for rng := c.rand(c.name); pace(c.load, rng, 20*time.Millisecond); {
-		if end.Load() > serial.Load()+offsetsAhead {
-			continue
-		}
+// stock moves the end of the queue well beyond the offsets that are committed, since none past it is stored.
+// It gives up at a send that fails.
+func (c *client) stock(serial, end *atomic.Int64) {
+	for end.Load() <= serial.Load()+offsetsAhead {
 		op := history.Op{Kind: history.Send, Topic: offsetsTopic}
 		for range offsetsAhead / 4 {
 			op.Messages = append(op.Messages, c.newMessage()...)
 		}
-		if op = c.send(op, 0, ""); op.Outcome == history.OK {
-			end.Store(op.Messages[len(op.Messages)-1].Offset)
+		if op = c.send(op, 0, ""); op.Outcome != history.OK {
+			return
 		}
+		end.Store(op.Messages[len(op.Messages)-1].Offset)
 	}
 }
 
