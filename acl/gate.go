@@ -25,7 +25,7 @@ const (
 var (
 	// unchecked is everybody, on a node that knows of no account.
 	unchecked = &Caller{Account: Account{Role: Admin}}
-	anonymous = &Caller{Account: Account{Role: Admin}, Token: "anonymous", Stamp: "anonymous"}
+	anonymous = &Caller{Account: Account{Role: Admin}, Token: "anonymous"}
 	builtIn   = newCaller(Account{Role: Admin}, "admin")
 )
 

@@ -14,8 +14,6 @@ type Caller struct {
 	Account
 	// Token names it to the leader. It changes with the secret, and is no secret itself.
 	Token string
-	// Stamp is the former name of Token.
-	Stamp string
 	mark  string
 	key   *Key
 }
@@ -27,7 +25,7 @@ const (
 
 func newCaller(a Account, token string) *Caller {
 	sum := sha256.Sum256([]byte(a.AccessKey))
-	return &Caller{Account: a, Token: token, Stamp: token, mark: fmt.Sprintf("%s%x", markPrefix, sum[:8]), key: NewKey(a.SecretKey)}
+	return &Caller{Account: a, Token: token, mark: fmt.Sprintf("%s%x", markPrefix, sum[:8]), key: NewKey(a.SecretKey)}
 }
 
 // IsAdmin reports whether c may do everything.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -23,11 +24,11 @@ type edge struct {
 
 	mu      sync.Mutex
 	brokers map[brokerKey]time.Time
-	stamp   string // of the latest change
+	token   string // of the latest change
 }
 
 // Edge implements relay.Service.
-func (s *Server) Edge(conn remoting.Endpoint) remoting.Edge {
+func (s *Server) Edge(conn relay.Endpoint) relay.Edge {
 	return &edge{Server: s, hangUp: conn.HangUp, brokers: map[brokerKey]time.Time{}}
 }
 
@@ -35,7 +36,7 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 	if err := e.opts.Gate.Admit(request); err != nil {
 		if errors.Is(err, acl.ErrWrongKey) && !e.opts.Serving() {
 			e.hangUp() // this replica may not have the account yet
-			return remoting.UnansweredReply(false)
+			return relay.UnansweredReply(false)
 		}
 		return remoting.ErrorReply(err)
 	}
@@ -54,7 +55,7 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 	}
 	if !e.opts.Serving() {
 		e.hangUp()
-		return remoting.UnansweredReply(false)
+		return relay.UnansweredReply(false)
 	}
 	if !isRead {
 		e.note(request)
@@ -72,7 +73,7 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 func (e *edge) note(request *remoting.Command) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.stamp = request.Remark
+	e.token = request.Token
 	switch key := keyOf(request); request.Code {
 	case remoting.RegisterBroker, remoting.QueryDataVersion, remoting.BrokerHeartbeat:
 		if len(e.brokers) < maxBrokersPerConn && checkNames(key.name) == nil && message.CheckAddr(key.addr) == nil {
@@ -90,7 +91,7 @@ func (e *edge) Replay() (replay []*remoting.Command) {
 	maps.DeleteFunc(e.brokers, func(_ brokerKey, at time.Time) bool { return time.Since(at) > e.opts.BrokerExpiry })
 	for key := range e.brokers {
 		beat := remoting.NewCommand(remoting.BrokerHeartbeat, remoting.Text("brokerName", key.name), remoting.Text("brokerAddr", key.addr))
-		beat.Remark = e.stamp
+		beat.Token = e.token
 		replay = append(replay, beat)
 	}
 	return replay
@@ -102,6 +103,6 @@ func (e *edge) Repeatable(*remoting.Command) bool { return true }
 func (e *edge) Deadline(*remoting.Command) time.Duration { return 0 }
 
 // Failed passes each error on: after any failed lookup, every client keeps the route that it has.
-func (e *edge) Failed(_ *remoting.Command, failure remoting.Failure) (reply *remoting.Command, carry bool) {
+func (e *edge) Failed(_ *remoting.Command, failure relay.Failure) (reply *remoting.Command, carry bool) {
 	return failure.Reply, false
 }

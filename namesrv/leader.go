@@ -85,7 +85,7 @@ func (l *leader) scan() {
 // session serves one connection's changes, one at a time.
 type session struct {
 	*leader
-	caller remoting.Caller
+	caller relay.Caller
 }
 
 var writes = map[remoting.Code]func(*session, *remoting.Command) (*remoting.Command, error){
@@ -102,11 +102,11 @@ var writes = map[remoting.Code]func(*session, *remoting.Command) (*remoting.Comm
 }
 
 // Session implements relay.Service.
-func (s *Server) Session(lead *raftlog.Leadership, caller remoting.Caller) remoting.Session {
+func (s *Server) Session(lead *raftlog.Leadership, caller relay.Caller) relay.Session {
 	return &session{s.leaders.Get(lead), caller}
 }
 
-func (s *session) Handle(request *remoting.Command, responder remoting.Responder) {
+func (s *session) Handle(request *remoting.Command, responder relay.Responder) {
 	switch write := writes[request.Code]; {
 	case s.lead.Context().Err() != nil:
 		responder.Bounce()

@@ -29,12 +29,12 @@ var rules = map[remoting.Code]acl.Role{
 	remoting.DeleteKVConfig:       acl.Admin,
 }
 
-// authorize says whether the caller whose stamp a request bears may make it.
+// authorize says whether the caller whose token a request bears may make it.
 func (s *Server) authorize(request *remoting.Command) error {
 	if request.Code == remoting.EndSession { // no client can send it
 		return nil
 	}
-	who, err := s.opts.Gate.Caller(request.Remark)
+	who, err := s.opts.Gate.Caller(request.Token)
 	if role, ruled := rules[request.Code]; !ruled {
 		err = message.Errorf(message.Forbidden, "no rule allows request code %d", request.Code)
 	} else if err == nil {

@@ -153,3 +153,10 @@ func parseLanguage(name []byte) Language {
 	}
 	return LanguageOther
 }
+
+// EndSession is the last request that the leader gets for a connection. It never comes from a
+// client. Its field "closed" is "true" if the client itself hung up.
+const EndSession Code = 9100
+
+// ReplayField marks a request that a node repeats to a new leader.
+const ReplayField = "keelmqReplay"

@@ -59,7 +59,7 @@ func (c *Command) DropSignature() {
 }
 
 // SetToken implements acl.Request.
-func (c *Command) SetToken(token string) { c.Token, c.Remark = token, token }
+func (c *Command) SetToken(token string) { c.Token = token }
 
 // SignedWith implements acl.Request.
 func (c *Command) SignedWith(key *acl.Key) bool {

@@ -53,7 +53,7 @@ type Principal struct {
 }
 
 // Token names the principal in the log and between nodes. It is no secret.
-func (p Principal) Token() string { return p.account.Stamp }
+func (p Principal) Token() string { return p.account.Token }
 
 // Account is what the principal signed as.
 func (p Principal) Account() *acl.Caller { return p.account }

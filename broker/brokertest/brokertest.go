@@ -101,7 +101,7 @@ func (b *Broker) Account(key string, topics, groups acl.Rights) access.Principal
 func (b *Broker) login(credentials acl.Credentials) access.Principal {
 	account, err := b.Gate.Login(credentials)
 	require.NoError(b.t, err)
-	who, err := b.Rights.Principal(account.Stamp, 1)
+	who, err := b.Rights.Principal(account.Token, 1)
 	require.NoError(b.t, err)
 	return who
 }

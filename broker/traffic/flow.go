@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/internal/admission"
 )
 
 // SampleInterval is how often Counters.Sample must be called.
@@ -53,7 +53,7 @@ type Flow struct {
 	// readers is, by queue ID, the client ID that pulled last.
 	readers sync.Map
 	// readersMemory is charged for those.
-	readersMemory *memory.Allowance
+	readersMemory *admission.Allowance
 
 	mu      sync.Mutex
 	samples [windows][]sample

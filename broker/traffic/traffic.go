@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/internal/admission"
 )
 
 const (
@@ -51,14 +51,14 @@ type Counters struct {
 	flows    sync.Map // from Key to *Flow
 	count    atomic.Int32
 	overflow *Flow // stands in for the flows beyond MaxFlows
-	readers  *memory.Room
+	readers  *admission.Budget
 }
 
 // New returns the counters of a node with a memory limit, in bytes.
 func New(memoryLimit int64) *Counters {
 	return &Counters{
 		Started: time.Now(), In: newFlow(), Out: newFlow(), EmptyPulls: newFlow(), overflow: newFlow(),
-		MaxFlows: int(min(memoryLimit/16/flowMemory, maxFlows)), readers: memory.NewRoom(memoryLimit/32, 0),
+		MaxFlows: int(min(admission.PlanFor(memoryLimit).Flows/flowMemory, maxFlows)), readers: admission.NewBudget(admission.PlanFor(memoryLimit).QueueReaders),
 	}
 }
 
@@ -108,7 +108,7 @@ func (c *Counters) flow(key Key) *Flow {
 		return c.overflow
 	}
 	fresh := newFlow()
-	fresh.readersMemory = c.readers.Allowance()
+	fresh.readersMemory = c.readers.Allowance(0)
 	f, existed := c.flows.LoadOrStore(Key{strings.Clone(key.Topic), strings.Clone(key.Group), key.Kind}, fresh)
 	if !existed {
 		c.count.Add(1)

@@ -80,7 +80,7 @@ func (s *session) changeAccounts(request *remoting.Command, change fsm.ChangeAcc
 		for _, a := range change.Put {
 			put = append(put, a.AccessKey)
 		}
-		s.logger.Info("changed the accounts", "stored", put, "deleted", change.Delete, "by", request.Remark, "from", s.caller.Addr().String())
+		s.logger.Info("changed the accounts", "stored", put, "deleted", change.Delete, "by", request.Token, "from", s.caller.Addr().String())
 	}
 	return s.evictRevoked()
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -14,7 +15,7 @@ import (
 // clientPatience is how long a consumer has to answer a tool's question.
 const clientPatience = 10 * time.Second
 
-func (l *leader) callerOf(group, clientID string) (remoting.Caller, error) {
+func (l *leader) callerOf(group, clientID string) (relay.Caller, error) {
 	l.live.mu.Lock()
 	defer l.live.mu.Unlock()
 	if s, connected := l.live.clients.Conn(memberKey{consumer, group, clientID}); connected {

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/internal/admission"
 )
 
 const (
@@ -68,7 +68,7 @@ type flow struct {
 	// readers is, by queue ID, the client ID that pulled last.
 	readers sync.Map
 	// readersRoom is charged for those.
-	readersRoom *memory.Allowance
+	readersRoom *admission.Allowance
 
 	mu      sync.Mutex
 	samples [windows][]tally
@@ -141,13 +141,13 @@ type traffic struct {
 	flows    sync.Map // from flowKey to *flow
 	count    atomic.Int32
 	maxFlows int
-	readers  *memory.Room
+	readers  *admission.Budget
 }
 
 func newTraffic(limit int64) *traffic {
 	return &traffic{
 		started: time.Now(), in: newFlow(), out: newFlow(), misses: newFlow(), overflow: newFlow(),
-		maxFlows: int(min(limit/16/flowMemory, maxFlows)), readers: memory.NewRoom(limit/32, 0),
+		maxFlows: int(min(admission.PlanFor(limit).Flows/flowMemory, maxFlows)), readers: admission.NewBudget(admission.PlanFor(limit).QueueReaders),
 	}
 }
 
@@ -166,7 +166,7 @@ func (t *traffic) flow(key flowKey) *flow {
 		return t.overflow
 	}
 	fresh := newFlow()
-	fresh.readersRoom = t.readers.Allowance()
+	fresh.readersRoom = t.readers.Allowance(0)
 	f, existed := t.flows.LoadOrStore(flowKey{strings.Clone(key.topic), strings.Clone(key.group), key.kind}, fresh)
 	if !existed {
 		t.count.Add(1)

@@ -201,7 +201,7 @@ func (c *checker) producersOf(q question) []*session {
 		return sessions
 	}
 	barred := func(s *session) bool {
-		who, err := c.gate.Caller(s.who.Load().Stamp)
+		who, err := c.gate.Caller(s.who.Load().Token)
 		return err != nil || !who.IsAdmin() && (q.topic == "" || c.mayUse(who, acl.Pub, q.topic) != nil)
 	}
 	if sessions = c.producers[q.Group]; slices.ContainsFunc(sessions, barred) {

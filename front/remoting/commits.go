@@ -19,7 +19,7 @@ func (f *commitsInFlight) of(at groupQueue) *atomic.Int32 {
 	return &f[(31*fsm.TagHash(at.group)+fsm.TagHash(at.topic)+uint32(at.queue))%uint32(len(f))]
 }
 
-func (s *session) commitOffset(request *remoting.Command, responder remoting.Responder) error {
+func (s *session) commitOffset(request *remoting.Command, responder relay.Responder) error {
 	header := request.Reader()
 	at := groupQueue{header.Text("consumerGroup"), header.Text("topic"), header.Int32("queueId")}
 	c := claimOf(request, at, header.Int64("commitOffset"))

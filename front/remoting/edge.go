@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/acl"
-	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/internal/admission"
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -17,11 +18,11 @@ import (
 // new leader knows it at once and not only after the next heartbeat.
 type edge struct {
 	*Broker
-	conn remoting.Endpoint
+	conn relay.Endpoint
 
 	mu    sync.Mutex
 	known map[memberKey]announcement
-	notes *memory.Allowance // is charged for all that is known
+	notes *admission.Allowance // is charged for all that is known
 	// clientID is that of the last heartbeat.
 	clientID string
 }
@@ -29,7 +30,7 @@ type edge struct {
 type announcement struct {
 	size      int
 	at        time.Time
-	stamp     string
+	token     string
 	namespace string
 	language  remoting.Language
 	version   int32
@@ -37,8 +38,8 @@ type announcement struct {
 }
 
 // Edge implements relay.Service.
-func (b *Broker) Edge(conn remoting.Endpoint) remoting.Edge {
-	return &edge{Broker: b, conn: conn, known: map[memberKey]announcement{}, notes: b.room.notes.Allowance()}
+func (b *Broker) Edge(conn relay.Endpoint) relay.Edge {
+	return &edge{Broker: b, conn: conn, known: map[memberKey]announcement{}, notes: b.room.Notes()}
 }
 
 func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
@@ -48,7 +49,7 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 			if reactionTo(request, busy) != giveOlderOffset {
 				e.conn.HangUp()
 			}
-			return remoting.UnansweredReply(false)
+			return relay.UnansweredReply(false)
 		}
 		return remoting.ErrorReply(err)
 	}
@@ -119,7 +120,7 @@ func (e *edge) note(request *remoting.Command, key memberKey, consumer remoting.
 	// Without room, a new leader hears of it only with the next heartbeat.
 	if e.notes.Take(size - e.known[key].size) {
 		e.known[key.clone()] = announcement{
-			size: size, at: time.Now(), stamp: request.Remark, namespace: strings.Clone(request.Fields.Get(namespaceField)),
+			size: size, at: time.Now(), token: request.Token, namespace: strings.Clone(request.Fields.Get(namespaceField)),
 			language: request.Language, version: request.Version, consumer: consumer,
 		}
 	}
@@ -157,7 +158,7 @@ func (e *edge) Replay() (replay []*remoting.Command) {
 		case filterServer:
 			command = remoting.NewCommand(remoting.RegisterFilterServer, remoting.Text("filterServerAddr", key.clientID))
 		}
-		command.Remark = a.stamp
+		command.Token = a.token
 		replay = append(replay, command)
 	}
 	return replay

@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -69,9 +70,9 @@ const (
 	anyCause = noLeader | busy | refused
 )
 
-func causeOf(failure remoting.Failure) causes {
+func causeOf(failure relay.Failure) causes {
 	switch code := failure.Reply.Code; {
-	case failure.Stage == remoting.NoLeader, failure.Reply.Remark == raftlog.ErrUnknownOutcome.Error():
+	case failure.Stage == relay.NoLeader, failure.Reply.Remark == raftlog.ErrUnknownOutcome.Error():
 		return noLeader
 	case code == remoting.ServiceNotAvailable || code == remoting.SystemBusy:
 		return busy
@@ -186,7 +187,7 @@ func reactionTo(request *remoting.Command, cause causes) reaction {
 	return giveError
 }
 
-func (e *edge) Failed(request *remoting.Command, failure remoting.Failure) (reply *remoting.Command, carry bool) {
+func (e *edge) Failed(request *remoting.Command, failure relay.Failure) (reply *remoting.Command, carry bool) {
 	row := readings[request.Code]
 	if slices.Contains(row.answers, failure.Reply.Code) {
 		return failure.Reply, false
@@ -199,7 +200,7 @@ func (e *edge) Failed(request *remoting.Command, failure remoting.Failure) (repl
 	if reaction != giveError || request.IsOneWay() || row.swallowedBy&dialectOf(request) != 0 {
 		e.refusals.note(request, e.client(), cause, failure.Reply.Remark)
 	}
-	admitted := failure.Stage != remoting.OnArrival // or it bears no stamp, and may be anybody's
+	admitted := failure.Stage != relay.OnArrival // or it bears no token, and may be anybody's
 	switch reaction {
 	case staySilent:
 		return nil, false
@@ -228,7 +229,7 @@ func (e *edge) olderOffset(request *remoting.Command, mayLook bool) *remoting.Co
 	header := request.Reader()
 	group, topic, queue := header.Text("consumerGroup"), header.Text("topic"), header.Int32("queueId")
 	offset := int64(askAgainOffset)
-	who, err := e.gate.Caller(request.Remark)
+	who, err := e.gate.Caller(request.Token)
 	if mayLook && err == nil && header.Err == nil && e.mayRead(who, topic, group) == nil {
 		e.replica.View(func(s *fsm.State) {
 			if stored, ok := storedOffset(s, group, topic, queue); ok {
@@ -242,7 +243,7 @@ func (e *edge) olderOffset(request *remoting.Command, mayLook bool) *remoting.Co
 func (e *edge) pullAgain(request *remoting.Command) *remoting.Command {
 	header := request.Reader()
 	page := fsm.Page{Next: header.Int64("queueOffset")}
-	if topic := header.Text("topic"); e.holds(request.Remark, acl.Sub, topic) == nil {
+	if topic := header.Text("topic"); e.holds(request.Token, acl.Sub, topic) == nil {
 		bounds := e.bounds(topic, header.Int32("queueId"))
 		page.Min, page.Max = bounds.Min, bounds.Max
 	}

@@ -2,6 +2,7 @@ package remotingfront
 
 import (
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -11,7 +12,7 @@ type handler struct {
 	serve serveFunc
 	// async runs on the connection's goroutine. Unless it returns an error, it
 	// responds by itself, now or later.
-	async func(*session, *remoting.Command, remoting.Responder) error
+	async func(*session, *remoting.Command, relay.Responder) error
 	// rule says who may make the request. Without one, no account may.
 	rule   rule
 	traits trait

@@ -67,7 +67,7 @@ func (s *session) heartbeat(request *remoting.Command) (*remoting.Command, error
 	}
 	var joins []fsm.Join
 	for _, c := range beat.Consumers {
-		member := fsm.Member{Client: client, Consumer: c, Stamp: strings.Clone(request.Remark)}
+		member := fsm.Member{Client: client, Consumer: c, Stamp: strings.Clone(request.Token)}
 		err := cmp.Or(s.mayAnnounce(request, beat.ClientID, &c), s.checkGroup(c.Group))
 		if err == nil {
 			err = s.roomForMember(&member)

@@ -96,7 +96,7 @@ func TestFiltersAreChargedForWhatTheyTake(t *testing.T) {
 		{remoting.ExpressionSQL92, "a in(" + strings.Repeat("'',", 20_000) + "'')"}: sqlFilterMemory,
 	} {
 		s := &session{leader: &leader{Broker: &Broker{room: newRoom(1 << 30)}}}
-		s.notes = s.room.notes.Allowance()
+		s.notes = s.room.Notes()
 		before := liveHeap()
 		c, err := s.sharedFilter(text)
 		require.NoError(t, err)
@@ -104,22 +104,4 @@ func TestFiltersAreChargedForWhatTheyTake(t *testing.T) {
 		again, _ := s.sharedFilter(text)
 		require.Same(t, c, again)
 	}
-}
-
-func TestALineAlternatesBetweenTheOldestAndTheFirst(t *testing.T) {
-	var l line
-	turns := map[int64]chan struct{}{}
-	for _, born := range []int64{9, 8, 7, 6, 2, 1} {
-		turns[born] = l.join(born)
-	}
-	l.leave(turns[7]) // before its turn
-	for _, born := range []int64{9, 1, 8, 2, 6} {
-		select {
-		case <-turns[born]:
-			l.leave(turns[born])
-		default:
-			t.Fatalf("it is not the turn of %d", born)
-		}
-	}
-	require.False(t, l.busy.Load())
 }

@@ -22,7 +22,7 @@ func (s *session) queryByKey(request *remoting.Command) (*remoting.Command, erro
 	var body []byte
 	var refused error
 	err := records.ByKey(topic, key, begin, end, func(record *message.Record) bool {
-		if refused = s.mayHave(request.Remark, record); refused != nil {
+		if refused = s.mayHave(request.Token, record); refused != nil {
 			return false
 		}
 		record.StoreHost = s.caller.Host()
@@ -50,7 +50,7 @@ func (s *session) viewByPosition(request *remoting.Command) (*remoting.Command, 
 	if err := cmp.Or(header.Err, notFound(err, position)); err != nil {
 		return nil, err
 	}
-	if err := s.mayHave(request.Remark, &record); err != nil {
+	if err := s.mayHave(request.Token, &record); err != nil {
 		return nil, err
 	}
 	record.StoreHost = s.caller.Host()

@@ -44,11 +44,11 @@ type pullRequest struct {
 
 func (p *pullRequest) place() groupQueue { return groupQueue{p.group, p.query.Topic, p.query.Queue} }
 
-func (s *session) pull(request *remoting.Command, responder remoting.Responder) error {
+func (s *session) pull(request *remoting.Command, responder relay.Responder) error {
 	header := request.Reader()
 	sysFlag, commit := header.Int32("sysFlag"), header.Int64Or("commitOffset", -1)
 	p := &pullRequest{
-		group: header.Text("consumerGroup"), stamp: request.Remark, useOwn: sysFlag&remoting.PullSubscription != 0,
+		group: header.Text("consumerGroup"), stamp: request.Token, useOwn: sysFlag&remoting.PullSubscription != 0,
 		own: remoting.Subscription{
 			Expression: request.Fields.Get("subscription"), Type: request.Fields.Get("expressionType"), Version: header.Int64Or("subVersion", 0),
 		},
@@ -75,16 +75,16 @@ func (s *session) pull(request *remoting.Command, responder remoting.Responder) 
 	if sysFlag&remoting.PullCommitOffset != 0 && commit >= 0 {
 		s.commitInPassing(claimOf(request, p.place(), commit))
 	}
-	cost, err := s.admit(request)
+	cost, err := s.limits.Admit(request.Size())
 	if err != nil {
 		return err
 	}
-	if s.room.crowded() {
+	if s.room.Crowded() {
 		s.startReading(p)
 	}
 	go func() {
 		growStack()
-		defer s.dismiss(cost)
+		defer s.limits.Dismiss(cost)
 		defer s.stopReading(p)
 		if err := s.servePull(p, responder); err != nil {
 			relay.Respond(responder, nil, err)
@@ -103,7 +103,7 @@ func growStack() {
 }
 
 // servePull responds, unless it returns an error.
-func (s *session) servePull(p *pullRequest, responder remoting.Responder) error {
+func (s *session) servePull(p *pullRequest, responder relay.Responder) error {
 	asked, confirmed := p.query.Offset, false
 	var timeout <-chan time.Time
 	for {
@@ -180,16 +180,16 @@ func (s *session) servePull(p *pullRequest, responder remoting.Responder) error 
 }
 
 // deliver reads a page, and replies with it if it has any message.
-func (s *session) deliver(p *pullRequest, responder remoting.Responder) (page fsm.Page, err error) {
+func (s *session) deliver(p *pullRequest, responder relay.Responder) (page fsm.Page, err error) {
 	s.startReading(p)
 	defer s.stopReading(p)
-	if s.caller.WaitWritable(); s.gone() {
+	if s.caller.WaitWritable(); s.limits.Gone() {
 		return fsm.Page{Next: p.query.Offset, Min: p.query.Offset, Max: p.query.Offset}, nil
 	}
-	s.room.readers.enter()
-	page, err = s.sendPage(p, responder, s.congested())
-	s.room.readers.leave()
-	if errors.Is(err, fsm.ErrTooLarge) && !s.inTurn(func() { page, err = s.sendPage(p, responder, false) }) {
+	s.room.LargeReplies.Acquire()
+	page, err = s.sendPage(p, responder, s.limits.Congested())
+	s.room.LargeReplies.Release()
+	if errors.Is(err, fsm.ErrTooLarge) && !s.limits.QueueReply(s.ctx, func() { page, err = s.sendPage(p, responder, false) }) {
 		return fsm.Page{Next: p.query.Offset, Min: page.Min, Max: page.Max}, nil
 	}
 	return page, err
@@ -197,19 +197,19 @@ func (s *session) deliver(p *pullRequest, responder remoting.Responder) (page fs
 
 func (s *session) startReading(p *pullRequest) {
 	if !p.reading {
-		s.reading <- struct{}{}
+		s.limits.Pages.Acquire()
 		p.reading = true
 	}
 }
 
 func (s *session) stopReading(p *pullRequest) {
 	if p.reading {
-		<-s.reading
+		s.limits.Pages.Release()
 		p.reading = false
 	}
 }
 
-func (s *session) sendPage(p *pullRequest, responder remoting.Responder, small bool) (fsm.Page, error) {
+func (s *session) sendPage(p *pullRequest, responder relay.Responder, small bool) (fsm.Page, error) {
 	query := p.query
 	if small {
 		query.MaxBytes, query.Strict = min(query.MaxBytes, smallPage), true

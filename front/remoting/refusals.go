@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/tidwall/gjson"
 
+	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -81,7 +82,7 @@ func (s *session) noteInPassing(part remoting.Code, group, topic string, err err
 	s.mu.Lock()
 	client := refusedClient{s.caller.Addr(), s.clientIDs[group]}
 	s.mu.Unlock()
-	cause := causeOf(remoting.Failure{Reply: reply, Stage: remoting.ByLeader})
+	cause := causeOf(relay.Failure{Reply: reply, Stage: relay.ByLeader})
 	s.refusals.report(refusalLine{request: readings[part].name, group: group, topic: topic, cause: cause}, client, reply.Remark)
 }
 

@@ -88,7 +88,7 @@ func (s *session) push(request *remoting.Command, names *sendNames, record *mess
 	clientID := record.Properties.Get(message.PropertyReplyToClient)
 	requester := s.producerSession(clientID)
 	if requester != nil {
-		if _, err := s.gate.Caller(requester.who.Load().Stamp); err != nil {
+		if _, err := s.gate.Caller(requester.who.Load().Token); err != nil {
 			requester = nil
 		}
 	}

@@ -59,7 +59,7 @@ func (s *session) divertIfExhausted(request *remoting.Command, names *sendNames,
 
 // sendBack stores a copy of a message that a consumer failed on, for a later
 // retry or as a dead letter.
-func (s *session) sendBack(request *remoting.Command, responder remoting.Responder) error {
+func (s *session) sendBack(request *remoting.Command, responder relay.Responder) error {
 	header := request.Reader()
 	position, group, level := header.Int64("offset"), header.Text("group"), header.Int32("delayLevel")
 	limit, retryQueues := s.retryLimit(&header, "maxReconsumeTimes", group), s.settingsOf(group).RetryQueues
@@ -70,7 +70,7 @@ func (s *session) sendBack(request *remoting.Command, responder remoting.Respond
 	if err != nil {
 		return notFound(err, position)
 	}
-	if err := s.mayHave(request.Remark, &record); err != nil {
+	if err := s.mayHave(request.Token, &record); err != nil {
 		return err
 	}
 	properties := record.Properties.Without(scheduling...)

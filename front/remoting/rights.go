@@ -15,7 +15,7 @@ import (
 type rule func(s *session, who access.Principal, request *remoting.Command) error
 
 // refuses answers a request that its caller may not make, and reports whether it did.
-func (s *session) refuses(h handler, request *remoting.Command, responder remoting.Responder) bool {
+func (s *session) refuses(h handler, request *remoting.Command, responder relay.Responder) bool {
 	err := s.authorize(h, request)
 	if err == nil {
 		err = s.keepNamespacesApart(request)
@@ -29,7 +29,7 @@ func (s *session) refuses(h handler, request *remoting.Command, responder remoti
 
 // principal returns who makes a request.
 func (s *session) principal(request *remoting.Command) (access.Principal, error) {
-	who, err := s.core.Rights.Principal(request.Remark, s.born)
+	who, err := s.core.Rights.Principal(request.Token, s.born)
 	if err == nil && s.who.Load() != who.Account() {
 		s.who.Store(who.Account())
 	}

@@ -23,7 +23,7 @@ const (
 
 // sending is a send that waits for its commit.
 type sending struct {
-	responder remoting.Responder
+	responder relay.Responder
 	leader    *leader
 	host      netip.AddrPort
 	topic     string
@@ -36,7 +36,7 @@ type sending struct {
 	held int64
 }
 
-func (s *session) send(request *remoting.Command, responder remoting.Responder) error {
+func (s *session) send(request *remoting.Command, responder relay.Responder) error {
 	names := sendNamesOf(request.Code)
 	record, err := s.parseRecord(request, names)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/keelmq/keelmq/acl"
-	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
@@ -16,18 +16,17 @@ import (
 // session serves one connection during one leadership.
 type session struct {
 	*leader
-	caller remoting.Caller
+	caller relay.Caller
 	born   int64 // counted in sessions
 	// who made the connection's latest request.
 	who atomic.Pointer[acl.Caller]
 	// ctx ends with the connection or the leadership, and releases held pulls.
-	ctx     context.Context
-	cancel  context.CancelFunc
-	pending atomic.Int32
-	reading chan struct{}
-	inLine  sync.Mutex
+	ctx    context.Context
+	cancel context.CancelFunc
+	// limits is the connection's part of the node's memory for serving requests.
+	limits *admission.Client
 	// notes is charged for the tables below.
-	notes *memory.Allowance
+	notes *admission.Allowance
 	// heard is liveness.beats at the client's latest request.
 	heard atomic.Int64
 	seats map[string]*seat // by group, under the liveness lock
@@ -43,18 +42,19 @@ type session struct {
 }
 
 // Session implements relay.Service.
-func (b *Broker) Session(lead *raftlog.Leadership, caller remoting.Caller) remoting.Session {
+func (b *Broker) Session(lead *raftlog.Leadership, caller relay.Caller) relay.Session {
+	limits := b.room.Client(caller)
 	s := &session{
-		leader: b.leaders.Get(lead), caller: caller, born: b.room.sessions.Add(1), reading: make(chan struct{}, maxReading),
+		leader: b.leaders.Get(lead), caller: caller, born: limits.ID(), limits: limits,
 		clientIDs: map[string]string{}, filters: map[groupTopic]*compiled{}, told: map[groupQueue]uint64{},
 		positions: map[groupQueue]*position{}, lookups: map[topicQueue]lookups{},
-		seats: map[string]*seat{}, notes: b.room.notes.Allowance(),
+		seats: map[string]*seat{}, notes: b.room.Notes(),
 	}
 	s.ctx, s.cancel = context.WithCancel(lead.Context())
 	return s
 }
 
-func (s *session) Handle(request *remoting.Command, responder remoting.Responder) {
+func (s *session) Handle(request *remoting.Command, responder relay.Responder) {
 	s.noteRequest(request)
 	h, known := handlers[request.Code]
 	switch {
@@ -65,8 +65,8 @@ func (s *session) Handle(request *remoting.Command, responder remoting.Responder
 	case s.refuses(h, request, responder):
 	case h.async != nil:
 		if len(request.Body) > largeBody || h.is(largeCommand) {
-			s.room.writers.enter()
-			defer s.room.writers.leave()
+			s.room.LargeCommands.Acquire()
+			defer s.room.LargeCommands.Release()
 		}
 		if err := h.async(s, request, responder); err != nil {
 			relay.Respond(responder, nil, err)
@@ -79,12 +79,12 @@ func (s *session) Handle(request *remoting.Command, responder remoting.Responder
 }
 
 // spawn serves a request on its own goroutine, if there is room for one.
-func (s *session) spawn(h handler, request *remoting.Command, responder remoting.Responder) {
-	cost, err := s.admit(request)
+func (s *session) spawn(h handler, request *remoting.Command, responder relay.Responder) {
+	cost, err := s.limits.Admit(request.Size())
 	switch {
 	case err == nil:
 		go func() {
-			defer s.dismiss(cost)
+			defer s.limits.Dismiss(cost)
 			s.respond(h, request, responder)
 		}()
 	case reactionTo(request, busy) != giveError: // the client could not be told
@@ -94,7 +94,7 @@ func (s *session) spawn(h handler, request *remoting.Command, responder remoting
 	}
 }
 
-func (s *session) respond(h handler, request *remoting.Command, responder remoting.Responder) {
+func (s *session) respond(h handler, request *remoting.Command, responder relay.Responder) {
 	if h.is(barrier) {
 		if err := s.lead.Barrier(); err != nil {
 			relay.Respond(responder, nil, err)
@@ -108,10 +108,13 @@ func (s *session) respond(h handler, request *remoting.Command, responder remoti
 		}
 		relay.Respond(responder, reply, err)
 	}
-	if h.is(largeReply) {
-		s.respondAtLength(responder, serve)
-	} else {
+	if !h.is(largeReply) {
 		serve()
+		return
+	}
+	served := s.limits.LargeReply(s.ctx, serve)
+	if !served {
+		responder.Bounce()
 	}
 }
 

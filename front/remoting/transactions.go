@@ -32,7 +32,7 @@ func (s *session) prepareHalf(senderGroup string, record *message.Record) error 
 
 // endTransaction is idempotent: a half message that is no longer pending has
 // been decided, and the first decision stands.
-func (s *session) endTransaction(request *remoting.Command, responder remoting.Responder) error {
+func (s *session) endTransaction(request *remoting.Command, responder relay.Responder) error {
 	header := request.Reader()
 	group, decision := header.Text("producerGroup"), header.Int32("commitOrRollback")
 	h := fsm.Handle{Position: header.Int64("commitLogOffset")}
@@ -46,7 +46,7 @@ func (s *session) endTransaction(request *remoting.Command, responder remoting.R
 		record, err = records.Remains(h), nil // only a commit needs the body
 	}
 	if err == nil {
-		err = s.holds(request.Remark, acl.Pub, record.Topic)
+		err = s.holds(request.Token, acl.Pub, record.Topic)
 	}
 	var commands fsm.Commands
 	var due int64

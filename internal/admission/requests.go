@@ -79,6 +79,9 @@ func (r *Requests) Client(outlet Outlet) *Client {
 	return &Client{Pages: NewSlots(maxPages), node: r, outlet: outlet, holder: holder{rank: r.clients.Add(1)}}
 }
 
+// ID tells the connection from all others of this node.
+func (c *Client) ID() int64 { return c.holder.rank }
+
 // Admit counts a request of size bytes that will wait on its own goroutine. Unless
 // it fails, the caller must pass the cost to Dismiss.
 func (c *Client) Admit(size int) (cost int64, err error) {

@@ -24,7 +24,7 @@ const (
 type client struct {
 	*remoting.Conn
 	server     *Server
-	edge       remoting.Edge
+	edge       Edge
 	addr, host netip.AddrPort
 	serial     uint64
 	wake       chan struct{}
@@ -67,7 +67,7 @@ func newClient(s *Server, socket net.Conn) *client {
 		c.host = netip.AddrPortFrom(addrPort(socket.LocalAddr()).Addr(), c.host.Port())
 	}
 	c.finished.Add(1)
-	c.edge = s.Service.Edge(remoting.Endpoint{Client: c.addr, Local: addrPort(socket.LocalAddr()), HangUp: c.Close})
+	c.edge = s.Service.Edge(Endpoint{Client: c.addr, Local: addrPort(socket.LocalAddr()), HangUp: c.Close})
 	return c
 }
 
@@ -133,17 +133,17 @@ func (c *client) arrive(command *remoting.Command) {
 		unpin(command)
 	}
 	if command.Code >= remoting.EndSession {
-		c.answer(command, remoting.NotSupported(command.Code), remoting.OnArrival)
+		c.answer(command, remoting.NotSupported(command.Code), OnArrival)
 		return
 	}
 	if reply := c.edge.Arrive(command); reply != nil {
-		c.answer(command, reply, remoting.OnArrival)
+		c.answer(command, reply, OnArrival)
 		return
 	}
 	c.arrived++
 	r := &request{Command: command, client: c, order: c.arrived}
 	if deadline := c.edge.Deadline(command); deadline > 0 {
-		r.overdue = time.AfterFunc(deadline, func() { c.answer(command, remoting.UnansweredReply(true), remoting.NoLeader) })
+		r.overdue = time.AfterFunc(deadline, func() { c.answer(command, UnansweredReply(true), NoLeader) })
 	}
 	c.mu.Lock()
 	link, parting := c.flowing, c.parting
@@ -181,7 +181,7 @@ func (c *client) settle(failed bool, again *request) {
 }
 
 func (r *request) Reply(reply *remoting.Command) {
-	r.answer(reply, remoting.ByLeader)
+	r.answer(reply, ByLeader)
 	r.client.settle(false, nil)
 }
 
@@ -204,9 +204,9 @@ func (r *request) lost() {
 	r.client.settle(true, nil)
 }
 
-func (r *request) giveUp() { r.answer(remoting.UnansweredReply(r.sent), remoting.NoLeader) }
+func (r *request) giveUp() { r.answer(UnansweredReply(r.sent), NoLeader) }
 
-func (r *request) answer(reply *remoting.Command, stage remoting.Stage) {
+func (r *request) answer(reply *remoting.Command, stage Stage) {
 	if r.own {
 		return
 	}
@@ -217,10 +217,10 @@ func (r *request) answer(reply *remoting.Command, stage remoting.Stage) {
 }
 
 // answer gives the client a request's outcome, in the form that its edge chooses.
-func (c *client) answer(command, reply *remoting.Command, stage remoting.Stage) {
+func (c *client) answer(command, reply *remoting.Command, stage Stage) {
 	carry := false
 	if reply.Code != remoting.Success {
-		reply, carry = c.edge.Failed(command, remoting.Failure{Reply: reply, Stage: stage})
+		reply, carry = c.edge.Failed(command, Failure{Reply: reply, Stage: stage})
 	}
 	if carry {
 		c.server.carry(c, command)

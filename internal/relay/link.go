@@ -68,7 +68,7 @@ func (c *client) describe(node string) raftlog.Relay {
 
 type localLink struct {
 	leadership *raftlog.Leadership
-	session    remoting.Session
+	session    Session
 }
 
 func (l *localLink) send(r *request)             { l.session.Handle(r.Command, r) }

@@ -21,13 +21,13 @@ type recorder struct {
 
 type recording struct{ recorder }
 
-func (recording) Edge(remoting.Endpoint) remoting.Edge { return nil }
+func (recording) Edge(Endpoint) Edge { return nil }
 
-func (r recording) Session(*raftlog.Leadership, remoting.Caller) remoting.Session { return r.recorder }
+func (r recording) Session(*raftlog.Leadership, Caller) Session { return r.recorder }
 
 func (recorder) Detach() {}
 
-func (r recorder) Handle(request *remoting.Command, _ remoting.Responder) {
+func (r recorder) Handle(request *remoting.Command, _ Responder) {
 	r.entered <- struct{}{}
 	r.handled <- request.Remark
 }

@@ -9,7 +9,7 @@ import (
 
 // Respond gives a request its outcome. One that was not proposed goes to the next
 // leader, and any other error without a code of its own is "outcome unknown".
-func Respond(responder remoting.Responder, reply *remoting.Command, err error) {
+func Respond(responder Responder, reply *remoting.Command, err error) {
 	switch {
 	case errors.Is(err, raftlog.ErrNotProposed):
 		responder.Bounce()

@@ -34,9 +34,9 @@ import (
 // Service is the broker or the name server.
 type Service interface {
 	// Edge starts following a connection to this node.
-	Edge(remoting.Endpoint) remoting.Edge
+	Edge(Endpoint) Edge
 	// Session starts serving a connection on the leader.
-	Session(*raftlog.Leadership, remoting.Caller) remoting.Session
+	Session(*raftlog.Leadership, Caller) Session
 }
 
 // Server serves one port. The caller must run Serve and Follow.
@@ -95,8 +95,8 @@ func (s *Server) Serve(listener net.Listener) {
 }
 
 func (s *Server) refuseClient(conn *remoting.Conn, request, refusal *remoting.Command) {
-	edge := s.Service.Edge(remoting.Endpoint{Client: addrPort(conn.RemoteAddr()), Local: addrPort(conn.LocalAddr()), HangUp: conn.Close})
-	if reply, _ := edge.Failed(request, remoting.Failure{Reply: refusal, Stage: remoting.OnArrival}); reply != nil {
+	edge := s.Service.Edge(Endpoint{Client: addrPort(conn.RemoteAddr()), Local: addrPort(conn.LocalAddr()), HangUp: conn.Close})
+	if reply, _ := edge.Failed(request, Failure{Reply: refusal, Stage: OnArrival}); reply != nil {
 		conn.Reply(request, reply)
 	}
 }

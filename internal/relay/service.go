@@ -1,35 +1,26 @@
-package remoting
+package relay
 
 import (
 	"context"
 	"net/netip"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/message"
+	"github.com/keelmq/keelmq/remoting"
 )
 
 // A service, the broker or the name server, has two halves for each connection:
 // an Edge on the node that the client reached, and a Session on the leader.
-
-// EndSession is the last request that a Session gets. It never comes from a
-// client. Its field "closed" is "true" if the client itself hung up.
-const EndSession Code = 9100
-
-// ReplayField marks a request that an Edge repeats to a new leader.
-const ReplayField = "keelmqReplay"
 
 // Caller is a client as the leader sees it, directly or through a relay.
 type Caller interface {
 	// Addr returns the client's address, and Host the one under which it reaches the group.
 	Addr() netip.AddrPort
 	Host() netip.AddrPort
-	Notify(request *Command) error
-	Call(ctx context.Context, request *Command) (*Command, error)
-	WaitWritable()
-	// Congested reports whether too many of the node's replies are still unwritten.
-	Congested() bool
-	// Done is closed when nothing more can be sent.
-	Done() <-chan struct{}
+	Notify(request *remoting.Command) error
+	Call(ctx context.Context, request *remoting.Command) (*remoting.Command, error)
+	admission.Outlet
 	// Close disconnects the client.
 	Close()
 }
@@ -37,7 +28,7 @@ type Caller interface {
 // Responder takes a request's outcome: exactly one call of one method. Neither blocks.
 type Responder interface {
 	// Reply does not keep its argument.
-	Reply(*Command)
+	Reply(*remoting.Command)
 	// Bounce says that nothing was done, and that the next leader should be asked.
 	Bounce()
 }
@@ -45,7 +36,7 @@ type Responder interface {
 // Session serves one connection during one leadership.
 type Session interface {
 	// Handle is called in wire order. It may respond later, and may block to push back.
-	Handle(request *Command, responder Responder)
+	Handle(request *remoting.Command, responder Responder)
 	// Detach says that the connection has left this leadership, which tells
 	// nothing about the client.
 	Detach()
@@ -55,17 +46,17 @@ type Session interface {
 // called concurrently.
 type Edge interface {
 	// Arrive sees each request first, and returns a reply if no leader is needed.
-	Arrive(request *Command) *Command
+	Arrive(request *remoting.Command) *remoting.Command
 	// Replay returns what a new leader must be told of the connection.
-	Replay() []*Command
+	Replay() []*remoting.Command
 	// Repeatable reports whether a request may be sent again when its outcome is unknown.
-	Repeatable(request *Command) bool
+	Repeatable(request *remoting.Command) bool
 	// Deadline returns how soon a request counts as failed, whatever its leader is
 	// doing, or zero for no such limit.
-	Deadline(request *Command) time.Duration
+	Deadline(request *remoting.Command) time.Duration
 	// Failed sees every outcome but success, and returns what the client gets for
 	// it, or nil for silence. carry has the node repeat the request by itself.
-	Failed(request *Command, failure Failure) (reply *Command, carry bool)
+	Failed(request *remoting.Command, failure Failure) (reply *remoting.Command, carry bool)
 }
 
 // Endpoint is a client's connection to this node.
@@ -78,7 +69,7 @@ type Endpoint struct {
 // Failure is the outcome of a request that did not succeed.
 type Failure struct {
 	// Reply has the code and the reason.
-	Reply *Command
+	Reply *remoting.Command
 	Stage Stage
 }
 
@@ -95,9 +86,9 @@ const (
 )
 
 // UnansweredReply is the usual reply to a request that no leader answered.
-func UnansweredReply(sent bool) *Command {
+func UnansweredReply(sent bool) *remoting.Command {
 	if sent {
-		return ErrorReply(message.Errorf(message.Failed, "the leader was lost: the outcome is unknown"))
+		return remoting.ErrorReply(message.Errorf(message.Failed, "the leader was lost: the outcome is unknown"))
 	}
-	return ErrorReply(message.Errorf(message.Unavailable, "no leader can be reached from this node: nothing was stored"))
+	return remoting.ErrorReply(message.Errorf(message.Unavailable, "no leader can be reached from this node: nothing was stored"))
 }
