@@ -191,7 +191,6 @@ func TestGreedyClients(t *testing.T) {
 		clients.Wait()
 		t.Logf("%s: %v requests in %.1f s, and a peak of %d MiB", greed.name, taken, time.Since(start).Seconds(), peakMemory(t, n)>>20)
 	}
-	t.Logf("the heap has %s bytes", metric(t, n, `go_memstats_heap_alloc_bytes (\S+)`))
 
 	polite := dialNode(t, n.BrokerAddr)
 	for _, request := range []*Command{
