@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 
 	"github.com/keelmq/keelmq/acl"
-	"github.com/keelmq/keelmq/remoting"
 )
 
 // Accounts returns the accounts as of the last entry applied. It takes no lock.
@@ -54,5 +53,5 @@ func withoutSecrets(payload []byte) []byte {
 	var c ChangeAccounts
 	_ = json.Unmarshal(payload, &c) // it was decoded when it was applied
 	c.Put = acl.WithoutSecrets(c.Put)
-	return remoting.Marshal(c)
+	return marshal(c)
 }

@@ -88,16 +88,16 @@ func (a *applier) record(f frame, position int64) (result Result, err error) {
 	if result, repeated := a.checkSequence(queue, position); repeated {
 		return result, nil
 	}
-	place := Place{Position: position, Size: uint32(len(f))}
+	location := Location{Position: position, Size: uint32(len(f))}
 	switch k := f.kind(); {
 	case k == kindRelease || k == kindCarry:
-		result, err = a.move(k, &record, queue, place, extra)
+		result, err = a.move(k, &record, queue, location, extra)
 	case queue == nil:
 		result.Outcome = NoQueue
 	case k == kindAppend:
-		result = a.enqueue(&record, queue, place)
+		result = a.enqueue(&record, queue, location)
 	case k == kindTimer || k == kindHalf:
-		result, err = a.park(k, &record, place, extra)
+		result, err = a.park(k, &record, location, extra)
 	default:
 		err = fmt.Errorf("it has a record of kind %d, which is from a newer keelmq", k)
 	}
@@ -112,7 +112,7 @@ func (a *applier) record(f frame, position int64) (result Result, err error) {
 	return result, err
 }
 
-func (a *applier) enqueue(record *message.Record, q *Queue, place Place) Result {
+func (a *applier) enqueue(record *message.Record, q *Queue, location Location) Result {
 	if q.run == nil {
 		q.run = &store.Run{First: q.Max}
 		a.index.Runs[q.ID] = q.run
@@ -130,18 +130,18 @@ func (a *applier) enqueue(record *message.Record, q *Queue, place Place) Result 
 	}
 	topic := hash(0, record.Topic)
 	if uniqueKey != "" {
-		a.index.AddKey(hash(topic, uniqueKey), place.Position)
+		a.index.AddKey(hash(topic, uniqueKey), location.Position)
 	}
 	for keys != "" {
 		var key string
 		if key, keys, _ = strings.Cut(keys, " "); key != "" {
-			a.index.AddKey(hash(topic, key), place.Position)
+			a.index.AddKey(hash(topic, key), location.Position)
 		}
 	}
-	a.index.AddSlot(q.run, store.Slot{Position: place.Position, Size: place.Size, Tag: TagHash(tag)})
+	a.index.AddSlot(q.run, store.Slot{Position: location.Position, Size: location.Size, Tag: TagHash(tag)})
 	q.Max++
 	q.notify()
-	return Result{Offset: q.Max - 1, Position: place.Position}
+	return Result{Offset: q.Max - 1, Position: location.Position}
 }
 
 // TagHash returns the hash under which the index keeps a tag.

@@ -1,7 +1,5 @@
 package fsm
 
-import "github.com/keelmq/keelmq/remoting"
-
 // Change is a command that is rare enough to be logged as JSON. Its field names
 // and its kind are part of the format.
 type Change interface {
@@ -74,7 +72,7 @@ var newChange = map[kind]func() Change{
 // Change adds a change.
 func (c Commands) Change(change Change) Commands {
 	c, start := c.begin(change.kind())
-	return append(c, remoting.Marshal(change)...).end(start)
+	return append(c, marshal(change)...).end(start)
 }
 
 // Encode returns changes as commands.

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -111,6 +110,6 @@ func (r *Replica) Base() (file []byte, state *State, err error) {
 func (r *Replica) Digest() (index uint64, digest string) {
 	r.commitMu.Lock()
 	defer r.commitMu.Unlock()
-	state := r.state.Pending.append(remoting.Marshal(r.state))
+	state := r.state.Pending.append(marshal(r.state))
 	return r.state.Index, fmt.Sprintf("%x", sha256.Sum256(be.AppendUint32(state, r.applied.Sum())))
 }

@@ -40,7 +40,7 @@ func (r *Replica) Detach() (commands Commands, err error) {
 		}
 	}
 	r.View(func(s *State) {
-		s.Pending.Before(base.Open.Position, func(h Handle, _ Place) bool {
+		s.Pending.Before(base.Open.Position, func(h Handle, _ Location) bool {
 			commands = commands.Cancel(h)
 			return true
 		})

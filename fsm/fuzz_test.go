@@ -10,7 +10,6 @@ import (
 
 	"github.com/keelmq/keelmq/internal/fuzztest"
 	"github.com/keelmq/keelmq/message"
-	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -30,7 +29,7 @@ func everyKind(f *testing.F) (commands []frame, state []byte) {
 	require.NoError(f, err)
 	a := applier{State: final, index: store.NewOpenIndex(final.Open.stored())}
 	record := &message.Record{Topic: "pending", Properties: message.Properties("").With(message.PropertyProducerGroup, "p")}
-	more := Encode(PutTopic{Config: remoting.TopicConfig{Name: "pending", WriteQueues: 1}}).Timer(record, 5).Half(record)
+	more := Encode(PutTopic{Config: TopicSettings{Name: "pending", WriteQueues: 1}}).Timer(record, 5).Half(record)
 	require.NoError(f, a.apply(nextEntry(final, more)))
 	return commands, encodeState(final)
 }

@@ -3,13 +3,11 @@ package fsm
 import (
 	"slices"
 	"sync/atomic"
-
-	"github.com/keelmq/keelmq/remoting"
 )
 
 // Group is a consumer group. It outlives its members.
 type Group struct {
-	Config remoting.GroupConfig `json:"config"`
+	Config GroupSettings `json:"config"`
 	// Deleted marks a group that is kept only for its offsets or members, and must be created before its next use.
 	Deleted bool `json:"deleted,omitempty"`
 	// Members is by client ID.
@@ -31,32 +29,32 @@ type Group struct {
 
 // Member is a live consumer.
 type Member struct {
-	Client   remoting.Connection   `json:"client"`
-	Consumer remoting.ConsumerData `json:"consumer"`
-	// Stamp says under which account it joined: see acl.Caller.
-	Stamp string `json:"stamp,omitempty"`
+	Client   Client   `json:"client"`
+	Consumer Consumer `json:"consumer"`
+	// Token says under which account it joined: see acl.Caller.
+	Token string `json:"stamp,omitempty"`
 }
 
 // SameConsumer reports whether m already is as a heartbeat describes it.
-func (m *Member) SameConsumer(other *remoting.ConsumerData) bool {
+func (m *Member) SameConsumer(other *Consumer) bool {
 	c := &m.Consumer
 	return c.ConsumeType == other.ConsumeType && c.MessageModel == other.MessageModel &&
 		c.ConsumeFrom == other.ConsumeFrom && slices.Equal(c.Subscriptions, other.Subscriptions)
 }
 
 // Subscription returns the member's subscription to a topic.
-func (m *Member) Subscription(topic string) (remoting.Subscription, bool) {
+func (m *Member) Subscription(topic string) (Subscription, bool) {
 	for _, sub := range m.Consumer.Subscriptions {
 		if sub.Topic == topic {
 			return sub, true
 		}
 	}
-	return remoting.Subscription{}, false
+	return Subscription{}, false
 }
 
 // Subscription returns a member's subscription to a topic or, failing that, the
 // group's newest.
-func (g *Group) Subscription(topic, clientID string) (newest remoting.Subscription, found bool) {
+func (g *Group) Subscription(topic, clientID string) (newest Subscription, found bool) {
 	if member := g.Members[clientID]; member != nil {
 		if sub, ok := member.Subscription(topic); ok {
 			return sub, true
@@ -74,7 +72,7 @@ func (g *Group) Subscription(topic, clientID string) (newest remoting.Subscripti
 func (a *applier) group(name string) *Group {
 	if a.Groups[name] == nil {
 		a.Groups[name] = &Group{
-			Config:  remoting.DefaultGroupConfig(name),
+			Config:  DefaultGroupSettings(name),
 			Members: map[string]*Member{},
 			Since:   map[string]uint64{},
 			Offsets: map[string]map[int32]int64{},
@@ -92,7 +90,7 @@ func (a *applier) uses(g *Group, topic string) {
 
 // PutGroup creates a group or changes its settings.
 type PutGroup struct {
-	Config remoting.GroupConfig `json:"config"`
+	Config GroupSettings `json:"config"`
 }
 
 func (PutGroup) kind() kind { return kindPutGroup }
@@ -119,7 +117,7 @@ func (c DeleteGroup) apply(a *applier) Outcome {
 	if g == nil {
 		return Unchanged
 	}
-	g.Config, g.Deleted = remoting.DefaultGroupConfig(c.Name), c.Mark
+	g.Config, g.Deleted = DefaultGroupSettings(c.Name), c.Mark
 	if c.Offsets {
 		clear(g.Offsets)
 		g.Resets = nil
@@ -148,7 +146,7 @@ func (c Join) apply(a *applier) Outcome {
 	for _, sub := range subscriptions {
 		a.uses(g, sub.Topic)
 	}
-	sameTopic := func(a, b remoting.Subscription) bool { return a.Topic == b.Topic }
+	sameTopic := func(a, b Subscription) bool { return a.Topic == b.Topic }
 	return doneIf(before == nil || !slices.EqualFunc(before.Consumer.Subscriptions, subscriptions, sameTopic))
 }
 
@@ -224,7 +222,7 @@ func (ResetOffsets) kind() kind { return kindResetOffsets }
 func (c ResetOffsets) apply(a *applier) Outcome {
 	g, online := a.group(c.Group), false
 	for _, member := range g.Members {
-		online = online || member.Consumer.MessageModel != remoting.Broadcasting
+		online = online || member.Consumer.MessageModel != Broadcasting
 	}
 	for id, offset := range c.Offsets {
 		q := a.Queue(c.Topic, id)

@@ -6,7 +6,6 @@ import (
 	"reflect"
 
 	"github.com/keelmq/keelmq/message"
-	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -131,7 +130,7 @@ func (c *Command) decode(f frame) {
 	}
 	c.Queued = c.Result.Outcome == Done && (k == kindAppend || k == kindRelease && fields.Due == 0)
 	if fields != (binaryFields{}) {
-		c.Fields = remoting.Marshal(fields)
+		c.Fields = marshal(fields)
 	}
 }
 

@@ -2,8 +2,6 @@ package fsm
 
 import (
 	"maps"
-
-	"github.com/keelmq/keelmq/remoting"
 )
 
 // Holder is the owner of a queue's lock.
@@ -15,9 +13,9 @@ type Holder struct {
 
 // Lock grants or renews each of the locks that is free, expired or the client's own.
 type Lock struct {
-	Group    string           `json:"group"`
-	ClientID string           `json:"clientId"`
-	Queues   []remoting.Queue `json:"queues"`
+	Group    string      `json:"group"`
+	ClientID string      `json:"clientId"`
+	Queues   []QueueName `json:"queues"`
 	// Expired is an index that was applied a whole lock lifetime ago. Measuring
 	// age in entries keeps wall clocks, and their jumps, out of the decision.
 	Expired uint64 `json:"expired"`
@@ -42,9 +40,9 @@ func (c Lock) apply(a *applier) Outcome {
 
 // Unlock frees those of the locks that the client holds.
 type Unlock struct {
-	Group    string           `json:"group"`
-	ClientID string           `json:"clientId"`
-	Queues   []remoting.Queue `json:"queues"`
+	Group    string      `json:"group"`
+	ClientID string      `json:"clientId"`
+	Queues   []QueueName `json:"queues"`
 }
 
 func (Unlock) kind() kind { return kindUnlock }

@@ -28,8 +28,8 @@ type Records struct {
 func (r *Replica) Records() *Records { return &Records{replica: r, reader: r.log.Reader()} }
 
 // At returns the record at a place that the state or an index vouches for.
-func (rs *Records) At(place Place) (message.Record, error) {
-	return whole(rs.replica, func() (message.Record, error) { return rs.at(place) })
+func (rs *Records) At(location Location) (message.Record, error) {
+	return whole(rs.replica, func() (message.Record, error) { return rs.at(location) })
 }
 
 // whole is store.ReadWhole for a read with a result.
@@ -41,35 +41,35 @@ func whole[T any](r *Replica, read func() (T, error)) (result T, err error) {
 	return result, err
 }
 
-func (rs *Records) at(place Place) (record message.Record, err error) {
-	b, err := rs.reader.Read(place.Position, int(place.Size))
+func (rs *Records) at(location Location) (record message.Record, err error) {
+	b, err := rs.reader.Read(location.Position, int(location.Size))
 	if err != nil {
 		return record, err
 	}
 	if _, ok := openRecord(b, &record); !ok {
-		return record, rs.reader.Damaged(place.Position)
+		return record, rs.reader.Damaged(location.Position)
 	}
-	record.Position = place.Position
+	record.Position = location.Position
 	return record, nil
 }
 
 // Pending returns the record that a handle names.
 func (rs *Records) Pending(h Handle) (record message.Record, err error) {
-	var place, tried Place
-	// Retention may move the record, and delete its old place, between the two steps.
-	for err = store.ErrNotFound; errors.Is(err, store.ErrNotFound); tried = place {
+	var location, tried Location
+	// Retention may move the record, and delete its old location, between the two steps.
+	for err = store.ErrNotFound; errors.Is(err, store.ErrNotFound); tried = location {
 		pending, lost := false, false
 		rs.replica.View(func(s *State) {
-			place, pending = s.Pending.Place(h)
+			location, pending = s.Pending.Location(h)
 			lost = s.Pending.Lost(h)
 		})
 		if pending && lost {
 			return record, ErrLost
 		}
-		if !pending || place == tried {
+		if !pending || location == tried {
 			break
 		}
-		record, err = rs.At(place)
+		record, err = rs.At(location)
 	}
 	record.Position = h.Position
 	return record, err
@@ -81,7 +81,7 @@ func (rs *Records) InQueue(topic string, queue int32, offset int64) (record mess
 	if err != nil || len(slots) == 0 {
 		return record, cmp.Or(err, store.ErrNotFound)
 	}
-	record, err = rs.At(Place{Position: slots[0].Position, Size: slots[0].Size})
+	record, err = rs.At(Location{Position: slots[0].Position, Size: slots[0].Size})
 	record.QueueOffset = offset
 	return record, err
 }

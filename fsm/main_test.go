@@ -11,7 +11,6 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
-	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -45,7 +44,7 @@ func commit(t require.TestingT, r *fsm.Replica, now int64, roll bool, commands f
 }
 
 func putTopic(name string, queues int) fsm.PutTopic {
-	return fsm.PutTopic{Config: remoting.TopicConfig{Name: name, ReadQueues: int32(queues), WriteQueues: int32(queues), Perm: message.PermReadWrite}}
+	return fsm.PutTopic{Config: fsm.TopicSettings{Name: name, ReadQueues: int32(queues), WriteQueues: int32(queues), Perm: message.PermReadWrite}}
 }
 
 // settle waits for the files that are written and deleted in the background.

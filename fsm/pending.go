@@ -8,14 +8,14 @@ import (
 	"github.com/google/btree"
 )
 
-// Place is where a record's frame lies in the log.
-type Place struct {
+// Location is where a record's frame lies in the log.
+type Location struct {
 	Position int64
 	Size     uint32
 }
 
 // Handle names a pending record for as long as it is pending, even when
-// retention has had it copied to another place.
+// retention has had it copied to another location.
 type Handle struct {
 	// Due is a timer's time in epoch ms, above zero. A half message has none.
 	Due int64
@@ -33,14 +33,14 @@ func (h Handle) Compare(other Handle) int {
 // Timer is a record that waits for its time.
 type Timer struct {
 	Handle
-	Place Place
+	Location Location
 }
 
 // Half is a transactional record that waits for its producer's decision.
 type Half struct {
 	Handle
-	Place Place
-	Group string
+	Location Location
+	Group    string
 	// Since is when it was stored or last checked, in epoch ms.
 	Since int64
 	// Checks counts how often a producer was asked about it.
@@ -113,14 +113,14 @@ func (p *Pending) timer(h Handle) (timer Timer, found bool) {
 	return p.timers.get(h)
 }
 
-// Place returns where a pending record is now.
-func (p *Pending) Place(h Handle) (place Place, pending bool) {
+// Location returns where a pending record is now.
+func (p *Pending) Location(h Handle) (location Location, pending bool) {
 	if h.Due == 0 {
 		half, ok := p.Half(h.Position)
-		return half.Place, ok
+		return half.Location, ok
 	}
 	timer, ok := p.timer(h)
-	return timer.Place, ok && !p.Owner(timer.Owner).Dropped
+	return timer.Location, ok && !p.Owner(timer.Owner).Dropped
 }
 
 // Halves calls visit with each half message stored after a position, the oldest
@@ -187,35 +187,35 @@ func (p *Pending) Pins(position int64) bool {
 
 // Before calls visit with each record, even a dropped one, that lies before a
 // position, until it returns false.
-func (p *Pending) Before(position int64, visit func(Handle, Place) bool) {
+func (p *Pending) Before(position int64, visit func(Handle, Location) bool) {
 	if !p.Pins(position) {
 		return
 	}
 	more := true
-	check := func(h Handle, place Place) bool {
-		more = more && (place.Position >= position || visit(h, place))
+	check := func(h Handle, location Location) bool {
+		more = more && (location.Position >= position || visit(h, location))
 		return more
 	}
-	p.halves.Ascend(func(h Half) bool { return check(h.Handle, h.Place) })
-	p.timers.ascend(Handle{}, func(t Timer) bool { return check(t.Handle, t.Place) })
+	p.halves.Ascend(func(h Half) bool { return check(h.Handle, h.Location) })
+	p.timers.ascend(Handle{}, func(t Timer) bool { return check(t.Handle, t.Location) })
 }
 
-func (p *Pending) occupy(open Segment, place Place) {
+func (p *Pending) occupy(open Segment, location Location) {
 	if len(p.shares) == 0 || p.shares[len(p.shares)-1].segment != open.Position {
 		p.shares = append(p.shares, share{segment: open.Position})
 	}
-	p.shares[len(p.shares)-1].bytes += int64(place.Size)
+	p.shares[len(p.shares)-1].bytes += int64(location.Size)
 }
 
-func (p *Pending) vacate(place Place) {
-	i := sort.Search(len(p.shares), func(i int) bool { return p.shares[i].segment > place.Position }) - 1
-	p.shares[i].bytes -= int64(place.Size)
+func (p *Pending) vacate(location Location) {
+	i := sort.Search(len(p.shares), func(i int) bool { return p.shares[i].segment > location.Position }) - 1
+	p.shares[i].bytes -= int64(location.Size)
 	if p.shares[i].bytes == 0 {
 		p.shares = slices.Delete(p.shares, i, i+1)
 	}
 }
 
-// row is a pending record of either kind. A timer has only its Handle and Place.
+// row is a pending record of either kind. A timer has only its Handle and Location.
 type row = Half
 
 // insert adds a row for the topic that owns it. The caller sees to the shares.
@@ -226,7 +226,7 @@ func (p *Pending) insert(r row, topic string) {
 	if r.Due == 0 {
 		p.halves.ReplaceOrInsert(r)
 	} else {
-		p.timers.put(Timer{Handle: r.Handle, Place: r.Place})
+		p.timers.put(Timer{Handle: r.Handle, Location: r.Location})
 		next = min(cmp.Or(next, r.Due), r.Due)
 	}
 	p.charge(owner, usageOf(&r), next)
@@ -241,7 +241,7 @@ func (p *Pending) extract(h Handle) (r row, owner Owner, found bool) {
 		if timer, found = p.timers.remove(h); !found && h.Owner != 0 {
 			timer, found = p.timers.remove(Handle{Due: h.Due, Position: h.Position})
 		}
-		r = row{Handle: timer.Handle, Place: timer.Place}
+		r = row{Handle: timer.Handle, Location: timer.Location}
 	}
 	if !found {
 		return r, owner, false
@@ -259,13 +259,13 @@ func (p *Pending) extract(h Handle) (r row, owner Owner, found bool) {
 func (p *Pending) remove(h Handle) bool {
 	r, owner, found := p.extract(h)
 	if found {
-		p.forget(r.Handle, r.Place)
+		p.forget(r.Handle, r.Location)
 	}
 	return found && !owner.Dropped
 }
 
 // forget completes the removal of a row.
-func (p *Pending) forget(h Handle, place Place) {
-	p.vacate(place)
+func (p *Pending) forget(h Handle, location Location) {
+	p.vacate(location)
 	p.lost.Delete(h.Position)
 }

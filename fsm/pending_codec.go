@@ -36,9 +36,9 @@ func (r *rows) putHandle(h Handle) {
 	r.last = h
 }
 
-func (r *rows) putRecord(h Handle, place Place) {
+func (r *rows) putRecord(h Handle, location Location) {
 	r.putHandle(h)
-	r.put(place.Position-h.Position, int64(place.Size))
+	r.put(location.Position-h.Position, int64(location.Size))
 }
 
 func (r *rows) number() int64 {
@@ -68,9 +68,9 @@ func (r *rows) handle() Handle {
 	return r.last
 }
 
-func (r *rows) record() (Handle, Place) {
+func (r *rows) record() (Handle, Location) {
 	h := r.handle()
-	return h, Place{Position: h.Position + r.number(), Size: uint32(r.number())}
+	return h, Location{Position: h.Position + r.number(), Size: uint32(r.number())}
 }
 
 // encodedSize estimates what append adds.
@@ -116,7 +116,7 @@ func (p *Pending) append(b []byte) []byte {
 func (p *Pending) putTimers(out *rows, owner Owner) {
 	out.put(int64(owner.Timers))
 	p.Timers(Handle{Owner: owner.ID}, func(t Timer) bool {
-		out.putRecord(t.Handle, t.Place)
+		out.putRecord(t.Handle, t.Location)
 		return true
 	})
 }
@@ -127,7 +127,7 @@ func (p *Pending) putHalves(out *rows, count int, owned bool) {
 		if owned != (h.Owner != 0) {
 			return true
 		}
-		out.putRecord(h.Handle, h.Place)
+		out.putRecord(h.Handle, h.Location)
 		out.put(h.Since, h.Checks, h.Immunity)
 		out.putFlag(h.Unanswered)
 		out.putText(h.Group)
@@ -180,13 +180,13 @@ func (p *Pending) readTimers(in *rows, owner Owner) {
 	run, previous := room[:0], Handle{Owner: owner.ID}
 	in.last.Owner = owner.ID
 	for n := in.number(); n > 0 && in.err == nil; n-- {
-		h, place := in.record()
+		h, location := in.record()
 		if h.Due <= 0 || !previous.before(h) {
 			in.err = errBadFrames
 			return
 		}
-		run, previous = append(run, Timer{Handle: h, Place: place}), h
-		usage = usage.plus(usageOf(&row{Handle: h, Place: place}))
+		run, previous = append(run, Timer{Handle: h, Location: location}), h
+		usage = usage.plus(usageOf(&row{Handle: h, Location: location}))
 		if len(run) == runLength || n == 1 {
 			p.timers.packRun(run)
 			run = run[:0]
@@ -198,8 +198,8 @@ func (p *Pending) readTimers(in *rows, owner Owner) {
 // readHalves reads each one's owner too, unless owners is nil.
 func (p *Pending) readHalves(in *rows, owners map[uint32]Owner) {
 	for n := in.number(); n > 0 && in.err == nil; n-- {
-		h, place := in.record()
-		half := Half{Handle: h, Place: place, Since: in.number(), Checks: in.number(), Immunity: in.number(), Unanswered: in.number() != 0, Group: in.text()}
+		h, location := in.record()
+		half := Half{Handle: h, Location: location, Since: in.number(), Checks: in.number(), Immunity: in.number(), Unanswered: in.number() != 0, Group: in.text()}
 		var listed Owner
 		if owners != nil {
 			listed = owners[uint32(in.number())]

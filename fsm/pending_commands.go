@@ -22,7 +22,7 @@ func (c Commands) Release(record *message.Record, h Handle, due int64) Commands 
 	return c.withNumbers(kindRelease, record, h.Due, h.Position, due)
 }
 
-// Carry stores a pending record anew, so that retention can take its old place.
+// Carry stores a pending record anew, so that retention can take its old location.
 func (c Commands) Carry(record *message.Record, h Handle) Commands {
 	return c.withNumbers(kindCarry, record, h.Due, h.Position)
 }
@@ -36,7 +36,7 @@ func (c Commands) Cancel(h Handle) Commands {
 }
 
 // park makes a record pending, if its topic has room.
-func (a *applier) park(k kind, record *message.Record, place Place, extra []byte) (Result, error) {
+func (a *applier) park(k kind, record *message.Record, location Location, extra []byte) (Result, error) {
 	var due int64
 	if _, err := readNumbers(extra, &due); err != nil {
 		return Result{}, err
@@ -45,24 +45,24 @@ func (a *applier) park(k kind, record *message.Record, place Place, extra []byte
 		return Result{Outcome: NoRoom}, nil
 	}
 	if k == kindHalf {
-		return a.hold(record, place, 0), nil
+		return a.hold(record, location, 0), nil
 	}
-	return a.hold(record, place, max(due, 1)), nil
+	return a.hold(record, location, max(due, 1)), nil
 }
 
 // hold makes a record a timer or, with no due time, a half message.
-func (a *applier) hold(record *message.Record, place Place, due int64) Result {
+func (a *applier) hold(record *message.Record, location Location, due int64) Result {
 	owner := a.OwnerOf(record.Topic)
-	r := row{Handle: Handle{Due: due, Position: place.Position, Owner: owner.ID}, Place: place}
+	r := row{Handle: Handle{Due: due, Position: location.Position, Owner: owner.ID}, Location: location}
 	if due == 0 {
 		r.Since = a.Time
 		r.Group, r.Immunity = checkBackSettings(record.Properties)
 	} else {
-		a.index.AddKey(timerHash(place.Position), place.Position)
+		a.index.AddKey(timerHash(location.Position), location.Position)
 	}
-	a.Pending.occupy(a.Open, place)
+	a.Pending.occupy(a.Open, location)
 	a.Pending.insert(r, owner.Topic)
-	return Result{Position: place.Position}
+	return Result{Position: location.Position}
 }
 
 func checkBackSettings(properties message.Properties) (group string, immunity int64) {
@@ -82,14 +82,14 @@ func checkBackSettings(properties message.Properties) (group string, immunity in
 // at a position: it is in no queue, yet its sender holds an ID that points there.
 func timerHash(position int64) uint32 { return uint32(position) ^ uint32(position>>32) }
 
-func (a *applier) move(k kind, record *message.Record, q *Queue, place Place, extra []byte) (Result, error) {
+func (a *applier) move(k kind, record *message.Record, q *Queue, location Location, extra []byte) (Result, error) {
 	h := Handle{Owner: a.Topics[record.Topic].ownerID()}
 	extra, err := readNumbers(extra, &h.Due, &h.Position)
 	if err != nil {
 		return Result{}, err
 	}
 	if k == kindCarry {
-		return a.carry(h, place, record.SysFlag&sysRemains != 0), nil
+		return a.carry(h, location, record.SysFlag&sysRemains != 0), nil
 	}
 	var due int64
 	orphan := a.Pending.ownerless(h) && !a.Adopts(record.Topic)
@@ -101,25 +101,25 @@ func (a *applier) move(k kind, record *message.Record, q *Queue, place Place, ex
 	case q == nil || orphan:
 		return Result{Outcome: NoQueue}, nil
 	case due > 0: // it needs no room: a timer takes less than the half message did
-		return a.hold(record, place, due), nil
+		return a.hold(record, location, due), nil
 	}
-	return a.enqueue(record, q, place), nil
+	return a.enqueue(record, q, location), nil
 }
 
-func (a *applier) carry(h Handle, place Place, remains bool) Result {
+func (a *applier) carry(h Handle, location Location, remains bool) Result {
 	p := &a.Pending
-	if _, pending := p.Place(h); !pending {
+	if _, pending := p.Location(h); !pending {
 		return Result{Outcome: Unchanged}
 	}
 	r, owner, _ := p.extract(h)
-	p.vacate(r.Place)
-	p.occupy(a.Open, place)
-	r.Place = place
+	p.vacate(r.Location)
+	p.occupy(a.Open, location)
+	r.Location = location
 	if remains {
 		p.lost.ReplaceOrInsert(h.Position)
 	}
 	p.insert(r, owner.Topic)
-	return Result{Position: place.Position}
+	return Result{Position: location.Position}
 }
 
 func (a *applier) cancel(payload []byte) (Result, error) {

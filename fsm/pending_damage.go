@@ -24,15 +24,15 @@ func (p *Pending) LostCount() int { return p.lost.Len() }
 // keeps that pending, and unreadable, while retention takes the damaged bytes.
 func (rs *Records) Remains(h Handle) message.Record {
 	remains := message.Record{SysFlag: sysRemains}
-	var place Place
+	var location Location
 	rs.replica.View(func(s *State) {
-		place, _ = s.Pending.Place(h)
+		location, _ = s.Pending.Location(h)
 		if half, pending := s.Pending.Half(h.Position); pending {
 			h.Owner = half.Owner
 		}
 		remains.Topic = s.Pending.Owner(h.Owner).Topic
 	})
-	b, err := rs.reader.Read(place.Position, int(place.Size))
+	b, err := rs.reader.Read(location.Position, int(location.Size))
 	f, _, framed := nextFrame(b)
 	if err != nil || !framed {
 		return remains
@@ -57,7 +57,7 @@ func (rs *Records) Remains(h Handle) message.Record {
 	return remains
 }
 
-// DecodeRecord checks another replica's copy of the bytes at a place, and returns its record.
+// DecodeRecord checks another replica's copy of the bytes at a location, and returns its record.
 func DecodeRecord(b []byte) (record message.Record, whole bool) {
 	_, whole = openRecord(b, &record)
 	return record, whole

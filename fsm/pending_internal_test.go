@@ -11,8 +11,8 @@ import (
 )
 
 func (p *Pending) addTimer(t Timer) {
-	p.occupy(Segment{}, t.Place)
-	p.insert(row{Handle: t.Handle, Place: t.Place}, []string{"", "a", "%RETRY%b"}[t.Owner])
+	p.occupy(Segment{}, t.Location)
+	p.insert(row{Handle: t.Handle, Location: t.Location}, []string{"", "a", "%RETRY%b"}[t.Owner])
 }
 
 func TestTimersAgreeWithAMap(t *testing.T) {
@@ -31,7 +31,7 @@ func TestTimersAgreeWithAMap(t *testing.T) {
 		require.Equal(t, want, got)
 		var usage Usage
 		for _, timer := range want {
-			usage = usage.plus(Usage{Timers: 1, Memory: TimerMemory, Bytes: int64(timer.Place.Size)})
+			usage = usage.plus(Usage{Timers: 1, Memory: TimerMemory, Bytes: int64(timer.Location.Size)})
 		}
 		require.Equal(t, usage, p.Total())
 		require.Equal(t, append(want, Timer{})[0].Due, p.NextDue())
@@ -47,7 +47,7 @@ func TestTimersAgreeWithAMap(t *testing.T) {
 			require.Equal(t, present, pending.remove(h))
 			delete(model, h)
 			if random.IntN(10) < putsInTen {
-				model[h] = Timer{h, Place{Position: random.Int64N(1 << 60), Size: 1 + random.Uint32N(1<<31)}}
+				model[h] = Timer{h, Location{Position: random.Int64N(1 << 60), Size: 1 + random.Uint32N(1<<31)}}
 				pending.addTimer(model[h])
 			}
 		}
@@ -63,7 +63,7 @@ func TestRecallsLeaveNoShortRuns(t *testing.T) {
 	const count = 4800
 	pending := newPending()
 	for i := range int64(count) {
-		pending.addTimer(Timer{Handle{Due: 1, Position: i}, Place{Position: i, Size: 1}})
+		pending.addTimer(Timer{Handle{Due: 1, Position: i}, Location{Position: i, Size: 1}})
 	}
 	for i := range int64(count) {
 		if i%12 != 0 {
@@ -92,7 +92,7 @@ func BenchmarkPendingHeap(b *testing.B) {
 			for b.Loop() {
 				before, pending := liveHeap(), newPending()
 				for i := range int64(count) {
-					pending.addTimer(Timer{Handle{Due: due(i), Position: i << 10, Owner: 1}, Place{Position: i << 10, Size: 1 << 10}})
+					pending.addTimer(Timer{Handle{Due: due(i), Position: i << 10, Owner: 1}, Location{Position: i << 10, Size: 1 << 10}})
 				}
 				b.ReportMetric((liveHeap()-before)/count, "bytes/record")
 				runtime.KeepAlive(pending)
@@ -107,7 +107,7 @@ func BenchmarkLoadTenMillionTimers(b *testing.B) {
 	out.put(count)
 	for i := range int64(count) {
 		position := rand.Int64N(1 << 36)
-		out.putRecord(Handle{Due: 1 + i*3000, Position: position}, Place{Position: position, Size: 1 << 10})
+		out.putRecord(Handle{Due: 1 + i*3000, Position: position}, Location{Position: position, Size: 1 << 10})
 	}
 	out.put(0, 0)
 	for b.Loop() {

@@ -30,9 +30,9 @@ type Usage struct {
 
 func usageOf(r *row) Usage {
 	if r.Due == 0 {
-		return Usage{Halves: 1, Memory: HalfMemory + int64(len(r.Group)), Bytes: int64(r.Place.Size)}
+		return Usage{Halves: 1, Memory: HalfMemory + int64(len(r.Group)), Bytes: int64(r.Location.Size)}
 	}
-	return Usage{Timers: 1, Memory: TimerMemory, Bytes: int64(r.Place.Size)}
+	return Usage{Timers: 1, Memory: TimerMemory, Bytes: int64(r.Location.Size)}
 }
 
 func (u Usage) plus(v Usage) Usage {
@@ -235,7 +235,7 @@ func (c AdoptPending) apply(a *applier) Outcome {
 		if a.Adopts(c.Topic) {
 			p.insert(r, owner.Topic)
 		} else {
-			p.forget(r.Handle, r.Place)
+			p.forget(r.Handle, r.Location)
 		}
 	}
 	return doneIf(changed)
@@ -289,8 +289,8 @@ func (c SweepPending) apply(a *applier) Outcome {
 	var freed Usage
 	if owner := p.Owner(c.Owner); owner.Dropped {
 		p.timers.removeFirst(owner.ID, sweptPerCommand, func(t Timer) {
-			freed = freed.plus(usageOf(&row{Handle: t.Handle, Place: t.Place}))
-			p.forget(t.Handle, t.Place)
+			freed = freed.plus(usageOf(&row{Handle: t.Handle, Location: t.Location}))
+			p.forget(t.Handle, t.Location)
 		})
 		p.charge(owner, Usage{}.minus(freed), 0)
 	}

@@ -44,8 +44,8 @@ func (h Handle) before(other Handle) bool {
 
 func (r timerRun) appendTo(timers []Timer) []Timer {
 	for in := (rows{b: r.rows, last: r.first}); len(in.b) > 0; {
-		h, place := in.record()
-		timers = append(timers, Timer{Handle: h, Place: place})
+		h, location := in.record()
+		timers = append(timers, Timer{Handle: h, Location: location})
 	}
 	return timers
 }
@@ -122,7 +122,7 @@ func (t *timerTree) pack(timers []Timer) {
 func (t *timerTree) packRun(timers []Timer) {
 	out := rows{b: t.scratch[:0], last: timers[0].Handle}
 	for _, timer := range timers {
-		out.putRecord(timer.Handle, timer.Place)
+		out.putRecord(timer.Handle, timer.Location)
 	}
 	t.scratch = out.b
 	t.runs.ReplaceOrInsert(timerRun{first: timers[0].Handle, rows: slices.Clone(out.b)})

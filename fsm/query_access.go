@@ -19,7 +19,7 @@ func (r *Replica) TopicsUsedBy(group string) (topics []string) {
 func (r *Replica) MemberToken(group, clientID string) (token string, isMember bool) {
 	r.View(func(s *State) {
 		if g := s.Groups[group]; g != nil && g.Members[clientID] != nil {
-			token, isMember = g.Members[clientID].Stamp, true
+			token, isMember = g.Members[clientID].Token, true
 		}
 	})
 	return token, isMember

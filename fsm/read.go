@@ -173,7 +173,7 @@ func (p *Page) fill(reader *store.Reader, q *Query, slots []store.Slot) (read in
 			}
 			start := len(p.Records)
 			p.Records = message.AppendWithStoreHost(p.Records, encoded, q.Host)
-			message.SetPlace(p.Records[start:], p.Next, slot.Position)
+			message.SetOffsetAndPosition(p.Records[start:], p.Next, slot.Position)
 			p.Count++
 		}
 		p.Next++

@@ -107,7 +107,7 @@ func (r *Replica) Losses(first uint64) (losses []Loss, err error) {
 			}
 		}
 		for i, slot := range run.Slots {
-			if _, err := records.at(Place{Position: slot.Position, Size: slot.Size}); err != nil && !errors.Is(err, store.ErrNotFound) {
+			if _, err := records.at(Location{Position: slot.Position, Size: slot.Size}); err != nil && !errors.Is(err, store.ErrNotFound) {
 				if loss.Last = run.First + int64(i); loss.First < 0 {
 					loss.First = loss.Last
 				}

@@ -28,14 +28,14 @@ type history struct {
 // the comparison of replicas covers all of the state.
 var bookkeeping = rapid.Custom(func(t *rapid.T) fsm.Change {
 	group, name := groups.Draw(t, "group"), rapid.SampledFrom([]string{"x", "<é>"}).Draw(t, "name")
-	locks := []remoting.Queue{{Topic: "a"}, {Topic: "b", QueueID: 1}}
-	consumer := remoting.ConsumerData{Group: group, MessageModel: remoting.Clustering, Subscriptions: []remoting.Subscription{{Topic: "a", Expression: name}}}
+	locks := []fsm.QueueName{{Topic: "a"}, {Topic: "b", QueueID: 1}}
+	consumer := fsm.Consumer{Group: group, MessageModel: fsm.Clustering, Subscriptions: []fsm.Subscription{{Topic: "a", Expression: name}}}
 	return rapid.SampledFrom([]fsm.Change{
-		fsm.PutGroup{Config: remoting.GroupConfig{Name: group}}, fsm.DeleteGroup{Name: group},
-		fsm.Join{Member: fsm.Member{Client: remoting.Connection{ClientID: name}, Consumer: consumer}}, fsm.Leave{Group: group, ClientID: name},
+		fsm.PutGroup{Config: fsm.GroupSettings{Name: group}}, fsm.DeleteGroup{Name: group},
+		fsm.Join{Member: fsm.Member{Client: fsm.Client{ClientID: name}, Consumer: consumer}}, fsm.Leave{Group: group, ClientID: name},
 		fsm.Lock{Group: group, ClientID: name, Queues: locks}, fsm.Unlock{Group: group, ClientID: name, Queues: locks},
 		fsm.SetNodes{Nodes: map[string]string{name: group}}, fsm.SetFilterServer{Addr: name, Live: group == "g"},
-		fsm.RegisterBroker{Name: group, Addr: name, Topics: map[string]remoting.TopicConfig{"a": {}}}, fsm.UnregisterBroker{Name: group, Addr: name},
+		fsm.RegisterBroker{Name: group, Addr: name, Topics: map[string]fsm.TopicSettings{"a": {}}}, fsm.UnregisterBroker{Name: group, Addr: name},
 		fsm.DeleteRoute{Topic: "a"}, fsm.SetWritable{Name: group, Writable: name == "x"},
 		fsm.SetKV{Namespace: group, Key: name, Value: name}, fsm.SetKV{Namespace: group, Key: name},
 	}).Draw(t, "change")

@@ -3,8 +3,6 @@ package fsm
 import (
 	"maps"
 	"slices"
-
-	"github.com/keelmq/keelmq/remoting"
 )
 
 // Roster is what requests need to know of all of a group's members. Each member
@@ -22,7 +20,7 @@ func (g *Group) Roster() *Roster {
 	if r == nil {
 		r = &Roster{IDs: slices.Sorted(maps.Keys(g.Members))}
 		for _, member := range g.Members {
-			r.StartsByTime = r.StartsByTime || member.Consumer.ConsumeFrom == remoting.ConsumeFromTime
+			r.StartsByTime = r.StartsByTime || member.Consumer.ConsumeFrom == ConsumeFromTime
 		}
 		g.roster.Store(r)
 	}

@@ -3,8 +3,6 @@ package fsm
 import (
 	"maps"
 	"slices"
-
-	"github.com/keelmq/keelmq/remoting"
 )
 
 // Routes is the name server's tables. The group's own topics are not repeated
@@ -29,16 +27,16 @@ type Routes struct {
 type BrokerGroup struct {
 	Cluster string `json:"cluster"`
 	// Members is by address.
-	Members map[string]Broker               `json:"members"`
-	Topics  map[string]remoting.TopicConfig `json:"topics"`
+	Members map[string]Broker        `json:"members"`
+	Topics  map[string]TopicSettings `json:"topics"`
 }
 
 // Broker is one registered broker.
 type Broker struct {
-	ID            int64                `json:"id"`
-	HAAddr        string               `json:"haAddr,omitempty"`
-	Version       remoting.DataVersion `json:"version"`
-	FilterServers []string             `json:"filterServers,omitempty"`
+	ID            int64    `json:"id"`
+	HAAddr        string   `json:"haAddr,omitempty"`
+	Version       Version  `json:"version"`
+	FilterServers []string `json:"filterServers,omitempty"`
 }
 
 // Equal reports whether two registrations say the same.
@@ -104,7 +102,7 @@ type RegisterBroker struct {
 	Broker  Broker `json:"broker"`
 	// Topics are merged into the group's, since RocketMQ registers a changed
 	// topic on its own.
-	Topics map[string]remoting.TopicConfig `json:"topics,omitempty"`
+	Topics map[string]TopicSettings `json:"topics,omitempty"`
 }
 
 func (RegisterBroker) kind() kind { return kindRegisterBroker }
@@ -112,7 +110,7 @@ func (RegisterBroker) kind() kind { return kindRegisterBroker }
 func (c RegisterBroker) apply(a *applier) Outcome {
 	g := a.Routes.Brokers[c.Name]
 	if g == nil {
-		g = &BrokerGroup{Members: map[string]Broker{}, Topics: map[string]remoting.TopicConfig{}}
+		g = &BrokerGroup{Members: map[string]Broker{}, Topics: map[string]TopicSettings{}}
 	}
 	for addr, b := range g.Members {
 		// A deposed master that is late to learn it must not take id 0 back.

@@ -4,7 +4,6 @@ import (
 	"sync/atomic"
 
 	"github.com/keelmq/keelmq/acl"
-	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -32,7 +31,7 @@ type State struct {
 
 	Topics map[string]*Topic `json:"topics"`
 	// TopicsVersion changes with every change of Topics.
-	TopicsVersion remoting.DataVersion `json:"topicsVersion"`
+	TopicsVersion Version `json:"topicsVersion"`
 	// Queues counts those of all topics.
 	Queues int `json:"queues"`
 	// QueuesMade numbers the queues, so that a topic made anew shares nothing
@@ -63,7 +62,7 @@ func (s Segment) stored() store.Segment { return store.Segment{First: s.First, P
 
 // Topic is a topic's settings and queues.
 type Topic struct {
-	Config remoting.TopicConfig `json:"config"`
+	Config TopicSettings `json:"config"`
 	// Queues never shrinks: lowering the counts in Config only hides queues.
 	Queues []*Queue `json:"queues"`
 }

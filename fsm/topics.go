@@ -1,7 +1,5 @@
 package fsm
 
-import "github.com/keelmq/keelmq/remoting"
-
 // Limits that Commit enforces, so that requests in flight cannot pass them together.
 const (
 	MaxTopics = 100_000
@@ -9,7 +7,7 @@ const (
 )
 
 // HasRoomFor reports whether a topic's settings keep the state within those limits.
-func (s *State) HasRoomFor(config remoting.TopicConfig) bool {
+func (s *State) HasRoomFor(config TopicSettings) bool {
 	topics, queues := len(s.Topics)+1, s.Queues+int(max(config.ReadQueues, config.WriteQueues))
 	if topic := s.Topics[config.Name]; topic != nil {
 		topics, queues = topics-1, queues-len(topic.Queues)
@@ -20,7 +18,7 @@ func (s *State) HasRoomFor(config remoting.TopicConfig) bool {
 // PutTopic creates a topic or changes its settings. Its outcome is NoQueue if
 // there is no room for that.
 type PutTopic struct {
-	Config remoting.TopicConfig `json:"config"`
+	Config TopicSettings `json:"config"`
 	// IfAbsent leaves an existing topic as it is.
 	IfAbsent bool `json:"ifAbsent,omitempty"`
 }
@@ -61,7 +59,7 @@ func (t *Topic) Readable() int32 {
 // InUse returns how many queues are read or written.
 func (t *Topic) InUse() int32 { return max(t.Readable(), t.Config.WriteQueues) }
 
-// DeleteTopic removes a topic, its messages, pending or not, and every group's place in it.
+// DeleteTopic removes a topic, its messages, pending or not, and every group's progress in it.
 type DeleteTopic struct {
 	Name string `json:"name"`
 	// Remember has the groups remember that they used it. Format 1 did not.
@@ -103,10 +101,10 @@ func (a *applier) topicsChanged() {
 }
 
 // TopicTable returns every topic's settings.
-func (s *State) TopicTable() remoting.TopicTable {
-	table := remoting.TopicTable{Topics: make(map[string]remoting.TopicConfig, len(s.Topics)), Version: s.TopicsVersion}
+func (s *State) TopicTable() map[string]TopicSettings {
+	table := make(map[string]TopicSettings, len(s.Topics))
 	for name, topic := range s.Topics {
-		table.Topics[name] = topic.Config
+		table[name] = topic.Config
 	}
 	return table
 }

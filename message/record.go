@@ -144,8 +144,8 @@ func (r *Record) Decode(data []byte) (rest []byte, err error) {
 // BodyChecksum returns the Checksum that an encoded record gives for its body.
 func BodyChecksum(record []byte) int32 { return int32(be.Uint32(record[atBodyChecksum:])) }
 
-// SetPlace writes the queue offset and the log position into an encoded record.
-func SetPlace(record []byte, queueOffset, position int64) {
+// SetOffsetAndPosition writes the queue offset and the log position into an encoded record.
+func SetOffsetAndPosition(record []byte, queueOffset, position int64) {
 	be.PutUint64(record[atQueueOffset:], uint64(queueOffset))
 	be.PutUint64(record[atPosition:], uint64(position))
 }

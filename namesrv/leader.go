@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/keelmq/keelmq/front/convert"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/housekeeping"
 	"github.com/keelmq/keelmq/internal/relay"
@@ -175,9 +176,9 @@ func (s *session) dataVersion(request *remoting.Command) (*remoting.Command, err
 		return nil, err
 	}
 	b, found, _, _ := s.stored(keyOf(request))
-	reply := remoting.OK(remoting.Text("changed", strconv.FormatBool(!found || b.Version != version)))
+	reply := remoting.OK(remoting.Text("changed", strconv.FormatBool(!found || b.Version != fsm.Version(version))))
 	if found {
-		reply.Body = remoting.Marshal(b.Version)
+		reply.Body = remoting.Marshal(remoting.DataVersion(b.Version))
 	}
 	_, err := s.heartbeat(request)
 	return reply, err
@@ -227,7 +228,7 @@ func (l *leader) differs(change *fsm.RegisterBroker) (differs bool) {
 		}
 		differs = !found || !b.Equal(change.Broker) || g.Cluster != change.Cluster
 		if found && b.ID == change.Broker.ID {
-			maps.DeleteFunc(change.Topics, func(name string, c remoting.TopicConfig) bool { return g.Topics[name].Equal(c) })
+			maps.DeleteFunc(change.Topics, func(name string, c fsm.TopicSettings) bool { return g.Topics[name].Equal(c) })
 		}
 		differs = differs || len(change.Topics) > 0
 	})
@@ -265,11 +266,11 @@ func parseRegistration(request *remoting.Command) (fsm.RegisterBroker, error) {
 	if err := cmp.Or(header.Err, message.CheckAddr(key.addr), remoting.Unmarshal(request.Body, &body)); err != nil {
 		return change, err
 	}
-	change.Broker.Version, change.Broker.FilterServers = body.Table.Version, body.FilterServers
+	change.Broker.Version, change.Broker.FilterServers = fsm.Version(body.Table.Version), body.FilterServers
 	if change.Broker.ID == remoting.MasterID {
-		change.Topics = body.Table.Topics
+		change.Topics = convert.StoredTopics(body.Table.Topics)
 		for name, config := range change.Topics { // keep only what routes need
-			config.FilterType, config.Attributes, config.Mapping = "", nil, body.Table.Mappings[name]
+			config.FilterType, config.Attributes, config.Mapping = "", nil, (*fsm.StaticMapping)(body.Table.Mappings[name])
 			change.Topics[name] = config
 		}
 	}

@@ -29,7 +29,7 @@ func sizeOfBroker(name, cluster string, b *fsm.Broker) int {
 	return brokerMemory + memory.OfText(name, cluster, b.HAAddr) + memory.OfText(b.FilterServers...) + 16*len(b.FilterServers)
 }
 
-func sizeOfRoute(name string, config *remoting.TopicConfig) int {
+func sizeOfRoute(name string, config *fsm.TopicSettings) int {
 	size := routeMemory + memory.OfText(name, config.Name, config.FilterType)
 	if len(config.Attributes) > 0 || config.Mapping != nil {
 		size += 2 * memory.OfText(string(remoting.Marshal(config))) // maps take more than their text
@@ -84,14 +84,14 @@ func roomForRegistration(routes *fsm.Routes, change *fsm.RegisterBroker) error {
 }
 
 // weightOf is how much a topic counts towards maxRoutes: a static one also by its queues.
-func weightOf(config remoting.TopicConfig) int {
+func weightOf(config fsm.TopicSettings) int {
 	if config.Mapping == nil {
 		return 1
 	}
 	return 2 + len(config.Mapping.Queues)/8
 }
 
-func weightIn(topics map[string]remoting.TopicConfig, name string) int {
+func weightIn(topics map[string]fsm.TopicSettings, name string) int {
 	if config, found := topics[name]; found {
 		return weightOf(config)
 	}

@@ -8,21 +8,20 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/remoting"
 )
 
 func TestOnlyWhatAddsToFullTablesIsRefused(t *testing.T) {
 	routes := &fsm.Routes{Brokers: map[string]*fsm.BrokerGroup{}, KV: map[string]map[string]string{"n": {}}}
-	group := &fsm.BrokerGroup{Topics: map[string]remoting.TopicConfig{}, Members: map[string]fsm.Broker{"": {}}}
+	group := &fsm.BrokerGroup{Topics: map[string]fsm.TopicSettings{}, Members: map[string]fsm.Broker{"": {}}}
 	for i := range maxSettings {
-		routes.KV["n"][strconv.Itoa(i)], group.Topics[strconv.Itoa(i)] = "v", remoting.TopicConfig{}
+		routes.KV["n"][strconv.Itoa(i)], group.Topics[strconv.Itoa(i)] = "v", fsm.TopicSettings{}
 	}
 	for i := range 1 + routesLimit()/routeMemory/maxSettings {
 		routes.Brokers[strconv.Itoa(i)] = group
 	}
 	register := func(topic string, filterServers int) error {
 		return roomForRegistration(routes, &fsm.RegisterBroker{
-			Name: "0", Topics: map[string]remoting.TopicConfig{topic: {}}, Broker: fsm.Broker{FilterServers: make([]string, filterServers)},
+			Name: "0", Topics: map[string]fsm.TopicSettings{topic: {}}, Broker: fsm.Broker{FilterServers: make([]string, filterServers)},
 		})
 	}
 	require.NoError(t, register("0", 0))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/front/convert"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
@@ -75,7 +76,7 @@ func (r *registrar) update(ctx context.Context, view *raftlog.View) error {
 	var body remoting.Registration
 	shared := false
 	r.replica.View(func(state *fsm.State) {
-		now.version, now.filters = state.TopicsVersion, string(remoting.Marshal(state.Routes.FilterServers))
+		now.version, now.filters = remoting.DataVersion(state.TopicsVersion), string(remoting.Marshal(state.Routes.FilterServers))
 		others := maps.Clone(state.Routes.Nodes)
 		delete(others, name)
 		shared = slices.Contains(slices.Collect(maps.Values(others)), r.opts.BrokerAddr)
@@ -113,13 +114,13 @@ func (r *registrar) update(ctx context.Context, view *raftlog.View) error {
 // routedTopics is the topics as routes must show them. That can change while their settings
 // do not, and a RocketMQ name server reads a table only if its version differs.
 func routedTopics(state *fsm.State) remoting.TopicTable {
-	table := state.TopicTable()
+	table := remoting.TopicTable{Topics: convert.WireTopics(state.TopicTable()), Version: remoting.DataVersion(state.TopicsVersion)}
 	for name, topic := range state.Topics {
 		config := topic.Config
 		if readable := topic.Readable(); readable != config.ReadQueues {
 			table.Version.Timestamp += int64(readable - config.ReadQueues)
 			config.ReadQueues = readable
-			table.Topics[name] = config
+			table.Topics[name] = convert.WireTopic(config)
 		}
 	}
 	return table

@@ -57,7 +57,7 @@ func brokersOf(name string, g *fsm.BrokerGroup) remoting.BrokerData {
 func (t tables) route(fields remoting.Fields) *remoting.Command {
 	topic, routes := fields.Get("topic"), &t.state.Routes
 	route := remoting.Route{FilterServers: map[string][]string{}, Mappings: map[string]*remoting.QueueMapping{}}
-	add := func(brokers remoting.BrokerData, c remoting.TopicConfig, readable int32) {
+	add := func(brokers remoting.BrokerData, c fsm.TopicSettings, readable int32) {
 		if routes.ReadOnly[brokers.Name] {
 			c.Perm &^= message.PermWrite
 		}
@@ -67,7 +67,7 @@ func (t tables) route(fields remoting.Fields) *remoting.Command {
 			Draining: readable - c.ReadQueues,
 		})
 		if c.Mapping != nil {
-			route.Mappings[brokers.Name] = c.Mapping
+			route.Mappings[brokers.Name] = (*remoting.QueueMapping)(c.Mapping)
 		}
 	}
 	if own := t.state.Topics[topic]; own != nil {

@@ -73,7 +73,7 @@ func startCluster(t *testing.T, size int, tune func(*Options)) *cluster {
 }
 
 func (c *cluster) createTopic() {
-	c.change(fsm.PutTopic{Config: remoting.TopicConfig{Name: topic, ReadQueues: 1, WriteQueues: 1}})
+	c.change(fsm.PutTopic{Config: fsm.TopicSettings{Name: topic, ReadQueues: 1, WriteQueues: 1}})
 }
 
 func (c *cluster) add() *member {

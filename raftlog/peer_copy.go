@@ -7,25 +7,25 @@ import (
 	"github.com/keelmq/keelmq/store"
 )
 
-// PeerCopy asks the other members for the bytes at a place in a sealed segment, and returns
+// PeerCopy asks the other members for the bytes at a location in a sealed segment, and returns
 // a copy that is whole. Without one, askedAll says that every member is known to have none.
-func (g *Group) PeerCopy(place fsm.Place, isWhole func([]byte) bool) (whole []byte, askedAll bool) {
+func (g *Group) PeerCopy(location fsm.Location, isWhole func([]byte) bool) (whole []byte, askedAll bool) {
 	var seg, next fsm.Segment
 	g.replica.View(func(s *fsm.State) {
 		for i, sealed := range s.Sealed {
-			if sealed.Position <= place.Position {
+			if sealed.Position <= location.Position {
 				seg, next = sealed, s.SegmentAfter(i)
 			}
 		}
 	})
-	if place.Position >= next.Position {
+	if location.Position >= next.Position {
 		return nil, false
 	}
-	request := pieceRequest{Name: store.LogFile{Kind: store.KindSegment, First: seg.First}.Name(), Offset: place.Position - seg.Position}
+	request := pieceRequest{Name: store.LogFile{Kind: store.KindSegment, First: seg.First}.Name(), Offset: location.Position - seg.Position}
 	without := 0
 	g.withSources(func(sources []store.Source, _ bool) {
 		for _, source := range sources {
-			b, committed, answered := source.(peerFiles).read(request, int(place.Size))
+			b, committed, answered := source.(peerFiles).read(request, int(location.Size))
 			switch {
 			case !answered:
 			case !isWhole(b):

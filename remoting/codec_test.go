@@ -121,7 +121,7 @@ func TestFillingInAnEncodedRecordEqualsEncodingItFilled(t *testing.T) {
 		want.StoreHost, want.StoreTime, want.QueueOffset, want.Position = hosts.Draw(t, "host"), 1, 2, 3
 		message.SetStoreTime(encoded, 1)
 		encoded = message.AppendWithStoreHost(nil, encoded, want.StoreHost)
-		message.SetPlace(encoded, 2, 3)
+		message.SetOffsetAndPosition(encoded, 2, 3)
 		require.Equal(t, want.Append(nil), encoded)
 
 		var got message.Record

@@ -113,7 +113,7 @@ func checkRecord(t *testing.T, data []byte) {
 	record.SysFlag |= 0x20
 	changed := message.AppendWithStoreHost(nil, data[:len(data)-len(rest)], record.StoreHost)
 	message.SetStoreTime(changed, 5)
-	message.SetPlace(changed, 6, 7)
+	message.SetOffsetAndPosition(changed, 6, 7)
 	_, err = again.Decode(changed)
 	require.NoError(t, err)
 	require.Equal(t, record, again)

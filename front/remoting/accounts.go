@@ -99,7 +99,7 @@ func (l *leader) evictRevoked() error {
 		l.replica.View(func(state *fsm.State) {
 			for name, g := range state.Groups {
 				for id, m := range g.Members {
-					if who, err := l.gate.Caller(m.Stamp); err != nil || l.mayJoin(who, &m.Consumer) != nil {
+					if who, err := l.gate.Caller(m.Token); err != nil || l.mayJoin(who, &m.Consumer) != nil {
 						revoked = append(revoked, memberKey{consumer, name, id})
 					}
 				}

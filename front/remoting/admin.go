@@ -44,7 +44,7 @@ func (l *leader) clients() []remoting.ClientInfo {
 	defer l.live.mu.Unlock()
 	for _, group := range slices.Sorted(maps.Keys(l.live.producers)) {
 		for _, id := range slices.Sorted(maps.Keys(l.live.producers[group])) {
-			clients = append(clients, remoting.ClientInfo{Connection: l.live.producers[group][id], Group: group, Role: roleProducer})
+			clients = append(clients, remoting.ClientInfo{Connection: remoting.Connection(l.live.producers[group][id]), Group: group, Role: roleProducer})
 		}
 	}
 	return clients

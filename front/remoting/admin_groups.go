@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelmq/keelmq/front/convert"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
@@ -130,7 +131,7 @@ func clientsOf(s *fsm.State, group string) []remoting.ClientInfo {
 		} else if m.Consumer.ConsumeType == remoting.ConsumePassively {
 			role = rolePush
 		}
-		clients = append(clients, remoting.ClientInfo{Connection: m.Client, Group: group, Role: role, Subscriptions: m.Consumer.Subscriptions})
+		clients = append(clients, remoting.ClientInfo{Connection: remoting.Connection(m.Client), Group: group, Role: role, Subscriptions: convert.WireSubscriptions(m.Consumer.Subscriptions)})
 	}
 	return clients
 }

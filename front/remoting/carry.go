@@ -19,15 +19,15 @@ func (l *leader) carryForward(position int64) (err error) {
 	}
 	// Copying only some would use up the last room and free nothing.
 	pending, size := l.replica.Pending(), int64(0)
-	pending.Before(position, func(_ fsm.Handle, place fsm.Place) bool {
-		size += int64(place.Size)
+	pending.Before(position, func(_ fsm.Handle, location fsm.Location) bool {
+		size += int64(location.Size)
 		return true
 	})
 	if err := l.lead.CheckRoom(size); err != nil {
 		return err
 	}
 	var handles []fsm.Handle
-	pending.Before(position, func(h fsm.Handle, _ fsm.Place) bool {
+	pending.Before(position, func(h fsm.Handle, _ fsm.Location) bool {
 		handles = append(handles, h)
 		if len(handles) == carriedAtOnce {
 			handles, err = handles[:0], l.carry(handles)

@@ -136,7 +136,7 @@ func (c *checker) choose() (ask []question, undecided []fsm.Half, counted fsm.Ch
 		if t.checks == 0 {
 			busy++
 		}
-		t.checks, t.bytes = t.checks+1, t.bytes+int(h.Place.Size)
+		t.checks, t.bytes = t.checks+1, t.bytes+int(h.Location.Size)
 		return true
 	})
 	c.busy = busy

@@ -39,7 +39,7 @@ func differences(a, b *fsm.Member) (found []string) {
 	if b.Consumer.MessageModel == remoting.Broadcasting {
 		return []string{fmt.Sprintf("client %q divides the queues but client %q broadcasts", a.Client.ClientID, b.Client.ClientID)}
 	}
-	sameText := func(x, y remoting.Subscription) bool {
+	sameText := func(x, y fsm.Subscription) bool {
 		return x.Topic == y.Topic && x.Type == y.Type && x.Expression == y.Expression
 	}
 	if slices.EqualFunc(a.Consumer.Subscriptions, b.Consumer.Subscriptions, sameText) {
@@ -63,7 +63,7 @@ func differences(a, b *fsm.Member) (found []string) {
 }
 
 // normalForm is the same for lists of tags that differ only in order and spaces.
-func normalForm(sub remoting.Subscription) string {
+func normalForm(sub fsm.Subscription) string {
 	if sub.Type != "" && sub.Type != remoting.ExpressionTag {
 		return sub.Type + ": " + strings.TrimSpace(sub.Expression)
 	}

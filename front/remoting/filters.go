@@ -34,7 +34,7 @@ type filters struct {
 }
 
 // filterFor returns the filter of a group's subscription to a topic.
-func (s *session) filterFor(at groupTopic, sub remoting.Subscription) (*compiled, error) {
+func (s *session) filterFor(at groupTopic, sub fsm.Subscription) (*compiled, error) {
 	text := filterText{sub.Type, sub.Expression}
 	if (text.kind == "" || text.kind == remoting.ExpressionTag) && (text.expression == "" || text.expression == "*") {
 		return matchesAll, nil

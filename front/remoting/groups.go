@@ -10,14 +10,14 @@ import (
 
 // groupSettings returns a group's settings. Groups are created on first use, so
 // one that does not exist has the defaults.
-func groupSettings(s *fsm.State, name string) remoting.GroupConfig {
+func groupSettings(s *fsm.State, name string) fsm.GroupSettings {
 	if g := s.Groups[name]; g != nil {
 		return g.Config
 	}
-	return remoting.DefaultGroupConfig(name)
+	return fsm.DefaultGroupSettings(name)
 }
 
-func (b *Broker) settingsOf(group string) (config remoting.GroupConfig) {
+func (b *Broker) settingsOf(group string) (config fsm.GroupSettings) {
 	b.replica.View(func(s *fsm.State) { config = groupSettings(s, group) })
 	return config
 }
@@ -57,7 +57,7 @@ func (s *session) updateGroup(request *remoting.Command) (*remoting.Command, err
 	if err := s.roomInGroup(body.Name, func(*fsm.Group) int { return 0 }); err != nil {
 		return nil, err
 	}
-	changes := []fsm.Change{fsm.PutGroup{Config: body.GroupConfig}}
+	changes := []fsm.Change{fsm.PutGroup{Config: fsm.GroupSettings(body.GroupConfig)}}
 	retries, exists := s.topic(message.RetryTopicPrefix + body.Name)
 	if exists && body.RetryQueues > 0 && body.RetryQueues != s.settingsOf(body.Name).RetryQueues {
 		retries.ReadQueues, retries.WriteQueues = body.RetryQueues, body.RetryQueues
@@ -90,7 +90,7 @@ func (s *session) groupConfig(request *remoting.Command) (*remoting.Command, err
 	if err := s.checkGroup(name); err != nil {
 		return nil, err
 	}
-	return remoting.JSONReply(s.settingsOf(name)), nil
+	return remoting.JSONReply(remoting.GroupConfig(s.settingsOf(name))), nil
 }
 
 func (s *session) allGroupConfigs(*remoting.Command) (*remoting.Command, error) {
@@ -99,7 +99,7 @@ func (s *session) allGroupConfigs(*remoting.Command) (*remoting.Command, error) 
 		table.Version = remoting.DataVersion{Timestamp: state.Time}
 		for name, g := range state.Groups {
 			if !s.isDeleted(g) {
-				table.Groups[name] = g.Config
+				table.Groups[name] = remoting.GroupConfig(g.Config)
 			}
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/keelmq/keelmq/broker/filter"
+	"github.com/keelmq/keelmq/front/convert"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
@@ -50,8 +51,8 @@ func parseHeartbeat(body []byte) (beat remoting.HeartbeatData, err error) {
 	return beat, nil
 }
 
-func (s *session) connection(request *remoting.Command, clientID string) remoting.Connection {
-	return remoting.Connection{ClientID: clientID, Addr: s.caller.Addr().String(), Language: request.Language.String(), Version: request.Version}
+func (s *session) connection(request *remoting.Command, clientID string) fsm.Client {
+	return fsm.Client{ClientID: clientID, Addr: s.caller.Addr().String(), Language: request.Language.String(), Version: request.Version}
 }
 
 func (s *session) heartbeat(request *remoting.Command) (*remoting.Command, error) {
@@ -66,8 +67,9 @@ func (s *session) heartbeat(request *remoting.Command) (*remoting.Command, error
 		refused = cmp.Or(s.touchProducer(p.Group, client), refused)
 	}
 	var joins []fsm.Join
-	for _, c := range beat.Consumers {
-		member := fsm.Member{Client: client, Consumer: c, Stamp: strings.Clone(request.Token)}
+	for _, announced := range beat.Consumers {
+		c := convert.StoredConsumer(announced)
+		member := fsm.Member{Client: client, Consumer: c, Token: strings.Clone(request.Token)}
 		err := cmp.Or(s.mayAnnounce(request, beat.ClientID, &c), s.checkGroup(c.Group))
 		if err == nil {
 			err = s.roomForMember(&member)
@@ -112,7 +114,7 @@ func (s *session) join(joins []fsm.Join, replay bool) error {
 		s.replica.View(func(state *fsm.State) {
 			if g := state.Groups[c.Group]; g != nil {
 				member := g.Members[join.Member.Client.ClientID]
-				same = member != nil && (replay || member.SameConsumer(c) && member.Stamp == join.Member.Stamp)
+				same = member != nil && (replay || member.SameConsumer(c) && member.Token == join.Member.Token)
 			}
 		})
 		if isNew || !same {
@@ -197,11 +199,11 @@ func (s *session) consumerConnections(request *remoting.Command) (*remoting.Comm
 		}
 		for _, id := range g.Roster().IDs {
 			c := &g.Members[id].Consumer
-			body.Connections = append(body.Connections, g.Members[id].Client)
-			body.ConsumeType, body.MessageModel, body.ConsumeFrom = c.ConsumeType, c.MessageModel, c.ConsumeFrom
+			body.Connections = append(body.Connections, remoting.Connection(g.Members[id].Client))
+			body.ConsumeType, body.MessageModel, body.ConsumeFrom = remoting.Enum(c.ConsumeType), remoting.Enum(c.MessageModel), remoting.Enum(c.ConsumeFrom)
 			for _, sub := range c.Subscriptions {
 				if sub.Version >= body.Subscriptions[sub.Topic].Version {
-					body.Subscriptions[sub.Topic] = sub
+					body.Subscriptions[sub.Topic] = remoting.Subscription(sub)
 				}
 			}
 		}
@@ -219,7 +221,7 @@ func (s *session) producerConnections(request *remoting.Command) (*remoting.Comm
 	s.live.mu.Lock()
 	for _, client := range s.live.producers[group] {
 		if client.ClientID != "" {
-			body.Connections = append(body.Connections, client)
+			body.Connections = append(body.Connections, remoting.Connection(client))
 		}
 	}
 	s.live.mu.Unlock()

@@ -29,11 +29,11 @@ func TestQuotasCoverWhatTheStateTakes(t *testing.T) {
 	const count = 2000
 	name := func(i int) string { return fmt.Sprintf("name-%020d", i) }
 	join := func(group, id string, subscriptions int) fsm.Join {
-		c := remoting.ConsumerData{Group: group, ConsumeType: remoting.ConsumePassively, MessageModel: remoting.Clustering, ConsumeFrom: remoting.ConsumeFromLast}
+		c := fsm.Consumer{Group: group, ConsumeType: remoting.ConsumePassively, MessageModel: remoting.Clustering, ConsumeFrom: remoting.ConsumeFromLast}
 		for i := range subscriptions {
-			c.Subscriptions = append(c.Subscriptions, remoting.Subscription{Topic: name(i), Expression: "a < 1", Type: remoting.ExpressionSQL92, Version: 1 << 40})
+			c.Subscriptions = append(c.Subscriptions, fsm.Subscription{Topic: name(i), Expression: "a < 1", Type: remoting.ExpressionSQL92, Version: 1 << 40})
 		}
-		return fsm.Join{Member: fsm.Member{Client: remoting.Connection{ClientID: id, Addr: "127.0.0.1:40000", Language: "JAVA"}, Consumer: c}}
+		return fsm.Join{Member: fsm.Member{Client: fsm.Client{ClientID: id, Addr: "127.0.0.1:40000", Language: "JAVA"}, Consumer: c}}
 	}
 	for kind, add := range map[string]func(c fsm.Commands, i int) fsm.Commands{
 		"topic": func(c fsm.Commands, i int) fsm.Commands {
@@ -45,7 +45,7 @@ func TestQuotasCoverWhatTheStateTakes(t *testing.T) {
 		"group":  func(c fsm.Commands, i int) fsm.Commands { return c.CommitOffset(name(i), "t", 0, 1<<40) },
 		"offset": func(c fsm.Commands, i int) fsm.Commands { return c.CommitOffset("g", "t", int32(i), 1<<40) },
 		"lock": func(c fsm.Commands, i int) fsm.Commands {
-			return c.Change(fsm.Lock{Group: "g", ClientID: name(i), Queues: []remoting.Queue{{Topic: "t", QueueID: int32(i)}}})
+			return c.Change(fsm.Lock{Group: "g", ClientID: name(i), Queues: []fsm.QueueName{{Topic: "t", QueueID: int32(i)}}})
 		},
 		"member":            func(c fsm.Commands, i int) fsm.Commands { return c.Change(join("g", name(i), 0)) },
 		"member with three": func(c fsm.Commands, i int) fsm.Commands { return c.Change(join("g", name(i), 3)) },

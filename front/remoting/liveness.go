@@ -44,7 +44,7 @@ type liveness struct {
 	filterServers *housekeeping.Tracker[memberKey, *session]
 	// producers is by group and client ID. They are not in the log: only their
 	// connections matter, and each is announced again to a new leader.
-	producers map[string]map[string]remoting.Connection
+	producers map[string]map[string]fsm.Client
 	conflicts map[string]string // the last warning about each group
 	notices   housekeeping.Pacer
 	// beats numbers the heartbeats, as a clock that is cheap enough for every request.
@@ -57,7 +57,7 @@ func (l *leader) adoptMembers() {
 	live := &l.live
 	live.clients = housekeeping.NewTracker[memberKey, *session](l.opts.ScanInterval, l.opts.ClientExpiry)
 	live.filterServers = housekeeping.NewTracker[memberKey, *session](l.opts.ScanInterval, min(filterServerExpiry, l.opts.ClientExpiry))
-	live.producers, live.conflicts = map[string]map[string]remoting.Connection{}, map[string]string{}
+	live.producers, live.conflicts = map[string]map[string]fsm.Client{}, map[string]string{}
 	l.replica.View(func(s *fsm.State) {
 		for name, g := range s.Groups {
 			for id := range g.Members {
@@ -72,7 +72,7 @@ func (l *leader) adoptMembers() {
 
 // touchProducer notes a producer. One that has sent no heartbeat yet, and so has
 // no ID, goes by its address.
-func (s *session) touchProducer(group string, client remoting.Connection) error {
+func (s *session) touchProducer(group string, client fsm.Client) error {
 	if len(group) > maxProducerGroup {
 		return message.Errorf(message.Invalid, "a producer group has at most %d bytes", maxProducerGroup)
 	}
@@ -87,7 +87,7 @@ func (s *session) touchProducer(group string, client remoting.Connection) error 
 	defer s.live.mu.Unlock()
 	s.live.clients.Touch(key, s)
 	if s.live.producers[key.group] == nil {
-		s.live.producers[key.group] = map[string]remoting.Connection{}
+		s.live.producers[key.group] = map[string]fsm.Client{}
 	}
 	s.live.producers[key.group][key.clientID] = client
 	return nil

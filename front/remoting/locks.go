@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelmq/keelmq/front/convert"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
@@ -93,7 +94,7 @@ func (s *session) lock(request *remoting.Command) (*remoting.Command, error) {
 		body.Queues = s.lockable(body)
 	}
 	if err == nil && len(body.Queues) > 0 { // an empty one would still create the group
-		err = s.lead.Change(fsm.Lock{Group: body.Group, ClientID: body.ClientID, Queues: body.Queues, Expired: s.expiredIndex()})
+		err = s.lead.Change(fsm.Lock{Group: body.Group, ClientID: body.ClientID, Queues: convert.StoredQueues(body.Queues), Expired: s.expiredIndex()})
 	}
 	if err != nil {
 		return nil, err
@@ -114,5 +115,5 @@ func (s *session) unlock(request *remoting.Command) (*remoting.Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nil, s.lead.Change(fsm.Unlock{Group: body.Group, ClientID: body.ClientID, Queues: body.Queues})
+	return nil, s.lead.Change(fsm.Unlock{Group: body.Group, ClientID: body.ClientID, Queues: convert.StoredQueues(body.Queues)})
 }

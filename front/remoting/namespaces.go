@@ -82,7 +82,7 @@ func (s *session) claimForSend(namespace string, request *remoting.Command) erro
 }
 
 // claimForConsumer does the same for one group of a heartbeat.
-func (s *session) claimForConsumer(request *remoting.Command, c *remoting.ConsumerData) error {
+func (s *session) claimForConsumer(request *remoting.Command, c *fsm.Consumer) error {
 	namespace := request.Fields.Get(namespaceField)
 	if namespace == "" {
 		return nil
@@ -98,7 +98,7 @@ func (s *session) claimForConsumer(request *remoting.Command, c *remoting.Consum
 	exists := false
 	s.replica.View(func(state *fsm.State) { exists = state.Groups[c.Group] != nil })
 	if !exists {
-		if err := s.lead.Change(fsm.PutGroup{Config: remoting.DefaultGroupConfig(c.Group)}); err != nil {
+		if err := s.lead.Change(fsm.PutGroup{Config: fsm.DefaultGroupSettings(c.Group)}); err != nil {
 			return raftlog.Repeatable(err)
 		}
 	}

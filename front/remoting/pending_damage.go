@@ -100,7 +100,7 @@ func (l *leader) inspectPending(records *fsm.Records, h fsm.Handle) (record mess
 
 func (l *leader) noteUnreadable(records *fsm.Records, h fsm.Handle, cause error) {
 	pending := false
-	l.replica.View(func(s *fsm.State) { _, pending = s.Pending.Place(h) })
+	l.replica.View(func(s *fsm.State) { _, pending = s.Pending.Location(h) })
 	if !pending || errors.Is(cause, fsm.ErrLost) {
 		return
 	}
@@ -118,11 +118,11 @@ func (l *leader) reportPending(what string, remains message.Record, h fsm.Handle
 // salvage returns what retention is to carry forward for a damaged record: a peer's copy or,
 // once every member is known to have none, its remains.
 func (l *leader) salvage(records *fsm.Records, h fsm.Handle, cause error) (record message.Record, err error) {
-	place, pending := l.replica.Pending().Place(h)
+	location, pending := l.replica.Pending().Location(h)
 	if !pending {
 		return record, store.ErrNotFound
 	}
-	whole, askedAll := l.group.PeerCopy(place, func(b []byte) bool {
+	whole, askedAll := l.group.PeerCopy(location, func(b []byte) bool {
 		_, whole := fsm.DecodeRecord(b)
 		return whole
 	})

@@ -30,7 +30,7 @@ type pullRequest struct {
 	hold  time.Duration
 	// own is the subscription in the header. It counts only if useOwn is set;
 	// otherwise its version says which heartbeat the client has in mind.
-	own    remoting.Subscription
+	own    fsm.Subscription
 	useOwn bool
 	// filter is kept so that it stays shared, and charged for, while the pull is held.
 	filter   *compiled
@@ -49,7 +49,7 @@ func (s *session) pull(request *remoting.Command, responder relay.Responder) err
 	sysFlag, commit := header.Int32("sysFlag"), header.Int64Or("commitOffset", -1)
 	p := &pullRequest{
 		group: header.Text("consumerGroup"), stamp: request.Token, useOwn: sysFlag&remoting.PullSubscription != 0,
-		own: remoting.Subscription{
+		own: fsm.Subscription{
 			Expression: request.Fields.Get("subscription"), Type: request.Fields.Get("expressionType"), Version: header.Int64Or("subVersion", 0),
 		},
 		query: fsm.Query{
@@ -266,7 +266,7 @@ func (s *session) resolve(p *pullRequest) (err error) {
 	s.mu.Lock()
 	clientID := s.clientIDs[p.group]
 	s.mu.Unlock()
-	var sub remoting.Subscription
+	var sub fsm.Subscription
 	s.replica.View(func(state *fsm.State) {
 		if err = checkGroupIn(state, p.group, s.opts.AutoCreateGroups); err == nil {
 			sub, err = subscriptionFor(state, p, clientID)
@@ -287,7 +287,7 @@ func (s *session) resolve(p *pullRequest) (err error) {
 	return nil
 }
 
-func subscriptionFor(state *fsm.State, p *pullRequest, clientID string) (sub remoting.Subscription, err error) {
+func subscriptionFor(state *fsm.State, p *pullRequest, clientID string) (sub fsm.Subscription, err error) {
 	topic, g, settings := state.Topics[p.query.Topic], state.Groups[p.group], groupSettings(state, p.group)
 	found := false
 	if g != nil && !p.useOwn {
@@ -311,7 +311,7 @@ func subscriptionFor(state *fsm.State, p *pullRequest, clientID string) (sub rem
 	case sub.Version < p.own.Version && p.own.Type == remoting.ExpressionTag:
 		// The heartbeat is on its way. Clients check tags themselves, so sending
 		// them everything meanwhile is right, and an error would cost them 3 s.
-		sub = remoting.Subscription{}
+		sub = fsm.Subscription{}
 	case sub.Version < p.own.Version:
 		err = message.Errorf(message.StaleSubscription, "the heartbeat with this subscription has not arrived yet")
 	}

@@ -56,7 +56,7 @@ func countTopics(s *fsm.State, visit func(string, int)) {
 }
 
 // roomForTopic refuses to create a topic, or to give it more queues, beyond the quota.
-func (s *session) roomForTopic(config remoting.TopicConfig) error {
+func (s *session) roomForTopic(config fsm.TopicSettings) error {
 	size := sizeOfTopic(config.Name, int(max(config.ReadQueues, config.WriteQueues)))
 	s.replica.View(func(state *fsm.State) {
 		if topic := state.Topics[config.Name]; topic != nil {
@@ -158,7 +158,7 @@ func sizeOfMember(m *fsm.Member) int {
 		return 0
 	}
 	c := &m.Consumer
-	size := memberMemory + memory.OfText(m.Client.ClientID, m.Client.ClientID, m.Stamp, c.Group, string(c.ConsumeType), string(c.MessageModel), string(c.ConsumeFrom))
+	size := memberMemory + memory.OfText(m.Client.ClientID, m.Client.ClientID, m.Token, c.Group, c.ConsumeType, c.MessageModel, c.ConsumeFrom)
 	for _, sub := range c.Subscriptions {
 		size += subscriptionMemory + memory.OfText(sub.Topic, sub.Expression, sub.Type)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
@@ -80,7 +81,7 @@ func (b *Broker) mayUse(who *acl.Caller, _ acl.Right, topic string) error {
 	return b.core.Rights.Of(who, 0).Quiet().MaySend(topic)
 }
 
-func (b *Broker) mayJoin(who *acl.Caller, c *remoting.ConsumerData) error {
+func (b *Broker) mayJoin(who *acl.Caller, c *fsm.Consumer) error {
 	var topics []string
 	for _, sub := range c.Subscriptions {
 		topics = append(topics, sub.Topic)
@@ -89,7 +90,7 @@ func (b *Broker) mayJoin(who *acl.Caller, c *remoting.ConsumerData) error {
 }
 
 // mayAnnounce checks one consumer of a heartbeat.
-func (s *session) mayAnnounce(request *remoting.Command, clientID string, c *remoting.ConsumerData) error {
+func (s *session) mayAnnounce(request *remoting.Command, clientID string, c *fsm.Consumer) error {
 	who, err := s.principal(request)
 	if err != nil {
 		return err

@@ -174,7 +174,7 @@ func (s *session) chooseQueue(request *remoting.Command, names *sendNames, recor
 
 // queueInsteadOf returns the queue for a send to one that the topic's settings do not have.
 // Producers learn of lower counts only with their next route, up to 30 s later.
-func (b *Broker) queueInsteadOf(config *remoting.TopicConfig, id int32) (int32, error) {
+func (b *Broker) queueInsteadOf(config *fsm.TopicSettings, id int32) (int32, error) {
 	existed, draining := false, false
 	b.replica.View(func(s *fsm.State) {
 		if q := s.Queue(config.Name, id); q != nil {

@@ -82,7 +82,7 @@ func (l *leader) dueTimers() (due []fsm.Timer, wait time.Duration) {
 			case pending.Lost(t.Handle) || l.unreadable.rests(t.Handle):
 				return true
 			}
-			due, room = append(due, t), room-int(t.Place.Size)
+			due, room = append(due, t), room-int(t.Location.Size)
 			return room > 0
 		})
 	}
@@ -92,7 +92,7 @@ func (l *leader) dueTimers() (due []fsm.Timer, wait time.Duration) {
 func (l *leader) fire(due []fsm.Timer) error {
 	records, entry := l.replica.Records(), entryWriter{lead: l.lead}
 	for _, t := range due {
-		record, err := records.At(t.Place)
+		record, err := records.At(t.Location)
 		if errors.Is(err, store.ErrNotFound) { // retention has moved it
 			record, err = records.Pending(t.Handle)
 		}

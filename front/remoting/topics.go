@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/front/convert"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
@@ -24,15 +25,15 @@ var closedTopics = []string{
 	"SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
 }
 
-func plainTopic(name string, queues int32) remoting.TopicConfig {
-	return remoting.TopicConfig{Name: name, ReadQueues: queues, WriteQueues: queues, Perm: message.PermReadWrite}
+func plainTopic(name string, queues int32) fsm.TopicSettings {
+	return fsm.TopicSettings{Name: name, ReadQueues: queues, WriteQueues: queues, Perm: message.PermReadWrite}
 }
 
 // systemTopics are those that clients and tools expect of every broker.
-func (b *Broker) systemTopics() []remoting.TopicConfig {
+func (b *Broker) systemTopics() []fsm.TopicSettings {
 	template := plainTopic(message.TemplateTopic, 8)
 	template.Perm |= message.PermInherit
-	return []remoting.TopicConfig{
+	return []fsm.TopicSettings{
 		template, plainTopic(traceTopic, 1), plainTopic(undecidedTopic, 1),
 		plainTopic(b.opts.ClusterName+acl.ReplySuffix, 1), plainTopic(b.opts.ClusterName, 1), plainTopic(b.opts.BrokerName, 1),
 	}
@@ -56,7 +57,7 @@ func (b *Broker) Serving() (serving bool) {
 	return serving && b.group.View().Ready
 }
 
-func (b *Broker) topic(name string) (config remoting.TopicConfig, exists bool) {
+func (b *Broker) topic(name string) (config fsm.TopicSettings, exists bool) {
 	b.replica.View(func(s *fsm.State) {
 		if topic := s.Topics[name]; topic != nil {
 			config, exists = topic.Config, true
@@ -76,7 +77,7 @@ func (b *Broker) queuesInUse(name string) (count int32) {
 }
 
 func (b *Broker) isSystemTopic(name string) bool {
-	system := slices.ContainsFunc(b.systemTopics(), func(c remoting.TopicConfig) bool { return c.Name == name })
+	system := slices.ContainsFunc(b.systemTopics(), func(c fsm.TopicSettings) bool { return c.Name == name })
 	return system || slices.Contains(closedTopics, name) || strings.HasPrefix(name, "rmq_sys_")
 }
 
@@ -89,7 +90,7 @@ func (b *Broker) checkUserTopic(name string) error {
 }
 
 // checkRoom refuses a topic's settings if the group would then have too many topics or queues.
-func (s *session) checkRoom(config remoting.TopicConfig) error {
+func (s *session) checkRoom(config fsm.TopicSettings) error {
 	wanted := int(max(config.ReadQueues, config.WriteQueues))
 	if min(config.ReadQueues, config.WriteQueues) < 0 || wanted == 0 || wanted > maxQueuesPerTopic {
 		return message.Errorf(message.Invalid, "a topic has 1 to %d queues", maxQueuesPerTopic)
@@ -105,7 +106,7 @@ func (s *session) checkRoom(config remoting.TopicConfig) error {
 var errNoRoomForTopic = message.Errorf(message.Forbidden, "the broker group is at its limit of %d topics or %d queues", fsm.MaxTopics, fsm.MaxQueues)
 
 // topicToCreate returns the settings of a topic that a send is to create.
-func (s *session) topicToCreate(request *remoting.Command, names *sendNames, name string) (remoting.TopicConfig, error) {
+func (s *session) topicToCreate(request *remoting.Command, names *sendNames, name string) (fsm.TopicSettings, error) {
 	config := plainTopic(name, 1)
 	if err := s.checkUserTopic(name); err != nil {
 		return config, err
@@ -130,7 +131,7 @@ func (s *session) topicToCreate(request *remoting.Command, names *sendNames, nam
 
 func (s *session) updateTopic(request *remoting.Command) (*remoting.Command, error) {
 	header := request.Reader()
-	config := remoting.TopicConfig{
+	config := fsm.TopicSettings{
 		Name: header.Text("topic"), ReadQueues: header.Int32("readQueueNums"), WriteQueues: header.Int32("writeQueueNums"),
 		Perm: header.Int32("perm"), SysFlag: header.Int32Or("topicSysFlag", 0), Order: request.Fields.Get("order") == "true",
 	}
@@ -184,11 +185,13 @@ func (s *session) topicConfig(request *remoting.Command) (*remoting.Command, err
 	if !exists {
 		return nil, noTopic(name)
 	}
-	return remoting.JSONReply(config), nil
+	return remoting.JSONReply(convert.WireTopic(config)), nil
 }
 
 func (s *session) allTopicConfigs(*remoting.Command) (*remoting.Command, error) {
 	var table remoting.TopicTable
-	s.replica.View(func(state *fsm.State) { table = state.TopicTable() })
+	s.replica.View(func(state *fsm.State) {
+		table = remoting.TopicTable{Topics: convert.WireTopics(state.TopicTable()), Version: remoting.DataVersion(state.TopicsVersion)}
+	})
 	return remoting.JSONReply(table), nil
 }

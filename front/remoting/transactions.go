@@ -22,7 +22,7 @@ func (s *session) prepareHalf(senderGroup string, record *message.Record) error 
 		return illegal("a transactional message needs its producer group, of at most %d bytes, in property PGROUP", maxProducerGroup)
 	}
 	if group == senderGroup {
-		if err := s.touchProducer(group, remoting.Connection{Addr: s.caller.Addr().String()}); err != nil {
+		if err := s.touchProducer(group, fsm.Client{Addr: s.caller.Addr().String()}); err != nil {
 			return err
 		}
 	}
