@@ -81,7 +81,7 @@ func TestBadBrokerConf(t *testing.T) {
 		"aclEnable=true\naclenable=false":               "one key with two values",
 		"dLegerPeers=n0":                                "is not name-host:port",
 		"dLegerSelfId=n7":                               "no entry for this node",
-		"maxMessageSize=16777216":                       "from 1 byte to",
+		"maxMessageSize=16777216":                       "from 1 to 16711680 bytes",
 		"enableDLegerCommitLog=false\nbrokerRole=SLAVE": "describes a slave",
 	} {
 		_, _, err := check(t, sampleConf+extra)
