@@ -51,7 +51,7 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 		return remoting.NotSupported(request.Code)
 	}
 	if isRead {
-		e.group.SyncRoutes()
+		e.group.CatchUp()
 	}
 	if !e.opts.Serving() {
 		e.hangUp()
@@ -61,7 +61,7 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 		e.note(request)
 		return nil
 	}
-	if err := e.authorize(request); err != nil { // by the accounts that SyncRoutes has brought
+	if err := e.authorize(request); err != nil { // by the accounts that CatchUp has brought
 		return remoting.ErrorReply(err)
 	}
 	var reply *remoting.Command

@@ -9,7 +9,7 @@ import (
 func (n *Node) newGate() *acl.Gate {
 	return acl.NewGate(acl.GateOptions{
 		Admin: n.opts.Admin, AllowAnonymous: n.opts.AllowAnonymous,
-		Accounts: n.group.Replica().Accounts, CatchUp: n.group.SyncRoutes, Warn: n.opts.Logger.Warn,
+		Accounts: n.group.Replica().Accounts, CatchUp: n.group.CatchUp, Warn: n.opts.Logger.Warn,
 	})
 }
 

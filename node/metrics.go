@@ -13,5 +13,6 @@ func (n *Node) metrics() prometheus.Gatherer {
 	labels := prometheus.Labels{"cluster": n.opts.ClusterName, "node_type": "broker", "node_id": n.opts.BrokerName}
 	prometheus.WrapRegistererWith(labels, registry).MustRegister(n.broker.Collector(), n.group.Collector(), n.refusals())
 	prometheus.WrapRegistererWith(labels, registry).MustRegister(n.capacity.Collectors()...)
+	prometheus.WrapRegistererWith(labels, registry).MustRegister(n.repairer.Collectors()...)
 	return registry
 }

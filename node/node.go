@@ -23,7 +23,9 @@ import (
 	"github.com/keelmq/keelmq/front/web"
 	"github.com/keelmq/keelmq/front/web/console"
 	"github.com/keelmq/keelmq/internal/memory"
+	"github.com/keelmq/keelmq/internal/peer"
 	"github.com/keelmq/keelmq/internal/relay"
+	"github.com/keelmq/keelmq/internal/repair"
 	"github.com/keelmq/keelmq/namesrv"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -33,6 +35,8 @@ import (
 type Node struct {
 	opts      Options
 	group     *raftlog.Group
+	peerPort  *peer.Port
+	repairer  *repair.Repairer
 	gate      *acl.Gate
 	transport *transport
 	core      *broker.Broker
@@ -66,12 +70,7 @@ func Start(opts Options) (*Node, error) {
 		err = n.protect()
 	}
 	if err == nil {
-		n.group, err = raftlog.Open(raftlog.Options{
-			Name: opts.ID, Dir: opts.DataDir, FS: opts.FS, Peers: opts.Peers, Listener: n.opts.PeerListener, Key: n.transport.key,
-			Label: opts.ClusterName + "/" + opts.BrokerName, BrokerAddr: n.opts.Advertise,
-			LeaderIdle: opts.LeaderIdle, DiskStall: opts.DiskStall, DiskTimeout: opts.DiskTimeout,
-			SegmentSize: opts.SegmentSize, ScrubInterval: opts.ScrubInterval, Clock: opts.Clock, Logger: opts.Logger,
-		})
+		err = n.openGroup()
 	}
 	if err != nil {
 		n.closePorts()
@@ -137,13 +136,7 @@ func (n *Node) run() {
 	n.capacity = relay.NewCapacity(memory.Limit(), openFiles(), opts.ClientExpiry, opts.Logger)
 	n.brokers = &relay.Server{Name: "broker", Service: n.broker, Group: n.group, Capacity: n.capacity, Host: n.messageHost(), Logger: opts.Logger}
 	n.names = &relay.Server{Name: "namesrv", Service: names, Group: n.group, Capacity: n.capacity, Logger: opts.Logger}
-	n.group.HandleRelays(func(conn net.Conn, r raftlog.Relay, l *raftlog.Leadership) {
-		for _, server := range []*relay.Server{n.brokers, n.names} {
-			if server.Name == r.Service {
-				server.ServeUpstream(conn, r, l)
-			}
-		}
-	})
+	relay.Accept(n.group, n.brokers, n.names)
 	pages := console.Options{Mode: opts.Console, Hosts: opts.ConsoleHosts, Namesrv: n.NamesrvAddr(), Dial: n.dialAsClient, Status: n.Status, Gate: n.gate}
 	n.web = &http.Server{Handler: web.Handler(n, n.metrics(), pages), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	var listed context.Context
@@ -153,6 +146,8 @@ func (n *Node) run() {
 	n.workers.Go(n.core.Run)
 	n.workers.Go(n.broker.Run)
 	n.workers.Go(names.Run)
+	n.workers.Go(n.repairer.Run)
+	n.workers.Go(n.closePeerPortWhenDone)
 	n.workers.Go(n.dismissWhenUnready)
 	n.workers.Go(n.brokers.Follow)
 	n.workers.Go(n.names.Follow)

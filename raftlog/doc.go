@@ -1,6 +1,15 @@
-// Package raftlog is all that touches hashicorp/raft: the adapters over a
-// replica, the peer protocol, group commit, failure detection and membership.
-// docs/architecture.md lists the library's traps and the way round each.
+// Package raftlog is consensus for one group: the adapters between hashicorp/raft and
+// a replica, group commit, elections and membership. docs/architecture.md lists the
+// library's traps and the way round each.
+//
+// A Group is this node's part in the group, and its View says who leads. A Leadership
+// takes commands while this node leads. A Member lets other services, such as the relay
+// and repair, reach the other members. Connections come from package peer, and the
+// figures about the disk from package disk.
+//
+// A command goes from Leadership.Submit (leadership.go) into a batch (batch.go), to the
+// log (logstore.go), to the followers (transport.go, inbound.go) and into the state
+// (machine.go). A failover starts in watch.go, and goes on in election.go and view.go.
 //
 // Invariants:
 //   - A proposal succeeds only once its entry is fsynced on a majority that
@@ -13,5 +22,7 @@
 //     has seen further ahead.
 //   - No entry that a node knows to be committed gives way to a leader's.
 //   - A Leadership is published only after it has applied all earlier entries.
+//   - No command enters the log before every member has said that it knows its level.
+//   - A ping waits neither for a disk nor for a reader of the state.
 //   - A storage fault stops the node. Nothing is retried on a disk that failed.
 package raftlog

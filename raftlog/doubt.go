@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/keelmq/keelmq/internal/pause"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -57,7 +58,7 @@ func (g *Group) resolveDoubt() {
 		if g.View().Leader == "" {
 			g.complain("waiting for a member that may have the entries that were cut off", err)
 		}
-		sleep(g.ctx, redialInterval)
+		pause.For(g.ctx, redialInterval)
 	}
 }
 

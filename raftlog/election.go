@@ -65,18 +65,18 @@ func (g *Group) opinion() opinion {
 
 // electLoop polls for as long as this node has no leader, quickly at first.
 func (g *Group) electLoop() {
-	for pause := minPollPause; ; {
+	for gap := minPollPause; ; {
 		v := g.View()
 		var again <-chan time.Time
 		if v.Leader == "" {
-			g.elect(v, pause)
-			again = time.After(pause)
+			g.elect(v, gap)
+			again = time.After(gap)
 		}
 		select {
 		case <-v.changed:
-			pause = minPollPause
+			gap = minPollPause
 		case <-again:
-			pause = min(pause*3/2, g.pingInterval()/2)
+			gap = min(gap*3/2, g.pingInterval()/2)
 		case <-g.ctx.Done():
 			return
 		}
@@ -86,7 +86,7 @@ func (g *Group) electLoop() {
 // elect polls the voters, and campaigns if a majority has lost the leader and
 // this node is the best of them. It only hurries what Raft would do anyway, so a
 // wrong guess costs an election and never safety.
-func (g *Group) elect(v *View, pause time.Duration) {
+func (g *Group) elect(v *View, gap time.Duration) {
 	own, voters := g.opinion(), g.voters()
 	if !own.Lost || !own.accepts(own) || !g.isVoter() || g.groupID() == "" {
 		return
@@ -121,7 +121,7 @@ func (g *Group) elect(v *View, pause time.Duration) {
 				answered++
 			}
 			if enough == nil && answered > len(voters)/2 {
-				enough = time.After(max(stragglerWait, 2*pause))
+				enough = time.After(max(stragglerWait, 2*gap))
 			}
 		case <-enough:
 			waiting = 0

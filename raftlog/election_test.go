@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/internal/faultfs"
+	"github.com/keelmq/keelmq/internal/peer"
 )
 
 // In these tests no timer could ever start an election: only channel events can.
@@ -155,7 +156,7 @@ func TestLongerLogTakesOverFromACandidateThatCannotWin(t *testing.T) {
 func TestVoteGoesToACandidateWhosePromotionIsNewsHere(t *testing.T) {
 	c := startCluster(t, 1, nil)
 	m, lead := c.leader()
-	payload, err := m.answer(msgVote, marshal(raft.RequestVoteRequest{
+	payload, err := m.answer(msgVote, peer.Marshal(raft.RequestVoteRequest{
 		RPCHeader: stranger, Term: lead.Term() + 1, LastLogTerm: lead.Term(), LastLogIndex: 1000, LeadershipTransfer: true,
 	}), stranger)
 	require.NoError(t, err)

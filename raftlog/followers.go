@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/internal/disk"
 )
 
 // follower is what the leader has seen of a member in one term.
@@ -17,8 +19,10 @@ type follower struct {
 	watches     int
 	brokerAddr  string
 	dir, diskID string
+	// level is the highest that it knows, or zero until it has watched.
+	level int
 	// disk is valid once the member has reported.
-	disk     diskState
+	disk     disk.State
 	reported bool
 	// waitsForRoom says that one of its writes has found the disk full.
 	waitsForRoom bool

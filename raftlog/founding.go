@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/internal/pause"
 )
 
 // listenBeforeFounding is how long a blank node whose peers are only itself waits for
@@ -34,7 +36,7 @@ func (g *Group) heedCall(h *hello) bool {
 // checkPeers refuses flags under which this node could never reach its group.
 func (g *Group) checkPeers() error {
 	members := g.members()
-	if len(members) > 1 && g.opts.Listener == nil {
+	if len(members) > 1 && g.opts.Port == nil {
 		return fmt.Errorf("the data folder %s belongs to a group of %d members: start it with their --peers", g.opts.Dir, len(members))
 	}
 	if len(members) > 1 && len(g.opts.Peers) == 1 {
@@ -61,7 +63,7 @@ func (g *Group) found() {
 			return
 		}
 		if len(names) == 1 {
-			sleep(g.ctx, listenBeforeFounding)
+			pause.For(g.ctx, listenBeforeFounding)
 		}
 		servers := g.awaitBlankPeers(names)
 		if g.ctx.Err() != nil {
@@ -99,7 +101,7 @@ func (g *Group) awaitBlankPeers(names []string) []raft.Server {
 		if len(servers) >= len(names) {
 			return servers
 		}
-		if !sleep(g.ctx, 20*time.Millisecond) {
+		if !pause.For(g.ctx, 20*time.Millisecond) {
 			break
 		}
 	}
@@ -110,7 +112,7 @@ func (g *Group) awaitBlankPeers(names []string) []raft.Server {
 func (g *Group) probe(member raft.Server) (welcome, error) {
 	ctx, cancel := context.WithTimeout(g.ctx, g.electionTimeout())
 	defer cancel()
-	c, w, err := g.dial(ctx, member, hello{Channel: channelProbe})
+	c, w, err := g.dial(ctx, member, channelProbe, hello{})
 	if err != nil {
 		return w, err
 	}

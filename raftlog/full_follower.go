@@ -4,22 +4,25 @@ import (
 	"errors"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/internal/disk"
+	"github.com/keelmq/keelmq/internal/pause"
 )
 
 var errOvertaken = errors.New("retention has overtaken the request")
 
 // fits reports whether a member has room for entries.
-func fits(entries []*raft.Log, disk diskState) bool {
+func fits(entries []*raft.Log, state disk.State) bool {
 	size := 0
 	for _, e := range entries {
 		size += entryOverhead + len(e.Data)
 	}
-	return size == 0 || int64(size) <= disk.room()
+	return size == 0 || int64(size) <= state.Room()
 }
 
 // awaitRoom holds back a request, which continues the log after an entry, for as long
 // as the member's disk cannot take it. Heartbeats go on, and bring new reports.
-func (t transport) awaitRoom(id raft.ServerID, term, after uint64, hasRoom func(diskState) bool) error {
+func (t transport) awaitRoom(id raft.ServerID, term, after uint64, hasRoom func(disk.State) bool) error {
 	for {
 		f := t.followers.get(id, term)
 		switch {
@@ -33,6 +36,6 @@ func (t transport) awaitRoom(id raft.ServerID, term, after uint64, hasRoom func(
 			t.logger.Warn("a follower's disk is full: it takes no part until there is room", "member", nameOf(id))
 			t.followers.setPhase(id, term, PhaseFull)
 		}
-		sleep(t.ctx, redialInterval)
+		pause.For(t.ctx, redialInterval)
 	}
 }

@@ -1,7 +1,6 @@
 package raftlog
 
 import (
-	"bufio"
 	"bytes"
 	"slices"
 	"testing"
@@ -12,25 +11,17 @@ import (
 	"github.com/keelmq/keelmq/internal/fuzztest"
 )
 
-// FuzzPeerWire takes its input as a stream of messages, as each binary payload, and as an address.
+// FuzzPeerWire takes its input as each binary payload, and as an address.
 func FuzzPeerWire(f *testing.F) {
 	request := &raft.AppendEntriesRequest{Term: 2, PrevLogEntry: 7, Entries: []*raft.Log{
 		{Term: 2, Extensions: []byte{1, 2, 3, 4}, Data: []byte("entry")}, {Term: 2, Type: raft.LogNoop, Extensions: make([]byte, 4)},
 	}}
 	payload := slices.Concat(encodeAppend(request, 7)...)
 	f.Add(payload)
-	f.Add(append(be.AppendUint32([]byte{byte(msgAppend)}, uint32(len(payload))), payload...))
-	f.Add(be.AppendUint32([]byte{byte(msgSnapshot)}, maxMessageSize))
 	f.Add(encodeAppendAnswer(&raft.AppendEntriesResponse{Term: 2, LastLog: 9, Success: true}))
 	f.Add([]byte(address{hostPort: "mq-1:10912", moved: true, observer: true}.encode("n1")))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		fuzztest.Bounded(t, len(data), trustedSize, func() {
-			c, rest := &link{in: bufio.NewReader(bytes.NewReader(data))}, data
-			for kind, payload, err := c.receive(maxMessageSize); err == nil; kind, payload, err = c.receive(maxMessageSize) {
-				var found bool
-				rest, found = bytes.CutPrefix(rest, append(be.AppendUint32([]byte{byte(kind)}, uint32(len(payload))), payload...))
-				require.True(t, found)
-			}
+		fuzztest.Bounded(t, len(data), 2*bytesPerRequest, func() {
 			if request, err := decodeAppend(data); err == nil {
 				require.True(t, bytes.HasPrefix(data, slices.Concat(encodeAppend(request, request.LeaderCommitIndex)...)))
 			}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"net"
 	"path/filepath"
 	"runtime"
 	"sync"
@@ -16,24 +15,24 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+	"golang.org/x/time/rate"
 
 	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/internal/secure"
+	"github.com/keelmq/keelmq/internal/disk"
+	"github.com/keelmq/keelmq/internal/peer"
 	"github.com/keelmq/keelmq/store"
 )
 
-// Options describes one member. All fields are required, except that a node
-// alone has neither Peers nor Listener.
+// Options describes one member. All fields are required unless they say
+// otherwise, but a node alone has neither Peers nor Port.
 type Options struct {
 	Name string
 	Dir  string
 	FS   store.FS
 	// Peers is each member's peer address by name, this one's included. For
 	// dialling it overrides the addresses stored in the log.
-	Peers    map[string]string
-	Listener net.Listener
-	// Key, which is optional on loopback, is what members prove to each other.
-	Key *secure.ClusterKey
+	Peers map[string]string
+	Port  *peer.Port
 	// Label names what the group serves. Members with different labels refuse each other.
 	Label string
 	// BrokerAddr is where clients reach this node.
@@ -43,12 +42,17 @@ type Options struct {
 	// DiskStall is how long a write or fsync may hang before the node gives up
 	// leading, and DiskTimeout how long before it stops.
 	DiskStall, DiskTimeout time.Duration
-	// ScrubInterval is the time over which one reading of the whole log is spread.
-	ScrubInterval time.Duration
-	SegmentSize   int64
+	SegmentSize            int64
 	// Clock is this node's wall clock: see Group.Now. Nothing waits on it.
 	Clock  func() time.Time
 	Logger hclog.Logger
+	// OpenReplica, if set, stands in for fsm.Open. Raft is not running meanwhile, so the node cannot vote.
+	OpenReplica func(Member, fsm.Options) (*fsm.Replica, error)
+	// CatchUpTo, if set, names the entry that CatchUp waits for, in place of the last one applied.
+	CatchUpTo func(*fsm.Replica) uint64
+
+	// knows is fsm's, unless a test plays another release.
+	knows vocabulary
 }
 
 // Group is this node's part in one Raft group.
@@ -78,11 +82,11 @@ type Group struct {
 	// longestLog is the voters' longest, once a node in doubt has heard from all.
 	longestLog atomic.Pointer[store.Reach]
 
-	listening bool
 	// running is set once the replica and Raft exist.
 	running atomic.Bool
 	reserve *store.Reserve
-	disk    atomic.Pointer[diskState]
+	meter   *disk.Meter
+	notes   disk.Notes
 	// diskID is the same for members that share a disk.
 	diskID string
 	// leaderBase is the first entry that the leader last said it retains.
@@ -104,37 +108,37 @@ type Group struct {
 	events    chan raft.Observation
 
 	peers     peers
-	guard     *guard
+	endpoint  *peer.Endpoint
 	followers followers
-	relay     atomic.Pointer[RelayHandler]
 
 	viewMu sync.Mutex
 	view   atomic.Pointer[View]
 	local  local
 
 	changeMu   sync.Mutex // one transfer or change of members at a time
-	complained atomic.Int64
+	complaints rate.Sometimes
 }
 
 var errClosed = errors.New("the node is stopping")
 
 // Open recovers the data folder and takes part in the group, founding it if it
-// is new. It does not wait for a leader. It closes opts.Listener in the end.
+// is new. It does not wait for a leader.
 func Open(opts Options) (_ *Group, err error) {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	reserve := store.NewReserve(opts.FS, opts.Dir, min(opts.SegmentSize, maxReserve-minReserve)+minReserve, ctx.Done())
-	opts.FS, opts.ScrubInterval = reserve, cmp.Or(opts.ScrubInterval, 7*24*time.Hour)
+	notes := disk.Notes{FS: opts.FS, Dir: opts.Dir, Fail: cancel}
+	reserve := disk.NewReserve(opts.FS, opts.Dir, opts.SegmentSize, ctx.Done())
+	opts.FS = reserve
+	if opts.knows.level == 0 {
+		opts.knows = vocabulary{fsm.Level, fsm.Commands.Level}
+	}
 	g := &Group{
-		opts: opts, logger: opts.Logger, ctx: ctx, cancel: cancel, reserve: reserve, stats: newStats(), guard: newGuard(),
+		opts: opts, logger: opts.Logger, ctx: ctx, cancel: cancel, reserve: reserve, stats: newStats(), notes: notes,
 		rpcs: make(chan raft.RPC), unsynced: make(chan struct{}, 1), events: make(chan raft.Observation, 1),
-		rolledBack: make(chan struct{}, 1),
+		rolledBack: make(chan struct{}, 1), complaints: rate.Sometimes{Interval: 10 * time.Second},
 	}
-	g.clock.own = opts.Clock
-	g.disk.Store(new(diskState))
+	g.clock.own, g.clock.self = opts.Clock, g.ownID
 	g.view.Store(&View{changed: make(chan struct{})})
-	if opts.Listener != nil {
-		context.AfterFunc(g.ctx, func() { opts.Listener.Close() })
-	}
+	g.endpoint = cmp.Or(opts.Port, peer.NewPort(peer.Options{Logger: opts.Logger})).Endpoint(ctx, opts.Label)
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, g.Close())
@@ -143,11 +147,9 @@ func Open(opts Options) (_ *Group, err error) {
 	if err := g.openFolder(); err != nil {
 		return nil, err
 	}
-	g.replica.View(func(s *fsm.State) {
-		if s.Time != 0 {
-			g.clock.follow(time.UnixMilli(s.Time))
-		}
-	})
+	if last := g.replica.LastEntryTime(); last != 0 {
+		g.clock.follow(time.UnixMilli(last))
+	}
 	if err := g.startRaft(); err != nil {
 		return nil, err
 	}
@@ -155,12 +157,16 @@ func Open(opts Options) (_ *Group, err error) {
 		return nil, err
 	}
 	g.diskID = store.DiskID(opts.Dir)
-	g.tendDisk()
-	g.listen()
+	g.meter = disk.NewMeter(g.replica, reserve, g.complain)
+	g.endpoint.Listen()
 	g.inquire()
+	if err := g.Err(); err != nil {
+		return nil, err
+	}
 	g.running.Store(true)
+	g.tendDisk()
 	for _, loop := range []func(){
-		g.syncLoop, g.markLoop, g.spaceLoop, g.shedLoop, g.scrubLoop, g.repairLoop, g.watchDisk,
+		g.syncLoop, g.markLoop, g.shedLoop,
 		g.viewLoop, g.followLoop, g.electLoop, g.found,
 		g.saveNotesLoop, g.spreadSightingsLoop, g.rejoinLoop, g.resolveDoubt,
 	} {
@@ -192,13 +198,14 @@ func (g *Group) openFolder() error {
 			return err
 		}
 	}
-	g.readNote(sightingsName, &g.sightings.table)
-	g.readNote(termsName, &g.termStarts.entries)
+	g.notes.Read(sightingsName, &g.sightings.table)
+	g.notes.Read(termsName, &g.termStarts.entries)
 	if g.votes, err = openVotes(g.opts.Dir); err != nil {
 		return err
 	}
 	g.closers = append(g.closers, g.votes.file)
-	if err := g.openReplica(); err != nil {
+	g.handleConsensus()
+	if g.replica, err = g.openReplica(); err != nil {
 		return err
 	}
 	g.log, g.closers = g.replica.Log(), append(g.closers, g.replica)
@@ -221,6 +228,14 @@ func (g *Group) openFolder() error {
 		g.origin.Store(founding) // or after that
 	}
 	return err
+}
+
+func (g *Group) openReplica() (*fsm.Replica, error) {
+	opts := fsm.Options{FS: g.opts.FS, Dir: g.opts.Dir, Alone: len(g.opts.Peers) == 0, BeforeCut: g.beforeCut, Level: g.opts.knows.level}
+	if g.opts.OpenReplica == nil {
+		return fsm.Open(opts)
+	}
+	return g.opts.OpenReplica(g.Member(), opts)
 }
 
 func (g *Group) startRaft() (err error) {
@@ -295,10 +310,7 @@ func (g *Group) abort(err error) {
 
 // complain logs an error that recurs with every retry, now and then.
 func (g *Group) complain(message string, err error) {
-	now, last := time.Now().Unix(), g.complained.Load()
-	if now-last >= 10 && g.complained.CompareAndSwap(last, now) {
-		g.logger.Error(message, "error", err)
-	}
+	g.complaints.Do(func() { g.logger.Error(message, "error", err) })
 }
 
 // Halt stops taking part at once, with no handover. The replica can still be read.
@@ -307,6 +319,7 @@ func (g *Group) Halt() { g.cancel(errClosed) }
 // Close halts the node and releases the folder. It blocks for as long as the disk hangs.
 func (g *Group) Close() (err error) {
 	g.Halt()
+	g.endpoint.Close()
 	g.workers.Wait()
 	if r := g.raft.Load(); r != nil {
 		err = r.Shutdown().Error()
@@ -322,16 +335,6 @@ func signal(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:
 	default:
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -17,9 +17,11 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/faultfs"
+	"github.com/keelmq/keelmq/internal/peer"
 	"github.com/keelmq/keelmq/internal/procs"
+	"github.com/keelmq/keelmq/internal/repair"
+	"github.com/keelmq/keelmq/internal/secure"
 	"github.com/keelmq/keelmq/message"
-	"github.com/keelmq/keelmq/remoting"
 )
 
 const (
@@ -36,7 +38,10 @@ type cluster struct {
 	nodes []*member
 	ports *procs.Ports
 	tune  func(*Options)
-	peers map[string]string
+	// key and scrubInterval are for the members that start next.
+	key           *secure.ClusterKey
+	scrubInterval time.Duration
+	peers         map[string]string
 }
 
 type member struct {
@@ -64,12 +69,16 @@ func newCluster(t *testing.T, size int, tune func(*Options)) *cluster {
 // startCluster returns a running group that has the topic.
 func startCluster(t *testing.T, size int, tune func(*Options)) *cluster {
 	c := newCluster(t, size, tune)
+	c.start()
+	return c
+}
+
+func (c *cluster) start() {
 	for _, m := range c.nodes {
 		m.start()
 	}
 	c.createTopic()
 	c.converge()
-	return c
 }
 
 func (c *cluster) createTopic() {
@@ -104,9 +113,25 @@ func (m *member) open() (*Group, error) {
 		if err != nil {
 			return nil, err
 		}
-		opts.Listener = doorListener{listener, &m.door}
+		opts.Port = peer.NewPort(peer.Options{Listener: doorListener{listener, &m.door}, Key: m.c.key, Logger: opts.Logger})
 	}
-	return Open(opts)
+	repairer := repair.New(repair.Options{Peers: len(opts.Peers), ScrubInterval: m.c.scrubInterval, Logger: opts.Logger})
+	opts.OpenReplica = func(member Member, opts fsm.Options) (*fsm.Replica, error) { return repairer.Open(member, opts) }
+	g, err := Open(opts)
+	if err != nil {
+		if opts.Port != nil {
+			opts.Port.Close()
+		}
+		return nil, err
+	}
+	g.workers.Go(repairer.Run)
+	if opts.Port != nil {
+		g.workers.Go(func() {
+			<-g.Done()
+			opts.Port.Close()
+		})
+	}
+	return g, nil
 }
 
 func (m *member) start() {

@@ -14,6 +14,8 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/hashicorp/raft"
 
+	"github.com/keelmq/keelmq/internal/disk"
+	"github.com/keelmq/keelmq/internal/peer"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -38,7 +40,7 @@ func (id identity) checksum() uint32 {
 
 func (id identity) save(fsys store.FS, dir string) error {
 	id.Sum = id.checksum()
-	return store.WriteFile(fsys, filepath.Join(dir, identityName), append(marshal(id), '\n'))
+	return store.WriteFile(fsys, filepath.Join(dir, identityName), append(peer.Marshal(id), '\n'))
 }
 
 // upgradeFolder marks a folder of an earlier format as this one's, before anything is
@@ -106,13 +108,57 @@ func loadIdentity(fsys store.FS, dir string) (id identity, err error) {
 		return id, fmt.Errorf("%s has data of format %d, and this keelmq reads up to format %d: use a newer one", dir, id.Format, store.FormatVersion)
 	}
 	if err != nil || id.Sum != id.checksum() {
-		return id, &store.DamageError{Path: path, Detail: "it fails its checksum; " + replaceHint}
+		return id, &store.DamageError{Path: path, Detail: "it fails its checksum; " + disk.ReplaceHint}
 	}
 	// Without them the node would vote as itself, having forgotten its promises.
 	for _, name := range companions {
 		if !slices.Contains(names, name) {
-			return id, &store.DamageError{Path: filepath.Join(dir, name), Detail: "it is missing; " + replaceHint}
+			return id, &store.DamageError{Path: filepath.Join(dir, name), Detail: "it is missing; " + disk.ReplaceHint}
 		}
 	}
 	return id, nil
+}
+
+func (g *Group) groupID() string {
+	g.identityMu.Lock()
+	defer g.identityMu.Unlock()
+	return g.identity.Group
+}
+
+// join makes this node part of a group, unless it already is part of one, and
+// returns the group that it is in.
+func (g *Group) join(group string) (string, error) {
+	g.identityMu.Lock()
+	defer g.identityMu.Unlock()
+	if g.identity.Group == "" {
+		joined := g.identity
+		joined.Group = group
+		if err := joined.save(g.opts.FS, g.opts.Dir); err != nil {
+			return "", g.fail(fmt.Errorf("saving the identity: %w", err))
+		}
+		g.identity = joined
+	}
+	return g.identity.Group, nil
+}
+
+// ownID returns this member's ID, which changes if it has to join anew.
+func (g *Group) ownID() raft.ServerID {
+	g.identityMu.Lock()
+	defer g.identityMu.Unlock()
+	return g.identity.ID
+}
+
+func (g *Group) self() raft.Server {
+	g.identityMu.Lock()
+	defer g.identityMu.Unlock()
+	return raft.Server{ID: g.identity.ID, Address: addressOf(g.identity.ID, g.opts.Peers[g.opts.Name])}
+}
+
+// becomeNewMember gives up the node's identity, which is what makes it safe to
+// drop entries that it has acknowledged.
+func (g *Group) becomeNewMember() error {
+	g.identityMu.Lock()
+	defer g.identityMu.Unlock()
+	g.identity.ID = newIdentity(g.opts.Name).ID
+	return g.fail(g.identity.save(g.opts.FS, g.opts.Dir))
 }

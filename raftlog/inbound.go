@@ -9,6 +9,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/pause"
+	"github.com/keelmq/keelmq/internal/peer"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -22,7 +24,7 @@ var errBusy = errors.New("the Raft loop is busy")
 func (g *Group) serveRPCs(c *link, from raft.Server) {
 	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(from.ID), Addr: []byte(from.Address)}
 	for {
-		kind, payload, err := c.receive(maxMessageSize)
+		kind, payload, err := c.Receive(maxMessageSize)
 		if err != nil || !g.speaksAs(c.as) {
 			return
 		}
@@ -31,15 +33,15 @@ func (g *Group) serveRPCs(c *link, from raft.Server) {
 			return // after a fault or a rollback, nothing that this node says can be trusted
 		}
 		if err != nil {
-			kind, answer = msgError, []byte(err.Error())
+			kind, answer = peer.KindError, []byte(err.Error())
 		}
-		if c.send(kind, answer) != nil {
+		if c.Send(kind, answer) != nil {
 			return
 		}
 	}
 }
 
-func (g *Group) answer(kind messageKind, payload []byte, header raft.RPCHeader) ([]byte, error) {
+func (g *Group) answer(kind peer.Kind, payload []byte, header raft.RPCHeader) ([]byte, error) {
 	switch kind {
 	case msgAppend:
 		req, err := decodeAppend(payload)
@@ -72,8 +74,8 @@ func (g *Group) answer(kind messageKind, payload []byte, header raft.RPCHeader) 
 		return serveJSON(payload, g.learnSightings)
 	case msgReach:
 		return serveJSON(payload, func(*struct{}) (store.Reach, error) { return g.log.Last().Reach(), nil })
-	case msgRoutes:
-		return serveJSON(payload, g.routesChanged)
+	case msgCatchUp:
+		return serveJSON(payload, g.catchUpGoal)
 	}
 	return nil, fmt.Errorf("unknown message kind %d", kind)
 }
@@ -124,7 +126,7 @@ func (g *Group) appendEntries(req *raft.AppendEntriesRequest) (*raft.AppendEntri
 	defer g.appending.Add(-1)
 	// Bounded, since the last entries may be no-ops, which are applied only with the next command.
 	for range 1000 {
-		if g.raft.Load().CommitIndex() <= g.replica.Applied()+maxUnapplied || !sleep(g.ctx, time.Millisecond) {
+		if g.raft.Load().CommitIndex() <= g.replica.Applied()+maxUnapplied || !pause.For(g.ctx, time.Millisecond) {
 			break
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/pause"
 )
 
 const (
@@ -45,8 +46,8 @@ func Repeatable(err error) error {
 }
 
 // Waiter is told, once, what became of its commands: one result for each, or an
-// error. That is ErrNotProposed, ErrUnknownOutcome, or the refusal of a full disk,
-// which stores nothing and leaves the leadership standing. Done must not block.
+// error. That is ErrNotProposed, ErrUnknownOutcome, or the refusal of a full disk or of too
+// new a command, which stores nothing and leaves the leadership standing. Done must not block.
 type Waiter interface {
 	Done(results []fsm.Result, err error)
 }
@@ -103,8 +104,7 @@ func (g *Group) startLeadership(term uint64) *Leadership {
 			l.end()
 			return
 		}
-		var start int64
-		g.replica.View(func(s *fsm.State) { start = s.Open.Position })
+		_, start := g.replica.SegmentStarts()
 		last := g.log.Last()
 		l.mu.Lock()
 		l.segments.used = last.End() - start
@@ -142,7 +142,7 @@ func (l *Leadership) Submit(lane Lane, size int, build func(fsm.Commands) fsm.Co
 		l.waiting = append(l.waiting, newBatch())
 	}
 	last := len(l.waiting) - 1
-	refusal := l.waiting[last].add(lane, build, waiter, l.ledger.admit)
+	refusal := l.waiting[last].add(lane, build, waiter, l.admit)
 	if len(l.waiting[last].parts) == 0 {
 		l.waiting[last].recycle()
 		l.waiting = l.waiting[:last]
@@ -154,6 +154,14 @@ func (l *Leadership) Submit(lane Lane, size int, build func(fsm.Commands) fsm.Co
 	if refusal != nil {
 		waiter.Done(nil, refusal)
 	}
+}
+
+// admit says why commands may not enter the log, or counts their space. The caller holds the lock.
+func (l *Leadership) admit(commands fsm.Commands, space int64) error {
+	if err := l.checkLevel(commands); err != nil {
+		return err
+	}
+	return l.ledger.admit(commands, space)
 }
 
 // Go submits encoded commands. With none, it is a Barrier that does not block.
@@ -309,7 +317,7 @@ func (l *Leadership) end() {
 			l.finish(b, nil, ErrNotProposed)
 		}
 		if len(inFlight) > 0 {
-			sleep(l.group.ctx, abandonAfter)
+			pause.For(l.group.ctx, abandonAfter)
 		}
 		for _, b := range inFlight {
 			l.finish(b, nil, ErrUnknownOutcome)

@@ -11,6 +11,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/disk"
+	"github.com/keelmq/keelmq/internal/pause"
 	"github.com/keelmq/keelmq/message"
 )
 
@@ -74,35 +76,6 @@ func (l *Leadership) diskFull() string {
 	return l.ledger.fullest[fsm.NewMessages].String()
 }
 
-// margins is what a disk must keep for the work of higher priorities.
-type margins struct {
-	segment int64
-	// releases is set aside for the pending records, and carry for copying those of one segment forward.
-	releases, carry int64
-	seal            int64
-}
-
-// times returns the margins of a disk that several members share.
-func (m margins) times(members int64) margins {
-	return margins{m.segment, members * m.releases, members * m.carry, members * m.seal}
-}
-
-// headroom returns, by priority, how much more a disk can take. Only the two
-// highest may use the member's reserve.
-func (m margins) headroom(d diskState) (room [fsm.Priorities]int64) {
-	const mib = 1 << 20
-	all, seals, carry := d.Free+d.Reserve, 2*m.seal, m.carry
-	room[fsm.NewMessages] = d.Free - m.releases - seals - 2*m.segment - 8*mib
-	room[fsm.Retries] = d.Free - m.releases - seals - m.segment - 6*mib
-	room[fsm.Releases] = d.Free - carry - seals - 2*mib
-	if all < carry+seals {
-		carry = 0 // something else has taken that room, so consumers need not wait for it
-	}
-	room[fsm.Progress] = all - carry - seals - mib
-	room[fsm.Freeing] = all - m.seal - 2*zerosAhead
-	return room
-}
-
 // fullDisk names a disk in a refusal.
 type fullDisk struct {
 	id   raft.ServerID
@@ -131,17 +104,16 @@ func (l *Leadership) accounts() []account {
 	g := l.group
 	owed, last := g.replica.Liabilities(), g.log.Last()
 	l.segments.resize(g.opts.SegmentSize, owed)
-	m := margins{segment: g.opts.SegmentSize, releases: owed.Releases, carry: owed.Carry, seal: sealSize(owed, last)}
-	var base int64
-	g.replica.View(func(s *fsm.State) { base = s.SegmentAfter(-1).Position })
+	m := disk.MarginsFor(g.opts.SegmentSize, owed, last)
+	base, _ := g.replica.SegmentStarts()
 
-	own := g.measureDisk(m.seal + zerosAhead)
+	own := g.meter.Measure(m.Floor())
 	ids, sharers := g.otherVoters(), map[string]int64{g.diskID: 1}
 	for _, id := range ids {
 		sharers[g.followers.get(id, l.term).diskID]++
 	}
 	sharers[""] = 1 // not known yet
-	accounts := []account{{fullDisk{g.ownID(), g.opts.Dir, own.Free}, m.times(sharers[g.diskID]).headroom(own), false}}
+	accounts := []account{{fullDisk{g.ownID(), g.opts.Dir, own.Free}, m.Times(sharers[g.diskID]).Headroom(own), false}}
 	for _, id := range ids {
 		f := g.followers.get(id, l.term)
 		d := f.disk
@@ -153,7 +125,7 @@ func (l *Leadership) accounts() []account {
 		default:
 			d = own // its first answer is on the way, and a new leader must not refuse meanwhile
 		}
-		accounts = append(accounts, account{fullDisk{id, f.dir, d.Free}, m.times(sharers[f.diskID]).headroom(d), f.full()})
+		accounts = append(accounts, account{fullDisk{id, f.dir, d.Free}, m.Times(sharers[f.diskID]).Headroom(d), f.full()})
 	}
 	return accounts
 }
@@ -223,7 +195,7 @@ func (l *Leadership) noteBlockage(accounts []account, majority int) {
 func (l *Leadership) keepLedger() {
 	g := l.group
 	refusing, handingOver := rate.Sometimes{Interval: time.Minute}, rate.Sometimes{Interval: time.Second}
-	for sleep(l.ctx, time.Millisecond) {
+	for pause.For(l.ctx, time.Millisecond) {
 		if successor := l.balance(); successor != "" {
 			handingOver.Do(func() {
 				g.logger.Warn("this node's disk is full: handing the leadership over", "to", successor)

@@ -60,10 +60,10 @@ const (
 	receivedSnapshot = "received"
 )
 
-func describe(state *fsm.State, size int) *raft.SnapshotMeta {
+func describe(head fsm.Head, size int) *raft.SnapshotMeta {
 	return &raft.SnapshotMeta{
-		Version: raft.SnapshotVersionMax, ID: baseSnapshot, Index: state.Index, Term: state.Term, Size: int64(size),
-		Configuration: raft.DecodeConfiguration(state.Configuration), ConfigurationIndex: state.ConfigurationIndex,
+		Version: raft.SnapshotVersionMax, ID: baseSnapshot, Index: head.Index, Term: head.Term, Size: int64(size),
+		Configuration: raft.DecodeConfiguration(head.Configuration), ConfigurationIndex: head.ConfigurationIndex,
 	}
 }
 
@@ -74,11 +74,9 @@ func (s *snapshots) List() (list []*raft.SnapshotMeta, err error) {
 		}
 		return list, nil
 	}
-	s.replica.View(func(state *fsm.State) {
-		if state.Index > 0 {
-			list = append(list, describe(state, 0))
-		}
-	})
+	if head := s.replica.Head(); head.Index > 0 {
+		list = append(list, describe(head, 0))
+	}
 	return list, nil
 }
 
@@ -88,12 +86,12 @@ func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 		s.received = nil
 		return &received.meta, io.NopCloser(&received.Buffer), nil
 	}
-	file, state, err := s.replica.Base()
+	file, head, err := s.replica.BaseHead()
 	if err != nil {
 		s.complain("cannot read the checkpoint that a follower needs", err)
 		return nil, nil, err
 	}
-	return describe(state, len(file)), io.NopCloser(bytes.NewReader(file)), nil
+	return describe(head, len(file)), io.NopCloser(bytes.NewReader(file)), nil
 }
 
 func (s *snapshots) Create(_ raft.SnapshotVersion, index, term uint64, _ raft.Configuration, _ uint64, _ raft.Transport) (raft.SnapshotSink, error) {

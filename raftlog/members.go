@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/pause"
 )
 
 const manageInterval = 10 * time.Millisecond
@@ -49,6 +50,7 @@ func (l *Leadership) manageMembers() {
 		// A new leader gives its followers time to call before it unlists them.
 		l.listNodes(time.Since(started) > l.group.electionTimeout())
 		if l.group.changeMu.TryLock() {
+			l.raiseLevel()
 			if step := l.nextStep(); step != nil {
 				_ = await(l.ctx, step) // a step that failed is found again
 			}
@@ -59,7 +61,7 @@ func (l *Leadership) manageMembers() {
 		case <-time.After(l.group.pingInterval()):
 		case <-l.ctx.Done():
 		}
-		if !sleep(l.ctx, manageInterval) {
+		if !pause.For(l.ctx, manageInterval) {
 			return
 		}
 	}
@@ -67,8 +69,7 @@ func (l *Leadership) manageMembers() {
 
 func (l *Leadership) listNodes(settled bool) {
 	g := l.group
-	var listed map[string]string
-	g.replica.View(func(s *fsm.State) { listed = maps.Clone(s.Routes.Nodes) })
+	listed := g.replica.ListedNodes()
 	nodes := map[string]string{}
 	for _, member := range g.members() {
 		name, f := nameOf(member.ID), g.followers.get(member.ID, l.term)
@@ -99,7 +100,7 @@ func (l *Leadership) nextStep() raft.Future {
 			continue // a node of another group is not ours to take
 		}
 		switch {
-		case member.ID == g.ownID() && addr.hostPort == "" && g.opts.Listener != nil: // it began alone
+		case member.ID == g.ownID() && addr.hostPort == "" && g.opts.Port != nil: // it began alone
 			return r.AddVoter(g.ownID(), g.self().Address, 0, 0)
 		case successor != "" && g.isMember(successor):
 			return r.RemoveServer(member.ID, 0, 0)
@@ -114,4 +115,14 @@ func (l *Leadership) nextStep() raft.Future {
 		}
 	}
 	return nil
+}
+
+// otherVoters returns the IDs of the voters beside this node.
+func (g *Group) otherVoters() (ids []raft.ServerID) {
+	for _, voter := range g.voters() {
+		if voter.ID != g.ownID() {
+			ids = append(ids, voter.ID)
+		}
+	}
+	return ids
 }

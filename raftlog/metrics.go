@@ -4,19 +4,16 @@ import "github.com/prometheus/client_golang/prometheus"
 
 // stats is what the group counts as it goes.
 type stats struct {
-	elections, repairs prometheus.Counter
-	damagedFiles       prometheus.Gauge
-	fsync, commit      prometheus.Histogram
+	elections     prometheus.Counter
+	fsync, commit prometheus.Histogram
 }
 
 func newStats() stats {
 	latency := prometheus.ExponentialBuckets(0.0001, 2, 16)
 	return stats{
-		elections:    prometheus.NewCounter(prometheus.CounterOpts{Name: "keelmq_elections_total", Help: "Terms in which this node has known a leader."}),
-		repairs:      prometheus.NewCounter(prometheus.CounterOpts{Name: "keelmq_repairs_total", Help: "Damaged files repaired."}),
-		damagedFiles: prometheus.NewGauge(prometheus.GaugeOpts{Name: "keelmq_damaged_files", Help: "Damaged files not repaired yet."}),
-		fsync:        prometheus.NewHistogram(prometheus.HistogramOpts{Name: "keelmq_fsync_seconds", Help: "Time to make appended entries durable.", Buckets: latency}),
-		commit:       prometheus.NewHistogram(prometheus.HistogramOpts{Name: "keelmq_commit_seconds", Help: "Time from proposing an entry to having applied it.", Buckets: latency}),
+		elections: prometheus.NewCounter(prometheus.CounterOpts{Name: "keelmq_elections_total", Help: "Terms in which this node has known a leader."}),
+		fsync:     prometheus.NewHistogram(prometheus.HistogramOpts{Name: "keelmq_fsync_seconds", Help: "Time to make appended entries durable.", Buckets: latency}),
+		commit:    prometheus.NewHistogram(prometheus.HistogramOpts{Name: "keelmq_commit_seconds", Help: "Time from proposing an entry to having applied it.", Buckets: latency}),
 	}
 }
 
@@ -42,7 +39,7 @@ type collector struct{ *Group }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (g collector) Collect(out chan<- prometheus.Metric) {
-	for _, c := range []prometheus.Collector{g.stats.elections, g.stats.repairs, g.stats.damagedFiles, g.stats.fsync, g.stats.commit} {
+	for _, c := range []prometheus.Collector{g.stats.elections, g.stats.fsync, g.stats.commit} {
 		c.Collect(out)
 	}
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
@@ -53,9 +50,9 @@ func (g collector) Collect(out chan<- prometheus.Metric) {
 	gauge(isLeaderDesc, float64(flag(status.Role == RoleLeader)))
 	gauge(hasLeaderDesc, float64(flag(status.Leader != "")))
 	gauge(appliedDesc, float64(status.AppliedIndex))
-	gauge(freeDesc, float64(g.disk.Load().Free))
+	gauge(freeDesc, float64(g.meter.Last().Free))
 	gauge(diskFullDesc, float64(flag(status.DiskFull != "" || g.View().full || g.reserve.Waiting())))
-	gauge(skewDesc, g.skewOf(g.ownID()).Seconds())
+	gauge(skewDesc, g.clock.skewOf(g.ownID()).Seconds())
 	gauge(logSizeDesc, float64(status.LogBytes))
 	for i, m := range status.Members {
 		// A member that is being replaced is listed twice.

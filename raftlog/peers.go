@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/internal/peer"
 )
 
 const (
@@ -57,7 +59,7 @@ func (p *peers) drop(id raft.ServerID) {
 
 // request sends a member one message and returns its answer. All requests are
 // safe to repeat, so one on a connection that had died unnoticed is sent again.
-func (g *Group) request(ctx context.Context, to raft.Server, kind messageKind, payload ...[]byte) ([]byte, error) {
+func (g *Group) request(ctx context.Context, to raft.Server, kind peer.Kind, payload ...[]byte) ([]byte, error) {
 	deadline, limited := ctx.Deadline()
 	if !limited {
 		size := 0
@@ -75,13 +77,13 @@ func (g *Group) request(ctx context.Context, to raft.Server, kind messageKind, p
 		if fresh {
 			dialCtx, cancel := context.WithTimeout(ctx, g.electionTimeout())
 			var err error
-			c, _, err = g.dial(dialCtx, to, hello{Channel: channelRPC})
+			c, _, err = g.dial(dialCtx, to, channelRPC, hello{})
 			if cancel(); err != nil {
 				return nil, err
 			}
 		}
 		_ = c.SetDeadline(deadline) // a dead socket fails the exchange too
-		answer, err := c.exchange(kind, maxMessageSize, payload...)
+		answer, err := c.Exchange(kind, maxMessageSize, payload...)
 		if err == nil {
 			g.peers.put(to.ID, c)
 			return answer, nil
@@ -95,8 +97,8 @@ func (g *Group) request(ctx context.Context, to raft.Server, kind messageKind, p
 }
 
 // call is request for messages in JSON.
-func call[Request, Answer any](ctx context.Context, g *Group, to raft.Server, kind messageKind, request *Request, answer *Answer) error {
-	payload, err := g.request(ctx, to, kind, marshal(request))
+func call[Request, Answer any](ctx context.Context, g *Group, to raft.Server, kind peer.Kind, request *Request, answer *Answer) error {
+	payload, err := g.request(ctx, to, kind, peer.Marshal(request))
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,8 @@ import (
 	"sync"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/internal/pause"
 )
 
 // prover proves that this node still leads, without writing: a majority of the voters
@@ -64,7 +66,7 @@ func (l *Leadership) ask(voter raft.Server) (confirmed uint64) {
 		err := call(l.ctx, l.group, voter, msgTerm, &struct{}{}, &term)
 		yes := err == nil && term <= l.term
 		if !yes {
-			sleep(l.ctx, redialInterval)
+			pause.For(l.ctx, redialInterval)
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()

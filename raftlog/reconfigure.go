@@ -8,6 +8,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/pause"
 	"github.com/keelmq/keelmq/message"
 )
 
@@ -28,7 +30,7 @@ func (l *Leadership) AddMember(name, addr string, observer bool) error {
 	g := l.group
 	g.changeMu.Lock()
 	defer g.changeMu.Unlock()
-	if g.opts.Listener == nil {
+	if g.opts.Port == nil {
 		return refuse("%s has no peer port: restart it with --peers %[1]s=host:port first", g.opts.Name)
 	}
 	wanted := address{hostPort: addr, moved: true, observer: observer}
@@ -38,6 +40,9 @@ func (l *Leadership) AddMember(name, addr string, observer bool) error {
 	}
 	if w.Group != "" && w.Group != g.groupID() {
 		return refuse("the node at %s belongs to another group: start it with an empty folder, and with this group's members in --peers", addr)
+	}
+	if err := fsm.CheckLevel(g.replica.Level(), w.Level); err != nil {
+		return refuse("the node at %s: %v", addr, err)
 	}
 	// Unless --peers leads there too, it is out of date from now on.
 	if given, listed := g.opts.Peers[name]; given == addr {
@@ -109,7 +114,7 @@ func (l *Leadership) checkRemoval(name string) error {
 		if healthy > len(rest)/2 {
 			return nil
 		}
-		if !sleep(ctx, manageInterval) {
+		if !pause.For(ctx, manageInterval) {
 			if l.ctx.Err() != nil {
 				return ErrNotProposed
 			}

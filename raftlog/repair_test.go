@@ -16,7 +16,7 @@ import (
 	"github.com/keelmq/keelmq/store"
 )
 
-func scrubOften(o *Options) { o.ScrubInterval = 20 * time.Millisecond }
+const scrubOften = 20 * time.Millisecond
 
 var harms = map[string]func(path string) error{
 	"flipped":   func(path string) error { return flip(path, 0.5) },
@@ -94,7 +94,9 @@ func awaitContent(t *testing.T, path string, want []byte) {
 func TestScrubRepairsEveryKindOfFile(t *testing.T) {
 	for _, size := range []int{1, 3} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {
-			c := startCluster(t, size, scrubOften)
+			c := newCluster(t, size, nil)
+			c.scrubInterval = scrubOften
+			c.start()
 			sent := fill(c)
 			c.startAll()
 			kinds := []store.FileKind{store.KindIndex, store.KindCheckpoint, store.KindSegment}
@@ -201,10 +203,9 @@ func TestDamagedBaseCheckpointIsFetched(t *testing.T) {
 func TestLoneNodeNamesWhatIsLostAndServesTheRest(t *testing.T) {
 	for _, segment := range []string{"sealed", "open"} {
 		t.Run(segment, func(t *testing.T) {
-			c := startCluster(t, 1, func(o *Options) {
-				scrubOften(o)
-				o.Peers = nil
-			})
+			c := newCluster(t, 1, func(o *Options) { o.Peers = nil })
+			c.scrubInterval = scrubOften
+			c.start()
 			sent, m := fill(c), c.nodes[0]
 			path := m.files(store.KindSegment)[1]
 			if segment == "open" {

@@ -4,15 +4,17 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/internal/disk"
 )
 
 // A member ends each answer to an append or a heartbeat with a report: its wall clock
-// in epoch µs, and its diskState. So a leader that has committed an entry has the
+// in epoch µs, and its disk.State. So a leader that has committed an entry has the
 // reports of a majority.
 const reportSize = 5 * 8
 
 func (g *Group) appendReport(answer []byte) []byte {
-	d := g.diskNow()
+	d := g.meter.Now()
 	for _, n := range []int64{g.opts.Clock().UnixMicro(), d.LogEnd, d.Free, d.Reserve, d.Floor} {
 		answer = be.AppendUint64(answer, uint64(n))
 	}
@@ -28,7 +30,7 @@ func (g *Group) takeReport(id raft.ServerID, term uint64, asked time.Time, answe
 	field := func(i int) int64 { return int64(be.Uint64(answer[at+8*i:])) }
 	g.clock.note(id, term, reading{shown: time.UnixMicro(field(0)), asked: asked, answered: time.Now()})
 	g.followers.change(id, term, func(f *follower) {
-		f.disk, f.reported = diskState{LogEnd: field(1), Free: field(2), Reserve: field(3), Floor: field(4)}, true
+		f.disk, f.reported = disk.State{LogEnd: field(1), Free: field(2), Reserve: field(3), Floor: field(4)}, true
 	})
 	return answer[:at], nil
 }

@@ -55,7 +55,7 @@ func (g *Group) giveWay(h *hello) {
 func (g *Group) checkNoMistake() error {
 	text, err := store.ReadFile(g.opts.FS, filepath.Join(g.opts.Dir, mistakeName))
 	switch {
-	case errors.Is(err, fs.ErrNotExist) || g.opts.Listener == nil:
+	case errors.Is(err, fs.ErrNotExist) || g.opts.Port == nil:
 		return nil
 	case err != nil:
 		return err

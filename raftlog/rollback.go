@@ -88,7 +88,7 @@ func (g *Group) inquire() {
 			continue
 		}
 		asked.Go(func() {
-			if c, _, err := g.dial(ctx, member, hello{Channel: channelProbe}); err == nil {
+			if c, _, err := g.dial(ctx, member, channelProbe, hello{}); err == nil {
 				c.Close()
 			}
 		})

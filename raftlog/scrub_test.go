@@ -49,7 +49,7 @@ func TestScrubIsSpreadOverItsIntervalAndResumes(t *testing.T) {
 	slices.Reverse(indexes)
 
 	reads := &indexReads{FS: store.OS{}}
-	c.tune = func(o *Options) { o.Peers, o.FS, o.ScrubInterval = nil, reads, interval }
+	c.tune, c.scrubInterval = func(o *Options) { o.Peers, o.FS = nil, reads }, interval
 	start := time.Now()
 	m.start()
 	reads.await(t, 4)

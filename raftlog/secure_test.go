@@ -1,32 +1,22 @@
 package raftlog
 
 import (
-	"bytes"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/internal/secure"
+	"github.com/keelmq/keelmq/internal/secure/securetest"
 )
-
-func keyOf(t *testing.T, lines ...[]byte) *secure.ClusterKey {
-	path := filepath.Join(t.TempDir(), "cluster.key")
-	require.NoError(t, os.WriteFile(path, bytes.Join(lines, nil), 0o600))
-	key, err := secure.ReadClusterKey(path)
-	require.NoError(t, err)
-	return key
-}
 
 func TestKeyChangesByRollingRestart(t *testing.T) {
 	old, renewed := secure.NewClusterKey(), secure.NewClusterKey()
-	key := keyOf(t, old)
-	c := startCluster(t, 3, func(o *Options) { o.Key = key })
+	c := newCluster(t, 3, nil)
+	c.key = securetest.Key(t, old)
+	c.start()
 	sent := c.send(3, 100<<10)
-	for _, key = range []*secure.ClusterKey{keyOf(t, old, renewed), keyOf(t, renewed, old), keyOf(t, renewed)} {
+	for _, c.key = range []*secure.ClusterKey{securetest.Key(t, old, renewed), securetest.Key(t, renewed, old), securetest.Key(t, renewed)} {
 		for _, m := range c.nodes {
 			m.stop()
 			m.start()
@@ -37,40 +27,6 @@ func TestKeyChangesByRollingRestart(t *testing.T) {
 	c.requireMessages(sent)
 	for _, m := range c.nodes {
 		require.NotContains(t, m.logs.String(), "cluster key")
-	}
-}
-
-func TestPeerWithoutTheKeyIsRefused(t *testing.T) {
-	ours, theirs := secure.NewClusterKey(), secure.NewClusterKey()
-	for name, test := range map[string]struct {
-		caller, callee         *secure.ClusterKey
-		callerSays, calleeSays error
-	}{
-		"another key":           {keyOf(t, ours), keyOf(t, theirs), secure.ErrOtherKey, secure.ErrOtherKey},
-		"only the caller knows": {keyOf(t, ours, theirs), keyOf(t, theirs), secure.ErrOtherKey, secure.ErrOtherKey},
-		"caller has none":       {nil, keyOf(t, ours), errOwnKey, errNoKey},
-		"callee has none":       {keyOf(t, ours), nil, errNoKey, errOwnKey},
-	} {
-		t.Run(name, func(t *testing.T) {
-			c := newCluster(t, 2, func(o *Options) {
-				if o.Key = test.callee; o.Name == "n0" {
-					o.Key = test.caller
-				}
-			})
-			caller, callee := c.nodes[0], c.nodes[1]
-			callee.start()
-			caller.start()
-			for range 5 {
-				w, err := caller.probe(raft.Server{ID: "n1"})
-				require.ErrorIs(t, err, test.callerSays)
-				require.Empty(t, w.ID, "a stranger learns nothing")
-			}
-			eventually(t, "the callee's log line", func() bool { return strings.Contains(callee.logs.String(), test.calleeSays.Error()) })
-			require.Contains(t, caller.logs.String(), test.callerSays.Error())
-			require.Less(t, strings.Count(caller.logs.String(), "cannot talk to a peer"), 5)
-			require.Less(t, strings.Count(callee.logs.String(), "refused a peer"), 5)
-			require.Empty(t, callee.groupID())
-		})
 	}
 }
 

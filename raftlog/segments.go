@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/disk"
 	"github.com/keelmq/keelmq/internal/memory"
 )
 
@@ -51,7 +52,7 @@ func (s *segmenter) next(size, indexMemory int64) (starts bool) {
 
 // Roll makes the next entry start a segment, so that retention can take the open one.
 func (l *Leadership) Roll() error {
-	if err := l.CheckRoom(sealSize(l.group.replica.Liabilities(), l.group.log.Last())); err != nil {
+	if err := l.CheckRoom(disk.SealSize(l.group.replica.Liabilities(), l.group.log.Last())); err != nil {
 		return err
 	}
 	l.mu.Lock()

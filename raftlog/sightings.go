@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/keelmq/keelmq/internal/pause"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -85,7 +86,7 @@ func (ss *sightings) all() map[raft.ServerID]sighting {
 
 // spreadSightingsLoop has a leader tell its followers, who may outlive it.
 func (g *Group) spreadSightingsLoop() {
-	for sleep(g.ctx, markInterval) {
+	for pause.For(g.ctx, markInterval) {
 		v, table := g.View(), g.sightings.all()
 		for _, member := range g.members() {
 			if v.Leadership == nil || g.followers.get(member.ID, v.Term).watches == 0 {

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/keelmq/keelmq/fsm"
 )
 
 // Role is a node's part in its term.
@@ -83,7 +81,8 @@ func (g *Group) Status() Status {
 		Name: g.opts.Name, Role: RoleFollower, Term: v.Term, Leader: v.Leader, Ready: v.Ready,
 		FirstIndex: g.log.First(), LastIndex: last, AppliedIndex: g.replica.Applied(),
 	}
-	g.replica.View(func(s *fsm.State) { status.LogBytes = max(newest.End()-s.SegmentAfter(-1).Position, 0) })
+	oldest, _ := g.replica.SegmentStarts()
+	status.LogBytes = max(newest.End()-oldest, 0)
 	if v.Leadership != nil {
 		status.DiskFull = v.Leadership.diskFull()
 	}
@@ -97,17 +96,17 @@ func (g *Group) Status() Status {
 		member := MemberStatus{Name: nameOf(server.ID), PeerAddr: g.dialAddr(server), Voter: server.Suffrage == raft.Voter}
 		member.NonVoting = decodeAddress(server.Address).observer
 		if server.ID == g.ownID() {
-			member.Match, member.DiskFree = last, g.disk.Load().Free
+			member.Match, member.DiskFree, member.Level = last, g.meter.Last().Free, g.opts.knows.level
 		} else if status.Role == RoleLeader {
 			f := g.followers.get(server.ID, v.Term)
-			member.DiskFree = f.disk.Free
+			member.DiskFree, member.Level = f.disk.Free, f.level
 			member.Phase, member.Match, member.Lag = cmp.Or(f.phase, PhaseCompare), f.match, last-min(f.match, last)
 			if f.full() {
 				member.Phase = PhaseFull
 			}
 		}
 		if status.Role == RoleLeader {
-			member.ClockSkew = g.skewOf(server.ID)
+			member.ClockSkew = g.clock.skewOf(server.ID)
 		}
 		status.Members = append(status.Members, member)
 	}

@@ -8,6 +8,9 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/keelmq/keelmq/internal/disk"
+	"github.com/keelmq/keelmq/internal/pause"
+	"github.com/keelmq/keelmq/internal/peer"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -60,7 +63,7 @@ func (t transport) RequestPreVote(id raft.ServerID, addr raft.ServerAddress, req
 }
 
 // canvass keeps a node from winning the leadership while its disk hangs, or while it is in doubt.
-func canvass[Request, Answer any](g *Group, to raft.Server, kind messageKind, request *Request, answer *Answer) error {
+func canvass[Request, Answer any](g *Group, to raft.Server, kind peer.Kind, request *Request, answer *Answer) error {
 	if g.View().stalled {
 		return errors.New("the disk has stalled")
 	}
@@ -74,7 +77,7 @@ func (t transport) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req 
 	t.fill(req)
 	// The library counts this node's copy before it is durable.
 	commit := min(req.LeaderCommitIndex, t.log.Synced())
-	if err := t.awaitRoom(id, req.Term, req.PrevLogEntry, func(d diskState) bool { return fits(req.Entries, d) }); err != nil {
+	if err := t.awaitRoom(id, req.Term, req.PrevLogEntry, func(d disk.State) bool { return fits(req.Entries, d) }); err != nil {
 		return err
 	}
 	asked := time.Now()
@@ -132,11 +135,11 @@ func (t transport) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, re
 		return err
 	}
 	// The checkpoint replaces the member's log, so it may take the room that is kept for sealing that.
-	if err := t.awaitRoom(id, req.Term, req.LastLogIndex, func(d diskState) bool { return int64(len(checkpoint)) < d.Free+d.Reserve }); err != nil {
+	if err := t.awaitRoom(id, req.Term, req.LastLogIndex, func(d disk.State) bool { return int64(len(checkpoint)) < d.Free+d.Reserve }); err != nil {
 		return err
 	}
 	t.followers.setPhase(id, req.Term, PhaseSnapshot)
-	answer, err := t.persist(raft.Server{ID: id, Address: addr}, req.Term, msgSnapshot, marshal(snapshotMessage{req, checkpoint, t.termStarts.all()}))
+	answer, err := t.persist(raft.Server{ID: id, Address: addr}, req.Term, msgSnapshot, peer.Marshal(snapshotMessage{req, checkpoint, t.termStarts.all()}))
 	if err != nil {
 		return err
 	}
@@ -150,7 +153,7 @@ func (t transport) leads(term uint64) bool {
 
 // persist repeats a leader's request until the follower answers. Returning an
 // error would start a back-off of up to 10 s that nothing can interrupt.
-func (t transport) persist(to raft.Server, term uint64, kind messageKind, payload ...[]byte) ([]byte, error) {
+func (t transport) persist(to raft.Server, term uint64, kind peer.Kind, payload ...[]byte) ([]byte, error) {
 	for {
 		// Checked after the request was built: a deposed leader's log may have been
 		// rewritten meanwhile, and the request would then mix two histories.
@@ -164,6 +167,6 @@ func (t transport) persist(to raft.Server, term uint64, kind messageKind, payloa
 		if t.followers.unreachable(to.ID, term, err) && t.ctx.Err() == nil {
 			t.logger.Warn("cannot reach a follower", "member", nameOf(to.ID), "error", err)
 		}
-		sleep(t.ctx, redialInterval)
+		pause.For(t.ctx, redialInterval)
 	}
 }

@@ -169,3 +169,17 @@ func (g *Group) logChange(old, v *View) {
 		g.logger.Info("following", "leader", v.Leader, "term", v.Term)
 	}
 }
+
+func (g *Group) leadsIn(v *View, term uint64) bool { return v.Term == term && v.Leader == g.opts.Name }
+
+// awaitLeadership waits while this node leads a term but takes no proposals yet.
+func (g *Group) awaitLeadership(term uint64) *Leadership {
+	ctx, cancel := context.WithTimeout(g.ctx, Patience)
+	defer cancel()
+	g.update(nil)
+	v, _ := g.Await(ctx, func(v *View) bool { return !g.leadsIn(v, term) || v.Leadership != nil })
+	if v.Term != term {
+		return nil
+	}
+	return v.Leadership
+}

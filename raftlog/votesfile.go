@@ -10,6 +10,7 @@ import (
 
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
+	"github.com/keelmq/keelmq/internal/disk"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -105,7 +106,7 @@ func readVotes(dir string) (f *boltFile, p promises, old bool, err error) {
 	return f, p, old, nil
 }
 
-const votesHint = replaceHint + "; a node that runs alone goes on after keelmq recover"
+const votesHint = disk.ReplaceHint + "; a node that runs alone goes on after keelmq recover"
 
 // createVotes replaces a folder's raft.db with one that has promised nothing. It
 // is only for a folder whose identity nobody knows yet.
@@ -127,7 +128,7 @@ func openVotesFile(dir string) (*votesFile, promises, error) {
 		return nil, p, err
 	}
 	f := &votesFile{path: filepath.Join(dir, votesName)}
-	if err := f.claimSpace(content); err != nil && !outOfSpace(err) {
+	if err := f.claimSpace(content); err != nil && !disk.OutOfSpace(err) {
 		return nil, p, err
 	}
 	// Opening commits a transaction, which completes a write that a crash left at one copy.

@@ -5,7 +5,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/internal/pause"
 )
 
 const (
@@ -51,7 +54,8 @@ func (r reading) estimate(own, now time.Time) time.Time {
 // wallClock is the group's wall time: the median of the voters' clocks. A leader
 // works it out from their reports, and a follower has it from the leader.
 type wallClock struct {
-	own func() time.Time
+	own  func() time.Time
+	self func() raft.ServerID
 
 	mu sync.Mutex
 	// readings is the other members' clocks, while this node leads term.
@@ -140,38 +144,36 @@ func (c *wallClock) skew(id raft.ServerID) time.Duration {
 }
 
 // skewOf is skew for any member, this one included. Only a leader knows it.
-func (g *Group) skewOf(id raft.ServerID) time.Duration {
-	if id == g.ownID() {
-		return g.clock.own().Round(0).Sub(g.clock.now()).Truncate(sameTime)
+func (c *wallClock) skewOf(id raft.ServerID) time.Duration {
+	if id == c.self() {
+		return c.own().Round(0).Sub(c.now()).Truncate(sameTime)
 	}
-	return g.clock.skew(id).Truncate(sameTime)
+	return c.skew(id).Truncate(sameTime)
 }
 
-// otherVoters returns the IDs of the voters beside this node.
-func (g *Group) otherVoters() (ids []raft.ServerID) {
-	for _, voter := range g.voters() {
-		if voter.ID != g.ownID() {
-			ids = append(ids, voter.ID)
-		}
+// skewLog has the members whose clocks were wrong at the last look.
+type skewLog map[raft.ServerID]bool
+
+// note logs a member whose clock leaves the group's time, or returns to it.
+func (wrong skewLog) note(logger hclog.Logger, id raft.ServerID, skew time.Duration) {
+	isWrong := skew.Abs() > maxClockSkew
+	switch {
+	case isWrong == wrong[id]:
+	case isWrong:
+		logger.Warn("a member's clock is skewed: the group uses its voters' median", "member", nameOf(id), "ahead by", skew)
+	default:
+		logger.Info("a member's clock is right again", "member", nameOf(id))
 	}
-	return ids
+	wrong[id] = isWrong
 }
 
-// watchClocks logs each member whose clock leaves the group's time, or returns to it.
+// watchClocks keeps the clock's voters up to date, and logs skew.
 func (l *Leadership) watchClocks() {
-	g, wrong := l.group, map[raft.ServerID]bool{}
-	for sleep(l.ctx, g.opts.LeaderIdle) {
+	g, wrong := l.group, skewLog{}
+	for pause.For(l.ctx, g.opts.LeaderIdle) {
 		g.clock.lead(g.otherVoters())
 		for _, member := range g.members() {
-			skew := g.skewOf(member.ID)
-			switch isWrong := skew.Abs() > maxClockSkew; {
-			case isWrong == wrong[member.ID]:
-			case isWrong:
-				g.logger.Warn("a member's clock is skewed: the group uses its voters' median", "member", nameOf(member.ID), "ahead by", skew)
-			default:
-				g.logger.Info("a member's clock is right again", "member", nameOf(member.ID))
-			}
-			wrong[member.ID] = skew.Abs() > maxClockSkew
+			wrong.note(g.logger, member.ID, g.clock.skewOf(member.ID))
 		}
 	}
 }

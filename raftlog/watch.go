@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"time"
+
+	"github.com/keelmq/keelmq/internal/peer"
 )
 
 // A watch is a follower's channel to the leader. The leader sends pings, and closes
@@ -31,7 +33,7 @@ var pingSize = binary.Size(ping{})
 
 func (g *Group) pingInterval() time.Duration { return g.opts.LeaderIdle / pingsPerIdle }
 
-func (g *Group) serveWatch(c *link, h *hello) {
+func (g *Group) serveWatch(c *peer.Conn, h *hello) {
 	id := h.From.ID
 	g.workers.Go(func() {
 		listed := 0
@@ -40,12 +42,12 @@ func (g *Group) serveWatch(c *link, h *hello) {
 		for {
 			_ = c.SetReadDeadline(time.Now().Add(followerIdleFactor * g.opts.LeaderIdle)) // a dead socket fails the read too
 			var pong [2]byte
-			if _, err := io.ReadFull(c.in, pong[:]); err != nil {
+			if _, err := io.ReadFull(c, pong[:]); err != nil {
 				return
 			}
 			g.followers.change(id, h.Term, func(f *follower) {
 				f.watches, f.brokerAddr, f.draining = f.watches+1-listed, h.BrokerAddr, pong[0] == 1
-				f.dir, f.diskID, f.waitsForRoom = h.Dir, h.DiskID, pong[1] == 1
+				f.dir, f.diskID, f.level, f.waitsForRoom = h.Dir, h.DiskID, h.Level, pong[1] == 1
 			})
 			listed = 1
 		}
@@ -97,7 +99,7 @@ func (g *Group) watch(v *View) (closed bool) {
 		cancel()
 	}()
 	dialCtx, stop := context.WithTimeout(ctx, g.opts.LeaderIdle)
-	c, _, err := g.dial(dialCtx, v.leader, hello{Channel: channelWatch, Term: v.Term, BrokerAddr: g.opts.BrokerAddr, Dir: g.opts.Dir, DiskID: g.diskID})
+	c, _, err := g.dial(dialCtx, v.leader, channelWatch, hello{Term: v.Term, BrokerAddr: g.opts.BrokerAddr, Dir: g.opts.Dir, DiskID: g.diskID})
 	stop()
 	missed := 0
 	if err == nil {
@@ -122,12 +124,14 @@ func (g *Group) watch(v *View) (closed bool) {
 
 func (g *Group) readPings(c *link, missed *int) (closed bool, err error) {
 	var goal uint64
+	raw := make([]byte, pingSize)
 	// Silence is counted in steps, so that a pause of this process is not the leader's.
 	for heard := false; ; {
 		_ = c.SetDeadline(time.Now().Add(g.pingInterval())) // a dead socket fails the read too
-		raw, err := c.in.Peek(pingSize)
+		err := c.ReadWhole(raw)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			if *missed++; *missed < pingsPerIdle {
+			*missed++
+			if *missed < pingsPerIdle {
 				continue
 			}
 			return false, err
@@ -137,7 +141,6 @@ func (g *Group) readPings(c *link, missed *int) (closed bool, err error) {
 		}
 		var p ping
 		_, _ = binary.Decode(raw, be, &p) // it has the right size
-		_, _ = c.in.Discard(pingSize)     // they are in the buffer
 		if goal == 0 || p.Full {
 			goal = p.Applied
 		}

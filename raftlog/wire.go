@@ -1,117 +1,33 @@
 package raftlog
 
 import (
-	"bufio"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"net"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/keelmq/keelmq/internal/secure"
+	"github.com/keelmq/keelmq/internal/peer"
 )
 
-// A message between peers is its kind, its length and its payload. The payload
-// of an append is binary, so that entries are not copied; the others are JSON.
-type messageKind uint8
-
+// The requests of the RPC channel. The payload of an append is binary, so that entries
+// are not copied; the others are JSON.
 const (
-	msgHello messageKind = iota + 1
-	msgError
-	msgAppend
+	msgAppend = peer.FirstKind + iota
 	msgVote
 	msgPreVote
 	msgSnapshot
 	msgPoll
 	msgCampaign
-	msgRoutes
-	msgPiece
+	msgCatchUp
 	msgTerm
 	msgSightings
 	msgReach
 )
 
-const (
-	maxHelloSize   = 4 << 10
-	maxMessageSize = 1 << 30
-	// trustedSize is the most memory that a message gets before any of it has come.
-	trustedSize = 2 * bytesPerRequest
-)
+const maxMessageSize = 1 << 30
 
 var be = binary.BigEndian
-
-// link is a connection between peers.
-type link struct {
-	net.Conn
-	in *bufio.Reader
-	// as is the ID under which this node made or accepted it.
-	as raft.ServerID
-	// release undoes the closing of the connection with the node.
-	release func() bool
-}
-
-// Read goes through the buffer, which may hold more than the handshake.
-func (c *link) Read(b []byte) (int, error) { return c.in.Read(b) }
-
-func (c *link) Close() error {
-	c.release()
-	return c.Conn.Close()
-}
-
-func (c *link) send(kind messageKind, payload ...[]byte) error {
-	size := 0
-	for _, part := range payload {
-		size += len(part)
-	}
-	parts := append(net.Buffers{be.AppendUint32([]byte{byte(kind)}, uint32(size))}, payload...)
-	if conn, ok := c.Conn.(*secure.Conn); ok {
-		return conn.WriteAll(parts...)
-	}
-	_, err := parts.WriteTo(c.Conn)
-	return err
-}
-
-func (c *link) receive(limit int) (messageKind, []byte, error) {
-	var header [5]byte
-	if _, err := io.ReadFull(c.in, header[:]); err != nil {
-		return 0, nil, err
-	}
-	size := int(be.Uint32(header[1:]))
-	if size > limit {
-		return 0, nil, fmt.Errorf("a message of %d bytes: the other side is not a keelmq peer port", size)
-	}
-	payload := make([]byte, min(size, trustedSize))
-	_, err := io.ReadFull(c.in, payload)
-	for have := len(payload); err == nil && have < size; have = len(payload) {
-		payload = append(make([]byte, 0, min(size, 4*have)), payload...)[:min(size, 4*have)]
-		_, err = io.ReadFull(c.in, payload[have:])
-	}
-	return messageKind(header[0]), payload, err
-}
-
-// exchange sends a request and returns the payload of its answer.
-func (c *link) exchange(kind messageKind, limit int, payload ...[]byte) ([]byte, error) {
-	if err := c.send(kind, payload...); err != nil {
-		return nil, err
-	}
-	got, answer, err := c.receive(limit)
-	if err == nil && got != kind {
-		err = fmt.Errorf("the peer answered: %.300q", answer)
-	}
-	return answer, err
-}
-
-// marshal encodes one of this package's own types, which cannot fail.
-func marshal(value any) []byte {
-	data, err := json.Marshal(value)
-	if err != nil {
-		panic(err)
-	}
-	return data
-}
 
 // serveJSON answers a request whose payload is JSON.
 func serveJSON[Request, Answer any](payload []byte, handle func(*Request) (Answer, error)) ([]byte, error) {
@@ -120,7 +36,7 @@ func serveJSON[Request, Answer any](payload []byte, handle func(*Request) (Answe
 		return nil, err
 	}
 	answer, err := handle(&request)
-	return marshal(answer), err
+	return peer.Marshal(answer), err
 }
 
 const (

@@ -62,7 +62,7 @@ func (b *Broker) Restart() {
 func (b *Broker) start() {
 	group, err := raftlog.Open(raftlog.Options{
 		Name: "n0", Dir: b.dir, FS: store.OS{}, Label: "test",
-		LeaderIdle: 300 * time.Millisecond, DiskStall: patience, DiskTimeout: 2 * patience, ScrubInterval: 24 * time.Hour,
+		LeaderIdle: 300 * time.Millisecond, DiskStall: patience, DiskTimeout: 2 * patience,
 		SegmentSize: b.opts.SegmentSize, Clock: b.opts.Clock, Logger: b.opts.Logger,
 	})
 	require.NoError(b.t, err)

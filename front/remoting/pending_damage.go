@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/repair"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/store"
 )
@@ -122,7 +123,7 @@ func (l *leader) salvage(records *fsm.Records, h fsm.Handle, cause error) (recor
 	if !pending {
 		return record, store.ErrNotFound
 	}
-	whole, askedAll := l.group.PeerCopy(location, func(b []byte) bool {
+	whole, askedAll := repair.PeerCopy(l.group.Member(), l.replica, location, func(b []byte) bool {
 		_, whole := fsm.DecodeRecord(b)
 		return whole
 	})

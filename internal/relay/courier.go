@@ -30,7 +30,7 @@ type courier struct {
 
 type parcel struct {
 	request *remoting.Command
-	from    raftlog.Relay
+	from    Origin
 	doubts  int
 }
 
@@ -123,7 +123,7 @@ func (s *Server) callLeader(p *parcel) *remoting.Command {
 		return nil
 	default:
 		var err error
-		if socket, err = s.Group.DialRelay(ctx, v, from); err != nil {
+		if socket, err = dial(ctx, s.Group, v, from); err != nil {
 			return nil
 		}
 	}

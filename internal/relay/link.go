@@ -49,7 +49,7 @@ func (c *client) open(v *raftlog.View) link {
 		case <-ctx.Done():
 		}
 	}()
-	socket, err := group.DialRelay(ctx, v, c.describe(group.Name()))
+	socket, err := dial(ctx, group, v, c.describe(group.Name()))
 	if err != nil {
 		return nil
 	}
@@ -62,8 +62,8 @@ func (c *client) open(v *raftlog.View) link {
 }
 
 // describe names the connection to a leader, which keeps one channel for each name.
-func (c *client) describe(node string) raftlog.Relay {
-	return raftlog.Relay{Service: c.server.Name, Node: node, Client: c.addr, Serial: c.serial, Host: c.host}
+func (c *client) describe(node string) Origin {
+	return Origin{Service: c.server.Name, Node: node, Client: c.addr, Serial: c.serial, Host: c.host}
 }
 
 type localLink struct {

@@ -59,7 +59,7 @@ func TestANewChannelWaitsForTheConnectionsOldOne(t *testing.T) {
 		}
 		_, err := near.Write(frames)
 		require.NoError(t, err)
-		go s.ServeUpstream(far, raftlog.Relay{Node: "n1"}, nil)
+		go s.ServeUpstream(far, Origin{Node: "n1"}, nil)
 		return near
 	}
 	old := send("old 1", "old 2")

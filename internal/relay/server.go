@@ -50,7 +50,7 @@ type Server struct {
 	Host   netip.AddrPort
 	Logger hclog.Logger
 
-	// channels is the newest *relayed of each raftlog.Relay.
+	// channels is the newest *relayed of each Origin.
 	channels sync.Map
 	accepted atomic.Uint64
 	courier  courier

@@ -12,7 +12,7 @@ import (
 // ServeUpstream serves, on the leader, a connection that another node relays.
 // The channel outlives the leadership, so that every request gets its outcome:
 // the relaying node closes it.
-func (s *Server) ServeUpstream(socket net.Conn, relay raftlog.Relay, leadership *raftlog.Leadership) {
+func (s *Server) ServeUpstream(socket net.Conn, relay Origin, leadership *raftlog.Leadership) {
 	if !s.Capacity.roomForChannel() {
 		if explain := s.Capacity.turnAway(socket, relay.Client, (*remoting.Conn).Reply); explain != nil {
 			explain()
@@ -48,7 +48,7 @@ func (s *Server) supersede(caller *relayed) {
 // relayed is a client behind another node.
 type relayed struct {
 	*remoting.Conn
-	relay  raftlog.Relay
+	relay  Origin
 	served chan struct{}
 }
 

@@ -1,29 +1,20 @@
-package raftlog
+package repair
 
 import (
-	"time"
-
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/store"
 )
 
 // PeerCopy asks the other members for the bytes at a location in a sealed segment, and returns
 // a copy that is whole. Without one, askedAll says that every member is known to have none.
-func (g *Group) PeerCopy(location fsm.Location, isWhole func([]byte) bool) (whole []byte, askedAll bool) {
-	var seg, next fsm.Segment
-	g.replica.View(func(s *fsm.State) {
-		for i, sealed := range s.Sealed {
-			if sealed.Position <= location.Position {
-				seg, next = sealed, s.SegmentAfter(i)
-			}
-		}
-	})
-	if location.Position >= next.Position {
+func PeerCopy(member Member, replica *fsm.Replica, location fsm.Location, isWhole func([]byte) bool) (whole []byte, askedAll bool) {
+	seg, next, found := replica.SealedSegmentAt(location.Position)
+	if !found {
 		return nil, false
 	}
 	request := pieceRequest{Name: store.LogFile{Kind: store.KindSegment, First: seg.First}.Name(), Offset: location.Position - seg.Position}
 	without := 0
-	g.withSources(func(sources []store.Source, _ bool) {
+	withSources(member, func(sources []store.Source, _ bool) {
 		for _, source := range sources {
 			b, committed, answered := source.(peerFiles).read(request, int(location.Size))
 			switch {
@@ -36,21 +27,19 @@ func (g *Group) PeerCopy(location fsm.Location, isWhole func([]byte) bool) (whol
 			}
 		}
 	})
-	return whole, without >= len(g.members())-1
+	return whole, without >= member.GroupSize()-1
 }
 
 // read returns size bytes, or fewer if the peer's file ends or is missing.
 func (p peerFiles) read(request pieceRequest, size int) (b []byte, committed uint64, answered bool) {
 	for len(b) < size {
-		_ = p.link.SetDeadline(time.Now().Add(2 * rpcTimeout)) // a dead socket fails the exchange too
-		answer, err := p.link.exchange(msgPiece, 8+pieceSize, marshal(request))
-		if err != nil || len(answer) < 8 {
+		piece, vouched, ok := requestPiece(p.conn, request)
+		if !ok {
 			return nil, 0, false
 		}
 		if len(b) == 0 {
-			committed = be.Uint64(answer)
+			committed = vouched
 		}
-		piece := answer[8:]
 		if len(piece) == 0 {
 			break
 		}

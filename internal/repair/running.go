@@ -1,4 +1,4 @@
-package raftlog
+package repair
 
 import (
 	"cmp"
@@ -21,9 +21,9 @@ const (
 )
 
 // verify checks a file, unless retention has taken it.
-func (g *Group) verify(file store.Expected, pace func(int) error) error {
-	err := store.Verify(g.opts.FS, g.opts.Dir, file.LogFile, file.Last, pace)
-	if file.First < g.log.First() {
+func (r *Repairer) verify(file store.Expected, pace func(int) error) error {
+	err := store.Verify(r.fs, r.dir, file.LogFile, file.Last, pace)
+	if file.First < r.log.First() {
 		return nil
 	}
 	return err
@@ -37,9 +37,9 @@ type setback struct {
 }
 
 // repairLoop repairs the files in which a read or the scrub has met damage.
-func (g *Group) repairLoop() {
+func (r *Repairer) repairLoop() {
 	damaged := map[store.LogFile]setback{}
-	g.log.RepairWith(g.ctx.Done(), func(suspects []store.LogFile) (pause time.Duration) {
+	r.log.RepairWith(r.ctx.Done(), func(suspects []store.LogFile) (again time.Duration) {
 		for _, file := range suspects {
 			s := damaged[file]
 			if time.Now().After(s.rested) {
@@ -48,17 +48,17 @@ func (g *Group) repairLoop() {
 			damaged[file] = s
 		}
 		if len(damaged) > 0 {
-			g.repairAll(damaged)
-			pause = minRepairPause
+			r.repairAll(damaged)
+			again = minRepairPause
 		}
-		g.stats.damagedFiles.Set(float64(len(damaged)))
-		return pause
+		r.damagedFiles.Set(float64(len(damaged)))
+		return again
 	})
 }
 
 // repairAll goes from old to new, since a file may be rebuilt from earlier ones.
-func (g *Group) repairAll(damaged map[store.LogFile]setback) {
-	files := g.log.Files(g.replica.Applied())
+func (r *Repairer) repairAll(damaged map[store.LogFile]setback) {
+	files := r.log.Files(r.replica.Applied())
 	expected := map[store.LogFile]bool{}
 	for i, file := range files {
 		expected[file.LogFile] = true
@@ -67,23 +67,24 @@ func (g *Group) repairAll(damaged map[store.LogFile]setback) {
 			continue
 		}
 		start := time.Now()
-		fault := g.verify(file, nil)
+		fault := r.verify(file, nil)
 		if fault != nil && s.pause == 0 {
-			g.logger.Error("found damage", "error", fault)
+			r.opts.Logger.Error("found damage", "error", fault)
 		}
 		var err error
 		if fault != nil {
-			err = g.repair(files[:i+1])
+			err = r.repair(files[:i+1])
 		}
 		if err == nil {
-			if delete(damaged, file.LogFile); fault != nil {
-				g.stats.repairs.Inc()
-				g.logger.Info("repaired a file", "file", file.Name())
+			delete(damaged, file.LogFile)
+			if fault != nil {
+				r.repairs.Inc()
+				r.opts.Logger.Info("repaired a file", "file", file.Name())
 			}
 			continue
 		}
-		if s.pause == 0 && g.ctx.Err() == nil {
-			g.reportLoss(file, err)
+		if s.pause == 0 && r.ctx.Err() == nil {
+			r.reportLoss(file, err)
 		}
 		s.pause = min(max(2*s.pause, minRepairPause), maxRepairPause)
 		damaged[file.LogFile] = setback{pause: s.pause, next: time.Now().Add(s.pause), rested: time.Now().Add(restFactor * time.Since(start))}
@@ -92,41 +93,42 @@ func (g *Group) repairAll(damaged map[store.LogFile]setback) {
 }
 
 // repair mends the last of files.
-func (g *Group) repair(files []store.Expected) (err error) {
-	file, fsys, dir := files[len(files)-1], g.opts.FS, g.opts.Dir
+func (r *Repairer) repair(files []store.Expected) (err error) {
+	file, fsys, dir := files[len(files)-1], r.fs, r.dir
 	if _, err := store.ReadPiece(fsys, dir, file.LogFile, 0, 0); err != nil && !file.Sealed {
 		// Appends would go on into a file that has no name. A restart repairs it.
-		return g.fail(fmt.Errorf("the segment being written is gone: %w", err))
+		return r.member.Fail(fmt.Errorf("the segment being written is gone: %w", err))
 	}
-	g.withSources(func(sources []store.Source, _ bool) {
+	withSources(r.member, func(sources []store.Source, _ bool) {
 		if file.Kind == store.KindSegment {
-			err = g.log.Mend(file.First, file.Last, sources)
+			err = r.log.Mend(file.First, file.Last, sources)
 			return
 		}
 		var fetched bool
-		if fetched, err = store.FetchFile(fsys, dir, file.LogFile, sources); fetched || err != nil {
+		fetched, err = store.FetchFile(fsys, dir, file.LogFile, sources)
+		if fetched || err != nil {
 			return
 		}
 		for _, seg := range slices.Backward(files) {
 			if seg.Kind == store.KindSegment {
-				err = g.replica.Rebuild(seg.First, seg.Last)
+				err = r.replica.Rebuild(seg.First, seg.Last)
 				break
 			}
 		}
 	})
-	return cmp.Or(err, g.verify(file, nil), g.log.Repaired(file.LogFile))
+	return cmp.Or(err, r.verify(file, nil), r.log.Repaired(file.LogFile))
 }
 
-func (g *Group) reportLoss(file store.Expected, cause error) {
-	g.logger.Error("cannot repair a file: no peer has a whole copy; the rest is still served", "file", file.Name(), "error", cause)
+func (r *Repairer) reportLoss(file store.Expected, cause error) {
+	r.opts.Logger.Error("cannot repair a file: no peer has a whole copy; the rest is still served", "file", file.Name(), "error", cause)
 	if file.Kind != store.KindSegment {
 		return
 	}
-	losses, err := g.replica.Losses(file.First)
+	losses, err := r.replica.Losses(file.First)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		g.logger.Error("cannot tell which messages the damaged file holds", "file", file.Name(), "error", err)
+		r.opts.Logger.Error("cannot tell which messages the damaged file holds", "file", file.Name(), "error", err)
 	}
 	for _, loss := range losses {
-		g.logger.Error("messages cannot be read", "file", file.Name(), "range", loss.String())
+		r.opts.Logger.Error("messages cannot be read", "file", file.Name(), "range", loss.String())
 	}
 }

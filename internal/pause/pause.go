@@ -1,0 +1,17 @@
+// Package pause waits for a time, unless the work is called off.
+package pause
+
+import (
+	"context"
+	"time"
+)
+
+// For reports whether d passed before ctx ended.
+func For(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,109 @@
+package raftlog
+
+import (
+	"cmp"
+	"context"
+	"net"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/keelmq/keelmq/internal/disk"
+	"github.com/keelmq/keelmq/internal/peer"
+)
+
+// Member is this node as the services beside consensus see it, such as the relay and
+// repair. Their channels get the group's handshake, so they talk only to its members.
+type Member struct{ group *Group }
+
+// Member returns this node's part in the group.
+func (g *Group) Member() Member { return Member{g} }
+
+// Context ends when the node stops.
+func (m Member) Context() context.Context { return m.group.ctx }
+
+// Fail stops the node if err is not nil, and returns err.
+func (m Member) Fail(err error) error { return m.group.fail(err) }
+
+// Notes returns the notes in the data folder.
+func (m Member) Notes() disk.Notes { return m.group.notes }
+
+// GroupSize returns the number of members.
+func (m Member) GroupSize() int { return len(m.group.members()) }
+
+// ServeAsLeader registers a channel that is served only while this node leads the term
+// that the caller expects. detail is what the caller gave DialLeader.
+func (m Member) ServeAsLeader(channel peer.Channel, serve func(conn net.Conn, detail []byte, leadership *Leadership)) {
+	g := m.group
+	g.handle(channel, func(h *hello) (func(*peer.Conn), string) {
+		if refusal := g.admit(h); refusal != "" {
+			return nil, refusal
+		}
+		leadership := g.awaitLeadership(h.Term)
+		if leadership == nil {
+			return nil, notLeading
+		}
+		return func(c *peer.Conn) { serve(c, h.Detail, leadership) }, ""
+	})
+}
+
+// DialLeader opens a channel to the leader of a view. detail must be JSON.
+func (m Member) DialLeader(ctx context.Context, v *View, channel peer.Channel, detail []byte) (net.Conn, error) {
+	c, _, err := m.group.dial(ctx, v.leader, channel, hello{Hello: peer.Hello{Paced: true}, Term: v.Term, Detail: detail})
+	if err != nil {
+		return nil, err
+	}
+	return c.Conn, nil
+}
+
+// Serve registers a channel for any node of the group. It works while the replica is not open.
+func (m Member) Serve(channel peer.Channel, serve func(*peer.Conn)) {
+	g := m.group
+	g.handle(channel, func(h *hello) (func(*peer.Conn), string) {
+		if h.Group != "" && h.Group == g.groupID() {
+			return serve, ""
+		}
+		return nil, cmp.Or(g.admit(h), "it has only just joined the group")
+	})
+}
+
+// Listen lets other nodes in before the replica is open. They can use only Serve's channels.
+func (m Member) Listen() { m.group.endpoint.Listen() }
+
+// DialOthers opens a channel to each other node that answers, and reports whether one of them leads.
+func (m Member) DialOthers(channel peer.Channel) (conns []*peer.Conn, led bool) {
+	g, others := m.group, map[string]raft.Server{}
+	for name := range g.opts.Peers {
+		others[name] = raft.Server{ID: raft.ServerID(name)}
+	}
+	if g.running.Load() {
+		for _, member := range g.members() {
+			others[nameOf(member.ID)] = member
+		}
+	}
+	delete(others, g.opts.Name)
+	for _, other := range others {
+		ctx, cancel := context.WithTimeout(g.ctx, g.electionTimeout())
+		c, w, err := g.dial(ctx, other, channel, hello{})
+		cancel()
+		if err == nil {
+			conns, led = append(conns, c.Conn), led || w.Leading
+		}
+	}
+	return conns, led
+}
+
+// LeaderIsPast reports whether a leader answers whose retention has taken one entry, and who has applied another.
+func (m Member) LeaderIsPast(dropped, applied uint64) bool {
+	g := m.group
+	for name := range g.opts.Peers {
+		w, err := g.probe(raft.Server{ID: raft.ServerID(name)})
+		if err == nil && w.Group == g.groupID() && w.First > dropped && w.Applied >= applied {
+			return true
+		}
+	}
+	return false
+}
+
+// BecomeNew gives up the node's identity, before its replica is open. That is what makes it
+// safe to drop entries that it has acknowledged.
+func (m Member) BecomeNew() error { return m.group.becomeNewMember() }
