@@ -84,7 +84,7 @@ func (a *applier) record(f frame, position int64) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	queue := a.Queue(record.Topic, record.QueueID)
+	queue := a.topic(record.Topic).queue(record.QueueID)
 	if result, repeated := a.checkSequence(queue, position); repeated {
 		return result, nil
 	}
@@ -113,9 +113,10 @@ func (a *applier) record(f frame, position int64) (result Result, err error) {
 }
 
 func (a *applier) enqueue(record *message.Record, q *Queue, location Location) Result {
-	if q.run == nil {
-		q.run = &store.Run{First: q.Max}
-		a.index.Runs[q.ID] = q.run
+	run := a.index.Runs[q.ID]
+	if run == nil {
+		run = &store.Run{First: q.Max}
+		a.index.Runs[q.ID] = run
 	}
 	var tag, keys, uniqueKey string
 	for name, value := range record.Properties.All() {
@@ -138,7 +139,7 @@ func (a *applier) enqueue(record *message.Record, q *Queue, location Location) R
 			a.index.AddKey(hash(topic, key), location.Position)
 		}
 	}
-	a.index.AddSlot(q.run, store.Slot{Position: location.Position, Size: location.Size, Tag: TagHash(tag)})
+	a.index.AddSlot(run, store.Slot{Position: location.Position, Size: location.Size, Tag: TagHash(tag)})
 	q.Max++
 	q.notify()
 	return Result{Offset: q.Max - 1, Position: location.Position}

@@ -6,27 +6,26 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/keelmq/keelmq/store"
 )
 
-// seal ends the open segment at the last entry applied, and has its index and
-// checkpoint written in the background.
+// seal ends the open segment at the last entry applied. Its index and its checkpoint
+// are encoded and written in the background, from a snapshot.
 func (r *Replica) seal() {
 	r.mu.Lock()
-	state, index := r.state, r.open
-	state.endSegment(index, &r.applied)
-	r.open, r.sealing = store.NewOpenIndex(state.Open.stored()), append(r.sealing, index)
-	pending := state.Pending.clone()
+	index, last := r.open, r.applied
+	r.state.endSegment(&last)
+	r.open, r.sealing = store.NewOpenIndex(r.state.Open.stored()), append(r.sealing, index)
+	frozen := r.state.freeze()
 	r.mu.Unlock()
 
-	// Only this goroutine changes the state, so reading it needs no lock.
-	checkpoint := state.checkpoint(&r.applied)
-	r.noteCheckpoint(checkpoint)
-	r.background.add(func() error {
-		checkpoint.State = pending.append(checkpoint.State)
-		if err := r.log.Seal(index, checkpoint); err != nil {
+	r.background.addSeal(func() error {
+		checkpoint := frozen.checkpoint(&last, r.tablesSize.Load())
+		r.noteCheckpoint(checkpoint)
+		if err := r.log.Seal(frozen.completed(index), checkpoint); err != nil {
 			return err
 		}
 		r.mu.Lock()
@@ -41,42 +40,52 @@ func (r *Replica) noteCheckpoint(c *store.Checkpoint) {
 	r.tablesSize.Store(int64(bytes.IndexByte(c.State, '\n')))
 }
 
-// endSegment completes the open segment's index, and opens the segment after last.
-func (s *State) endSegment(index *store.OpenIndex, last *store.Entry) {
-	for _, topic := range s.Topics {
-		for _, q := range topic.Queues {
-			if q.run == nil {
-				index.Runs[q.ID] = &store.Run{First: q.Max}
-			}
-			q.run = nil
-		}
-	}
+// endSegment opens the segment after last.
+func (s *State) endSegment(last *store.Entry) {
 	s.Sealed = append(s.Sealed, s.Open)
 	s.Open = Segment{First: last.Index + 1, Position: last.End()}
 }
 
-// checkpoint returns all of a checkpoint but the pending records, which follow its State.
-func (s *State) checkpoint(last *store.Entry) *store.Checkpoint {
-	line := roomyCopy{spare: s.Pending.encodedSize()}
-	if err := json.NewEncoder(&line).Encode(s); err != nil {
-		panic(err) // it is plain data
+// completed returns the index of the segment that has just ended, with an empty run for
+// each queue that got no message in it. The original may have readers, and is not changed.
+func (s *State) completed(index *store.OpenIndex) *store.OpenIndex {
+	complete := *index
+	complete.Runs = maps.Clone(index.Runs)
+	for _, topic := range s.Topics {
+		for _, q := range topic.Queues {
+			if complete.Runs[q.ID] == nil {
+				complete.Runs[q.ID] = &store.Run{First: q.Max}
+			}
+		}
 	}
-	c := &store.Checkpoint{Last: *last, State: line.b}
+	return &complete
+}
+
+// checkpoint encodes the state after last. tablesSize estimates its line of JSON.
+func (s *State) checkpoint(last *store.Entry, tablesSize int64) *store.Checkpoint {
+	room := make([]byte, 0, int(tablesSize+tablesSize/16)+s.Pending.encodedSize())
+	c := &store.Checkpoint{Last: *last, State: s.Pending.append(append(s.appendTables(room), '\n'))}
 	for _, seg := range s.Sealed {
 		c.Segments = append(c.Segments, seg.stored())
 	}
 	return c
 }
 
-// roomyCopy keeps what is written to it with spare room at the end, which saves copying it again.
-type roomyCopy struct {
-	b     []byte
-	spare int
-}
-
-func (c *roomyCopy) Write(b []byte) (int, error) {
-	c.b = append(slices.Grow(c.b, len(b)+c.spare), b...)
-	return len(b), nil
+// appendTables appends the state's JSON. The groups, which can be most of it, are encoded
+// one at a time, because the library holds three times the size of what it encodes.
+func (s *State) appendTables(b []byte) []byte {
+	others := *s
+	others.Groups = nil
+	before, after, _ := bytes.Cut(marshal(&others), []byte(`,"groups":null`))
+	b = append(append(b, before...), `,"groups":{`...)
+	for i, name := range slices.Sorted(maps.Keys(s.Groups)) {
+		if i > 0 {
+			b = append(b, ',')
+		}
+		b = append(append(b, marshal(name)...), ':')
+		b = append(b, marshal(s.Groups[name])...)
+	}
+	return append(append(b, '}'), after...)
 }
 
 // decodeState reads a line of JSON and then the pending records.
@@ -109,7 +118,8 @@ func (r *Replica) Base() (file []byte, state *State, err error) {
 // and of the whole log up to it. Replicas at one index must agree on it.
 func (r *Replica) Digest() (index uint64, digest string) {
 	r.commitMu.Lock()
-	defer r.commitMu.Unlock()
-	state := r.state.Pending.append(marshal(r.state))
-	return r.state.Index, fmt.Sprintf("%x", sha256.Sum256(be.AppendUint32(state, r.applied.Sum())))
+	state, logSum := r.snapshot(), r.applied.Sum()
+	r.commitMu.Unlock()
+	encoded := state.Pending.append(state.appendTables(nil))
+	return state.Index, fmt.Sprintf("%x", sha256.Sum256(be.AppendUint32(encoded, logSum)))
 }

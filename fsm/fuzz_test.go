@@ -13,7 +13,7 @@ import (
 	"github.com/keelmq/keelmq/store"
 )
 
-func encodeState(s *State) []byte { return s.Pending.append(s.checkpoint(&store.Entry{}).State) }
+func encodeState(s *State) []byte { return s.checkpoint(&store.Entry{}, 0).State }
 
 // everyKind returns the commands of the folder that pins the format, and the state that they lead to.
 func everyKind(f *testing.F) (commands []frame, state []byte) {

@@ -25,6 +25,10 @@ type Group struct {
 	Renewals map[string]*Renewal `json:"renewals,omitempty"`
 
 	roster atomic.Pointer[Roster] // nil until asked for
+
+	generation uint64
+	// copiedTopics is the topics in which it shares nothing with a snapshot. Nil means all.
+	copiedTopics map[string]bool
 }
 
 // Member is a live consumer.
@@ -68,18 +72,15 @@ func (g *Group) Subscription(topic, clientID string) (newest Subscription, found
 	return newest, found
 }
 
-// group returns a group, which it creates if need be.
-func (a *applier) group(name string) *Group {
-	if a.Groups[name] == nil {
-		a.Groups[name] = &Group{
-			Config:  DefaultGroupSettings(name),
-			Members: map[string]*Member{},
-			Since:   map[string]uint64{},
-			Offsets: map[string]map[int32]int64{},
-			Locks:   map[string]map[int32]Holder{},
-		}
+func newGroup(name string, generation uint64) *Group {
+	return &Group{
+		Config:     DefaultGroupSettings(name),
+		Members:    map[string]*Member{},
+		Since:      map[string]uint64{},
+		Offsets:    map[string]map[int32]int64{},
+		Locks:      map[string]map[int32]Holder{},
+		generation: generation,
 	}
-	return a.Groups[name]
 }
 
 func (a *applier) uses(g *Group, topic string) {
@@ -113,10 +114,10 @@ type DeleteGroup struct {
 func (DeleteGroup) kind() kind { return kindDeleteGroup }
 
 func (c DeleteGroup) apply(a *applier) Outcome {
-	g := a.Groups[c.Name]
-	if g == nil {
+	if a.Groups[c.Name] == nil {
 		return Unchanged
 	}
+	g := a.group(c.Name)
 	g.Config, g.Deleted = DefaultGroupSettings(c.Name), c.Mark
 	if c.Offsets {
 		clear(g.Offsets)
@@ -163,8 +164,10 @@ func (c Leave) apply(a *applier) Outcome {
 	if g == nil || g.Members[c.ClientID] == nil {
 		return Unchanged
 	}
+	g = a.group(c.Group)
 	g.roster.Store(nil)
-	if delete(g.Members, c.ClientID); len(g.Members) == 0 {
+	delete(g.Members, c.ClientID)
+	if len(g.Members) == 0 {
 		g.Resets = nil
 	}
 	return Done
@@ -190,7 +193,7 @@ func (a *applier) commitOffset(payload []byte) (Result, error) {
 	if q == nil {
 		return Result{Outcome: NoQueue}, nil
 	}
-	g := a.group(string(names[:groupLength]))
+	g := a.groupIn(string(names[:groupLength]), topic)
 	if g.Resets[topic][int32(queue)] != 0 {
 		return Result{Outcome: Unchanged}, nil
 	}
@@ -220,7 +223,7 @@ type ResetOffsets struct {
 func (ResetOffsets) kind() kind { return kindResetOffsets }
 
 func (c ResetOffsets) apply(a *applier) Outcome {
-	g, online := a.group(c.Group), false
+	g, online := a.groupIn(c.Group, c.Topic), false
 	for _, member := range g.Members {
 		online = online || member.Consumer.MessageModel != Broadcasting
 	}
@@ -229,7 +232,8 @@ func (c ResetOffsets) apply(a *applier) Outcome {
 		if q == nil {
 			continue
 		}
-		if a.setOffset(g, c.Topic, id, offset); !online {
+		a.setOffset(g, c.Topic, id, offset)
+		if !online {
 			continue
 		}
 		if g.Resets == nil {
@@ -259,14 +263,17 @@ func (c FinishReset) apply(a *applier) Outcome {
 	if g == nil || g.Resets[c.Topic][c.Queue] != c.Index {
 		return Unchanged
 	}
-	if delete(g.Resets[c.Topic], c.Queue); len(g.Resets[c.Topic]) == 0 {
+	g = a.groupIn(c.Group, c.Topic)
+	delete(g.Resets[c.Topic], c.Queue)
+	if len(g.Resets[c.Topic]) == 0 {
 		g.endResets(c.Topic)
 	}
 	return Done
 }
 
 func (g *Group) endResets(topic string) {
-	if delete(g.Resets, topic); len(g.Resets) == 0 {
+	delete(g.Resets, topic)
+	if len(g.Resets) == 0 {
 		g.Resets = nil
 	}
 }

@@ -42,7 +42,7 @@ func Inspect(folder *store.Folder, from uint64, visit func(*store.Entry, []Comma
 	index := store.NewOpenIndex(state.Open.stored())
 	return state, folder.Walk(checkpoint, func(e *store.Entry) error {
 		if startsSegment(e) && e.Index > state.Open.First {
-			state.endSegment(index, &last)
+			state.endSegment(&last)
 			index = store.NewOpenIndex(state.Open.stored())
 		}
 		last = *e

@@ -116,10 +116,11 @@ func (a *applier) outliveTopic(name string) {
 	for _, q := range a.Topics[name].Queues {
 		delete(a.Restoration.Ends, q.ID)
 	}
-	for _, g := range a.Groups {
+	for group, g := range a.Groups {
 		if g.Since[name] == 0 && g.Renewals[name] == nil {
 			continue
 		}
+		g = a.groupIn(group, name)
 		if len(g.Renewals) >= len(g.Since)+deletedTopics {
 			maps.DeleteFunc(g.Renewals, func(topic string, _ *Renewal) bool { return a.Topics[topic] == nil && g.Since[topic] == 0 })
 		}
@@ -134,11 +135,11 @@ func (Restored) kind() kind { return kindRestored }
 
 func (Restored) apply(a *applier) Outcome {
 	RewindOffsets{}.apply(a)
-	for _, g := range a.Groups {
+	for group, g := range a.Groups {
 		topics := slices.AppendSeq(slices.Collect(maps.Keys(g.Since)), maps.Keys(g.Renewals))
 		slices.Sort(topics)
 		for _, topic := range slices.Compact(topics) {
-			g.outdate(topic, a.missedStarts(g, topic))
+			a.groupIn(group, topic).outdate(topic, a.missedStarts(g, topic))
 		}
 	}
 	a.Restoration = Restoration{Index: a.Index, Time: a.Time, Ends: map[uint32]int64{}}
@@ -186,7 +187,7 @@ func (c Follow) apply(a *applier) Outcome {
 	if q == nil || a.LifeOf(q).Index != c.Life {
 		return NoQueue
 	}
-	g := a.group(c.Group)
+	g := a.groupIn(c.Group, c.Topic)
 	r, reader := g.renewal(c.Topic), Reader{ClientID: c.ClientID, Queues: map[int32]int64{}}
 	if i := r.find(c.ClientID); i >= 0 {
 		reader = r.Readers[i]
@@ -221,7 +222,8 @@ func (RewindOffsets) kind() kind { return kindRewindOffsets }
 
 func (RewindOffsets) apply(a *applier) Outcome {
 	outcome := Unchanged
-	a.offsetsBeyondEnd(func(g *Group, topic string, id int32, q *Queue) {
+	a.offsetsBeyondEnd(func(group, topic string, id int32, q *Queue) {
+		g := a.groupIn(group, topic)
 		r := g.renewal(topic)
 		if r.Starts == nil {
 			r.Starts = map[int32]int64{}
@@ -233,17 +235,17 @@ func (RewindOffsets) apply(a *applier) Outcome {
 
 // HasOffsetBeyondEnd reports whether RewindOffsets would change anything.
 func (s *State) HasOffsetBeyondEnd() (found bool) {
-	s.offsetsBeyondEnd(func(*Group, string, int32, *Queue) { found = true })
+	s.offsetsBeyondEnd(func(string, string, int32, *Queue) { found = true })
 	return found
 }
 
-func (s *State) offsetsBeyondEnd(visit func(g *Group, topic string, id int32, q *Queue)) {
-	for _, g := range s.Groups {
+func (s *State) offsetsBeyondEnd(visit func(group, topic string, id int32, q *Queue)) {
+	for group, g := range s.Groups {
 		for name, offsets := range g.Offsets {
 			topic := s.Topics[name]
 			for id, offset := range offsets {
 				if q := topic.Queues[id]; offset > q.Max {
-					visit(g, name, id, q)
+					visit(group, name, id, q)
 				}
 			}
 		}

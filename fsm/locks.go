@@ -30,6 +30,7 @@ func (c Lock) apply(a *applier) Outcome {
 		if a.Queue(q.Topic, q.QueueID) == nil || held && holder.ClientID != c.ClientID && holder.Renewed > c.Expired {
 			continue
 		}
+		g = a.groupIn(c.Group, q.Topic)
 		if g.Locks[q.Topic] == nil {
 			g.Locks[q.Topic] = map[int32]Holder{}
 		}
@@ -48,13 +49,13 @@ type Unlock struct {
 func (Unlock) kind() kind { return kindUnlock }
 
 func (c Unlock) apply(a *applier) Outcome {
-	g, freed := a.Groups[c.Group], false
-	if g == nil {
+	if a.Groups[c.Group] == nil {
 		return Unchanged
 	}
+	g, freed := a.group(c.Group), false
 	for _, q := range c.Queues {
 		if holder, held := g.Locks[q.Topic][q.QueueID]; held && holder.ClientID == c.ClientID {
-			delete(g.Locks[q.Topic], q.QueueID)
+			delete(a.groupIn(c.Group, q.Topic).Locks[q.Topic], q.QueueID)
 			freed = true
 		}
 	}

@@ -34,10 +34,8 @@ func (r *Replica) Rebuild(first, last uint64) error {
 	if err != nil {
 		return err
 	}
-	state.endSegment(index, &final)
-	checkpoint := state.checkpoint(&final)
-	checkpoint.State = state.Pending.append(checkpoint.State)
-	return r.log.Rewrite(index, ends, checkpoint)
+	state.endSegment(&final)
+	return r.log.Rewrite(state.completed(index), ends, state.checkpoint(&final, r.tablesSize.Load()))
 }
 
 // onlyBodiesDamaged reports whether an entry that fails its checksum has a damaged
@@ -80,12 +78,12 @@ func (r *Replica) Losses(first uint64) (losses []Loss, err error) {
 	var seg Segment
 	queues := map[uint32]Loss{}
 	runs := map[uint32]store.Run{}
-	r.mu.RLock()
-	for name, topic := range r.state.Topics {
+	for name, topic := range r.snapshot().Topics {
 		for id, q := range topic.Queues {
 			queues[q.ID] = Loss{Topic: name, Queue: int32(id), First: -1}
 		}
 	}
+	r.mu.RLock()
 	for index := range r.inMemory {
 		if index.Segment.First == first {
 			for id, run := range index.Runs {

@@ -23,9 +23,11 @@ func (c Retain) apply(a *applier) Outcome {
 		return Unchanged
 	}
 	a.Sealed, a.retained = slices.Delete(a.Sealed, 0, last+1), true
-	for _, topic := range a.Topics {
-		for _, q := range topic.Queues {
-			q.Min = max(q.Min, c.Minimums[q.ID])
+	for name, topic := range a.Topics {
+		for id, q := range topic.Queues {
+			if minimum := c.Minimums[q.ID]; minimum > q.Min {
+				a.topic(name).Queues[id].Min = minimum
+			}
 		}
 	}
 	return Done

@@ -44,6 +44,9 @@ type State struct {
 	Routes    Routes            `json:"routes"`
 	Producers producers         `json:"producers"`
 	Pending   Pending           `json:"-"` // too large for JSON: it follows it
+
+	// generation counts the snapshots. A topic or a group of an earlier one is shared with a snapshot.
+	generation uint64
 }
 
 // Segment is what retention needs to know of a segment.
@@ -65,6 +68,8 @@ type Topic struct {
 	Config TopicSettings `json:"config"`
 	// Queues never shrinks: lowering the counts in Config only hides queues.
 	Queues []*Queue `json:"queues"`
+
+	generation uint64
 }
 
 // Queue holds the offsets from Min up to, but not including, Max.
@@ -75,7 +80,6 @@ type Queue struct {
 	// Created is the index of the entry that made the queue.
 	Created uint64 `json:"created"`
 
-	run  *store.Run // its part of the open segment's index, if it has one
 	wake atomic.Pointer[chan struct{}]
 }
 
@@ -90,8 +94,11 @@ func newState() *State {
 }
 
 // Queue returns a topic's queue, or nil.
-func (s *State) Queue(topic string, id int32) *Queue {
-	if t := s.Topics[topic]; t != nil && id >= 0 && int(id) < len(t.Queues) {
+func (s *State) Queue(topic string, id int32) *Queue { return s.Topics[topic].queue(id) }
+
+// queue returns a queue, or nil. t may be nil.
+func (t *Topic) queue(id int32) *Queue {
+	if t != nil && id >= 0 && int(id) < len(t.Queues) {
 		return t.Queues[id]
 	}
 	return nil

@@ -33,9 +33,9 @@ func (c PutTopic) apply(a *applier) Outcome {
 	case !a.HasRoomFor(c.Config):
 		return NoQueue
 	case topic == nil:
-		topic = &Topic{}
-		a.Topics[c.Config.Name] = topic
+		a.Topics[c.Config.Name] = &Topic{generation: a.generation}
 	}
+	topic = a.topic(c.Config.Name)
 	topic.Config = c.Config
 	for len(topic.Queues) < int(max(c.Config.ReadQueues, c.Config.WriteQueues)) {
 		a.Queues, a.QueuesMade = a.Queues+1, a.QueuesMade+1
@@ -82,7 +82,11 @@ func (c DeleteTopic) apply(a *applier) Outcome {
 	a.dropPending(topic)
 	a.Queues -= len(topic.Queues)
 	delete(a.Topics, c.Name)
-	for _, group := range a.Groups {
+	for name, group := range a.Groups {
+		if group.Since[c.Name] == 0 && group.Offsets[c.Name] == nil && group.Locks[c.Name] == nil {
+			continue
+		}
+		group = a.group(name)
 		delete(group.Offsets, c.Name)
 		delete(group.Locks, c.Name)
 		group.endResets(c.Name)

@@ -1,0 +1,116 @@
+package fsm
+
+import (
+	"maps"
+	"slices"
+)
+
+// A snapshot is a state that no longer changes, so it is read with no lock. It shares
+// its topics and groups with the live state, which copies each before it next changes
+// it. So commands reach a topic or a group that they change only through topic, group
+// and groupIn.
+
+// snapshot returns the state as of the last entry applied, for work that grows with it.
+func (r *Replica) snapshot() *State {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.state.freeze()
+}
+
+// freeze copies a pointer for each topic and each group, and nothing for a queue,
+// an offset, a member, a route or a pending record.
+func (s *State) freeze() *State {
+	frozen := *s
+	s.generation++
+	frozen.Sealed = slices.Clone(s.Sealed)
+	frozen.Topics, frozen.Groups = maps.Clone(s.Topics), maps.Clone(s.Groups)
+	frozen.Restoration.Ends = maps.Clone(s.Restoration.Ends)
+	frozen.Producers.Current = maps.Clone(s.Producers.Current)
+	frozen.Routes = s.Routes.clone()
+	frozen.Pending = s.Pending.clone()
+	return &frozen
+}
+
+// topic returns a topic that may be changed, with its queues, or nil.
+func (a *applier) topic(name string) *Topic {
+	shared := a.Topics[name]
+	if shared == nil || shared.generation == a.generation {
+		return shared
+	}
+	own := &Topic{Config: shared.Config, Queues: slices.Clone(shared.Queues), generation: a.generation}
+	queues := make([]Queue, len(shared.Queues))
+	for i, q := range shared.Queues {
+		queues[i] = Queue{ID: q.ID, Min: q.Min, Max: q.Max, Created: q.Created}
+		queues[i].wake.Store(q.wake.Load())
+		own.Queues[i] = &queues[i]
+	}
+	// The name may point into an entry, so it must not become the key.
+	a.Topics[own.Config.Name] = own
+	return own
+}
+
+// group returns a group whose settings, members and maps may be changed, but not what
+// those maps hold for a topic. It creates the group if need be.
+func (a *applier) group(name string) *Group {
+	shared := a.Groups[name]
+	if shared == nil {
+		a.Groups[name] = newGroup(name, a.generation)
+		return a.Groups[name]
+	}
+	if shared.generation == a.generation {
+		return shared
+	}
+	own := &Group{
+		Config: shared.Config, Deleted: shared.Deleted,
+		Members: maps.Clone(shared.Members), Since: maps.Clone(shared.Since),
+		Offsets: maps.Clone(shared.Offsets), Locks: maps.Clone(shared.Locks),
+		Resets: maps.Clone(shared.Resets), Renewals: maps.Clone(shared.Renewals),
+		generation: a.generation, copiedTopics: map[string]bool{},
+	}
+	own.roster.Store(shared.roster.Load())
+	a.Groups[name] = own
+	return own
+}
+
+// groupIn is group for a command that also changes the group's offsets, locks, resets
+// or renewal in a topic.
+func (a *applier) groupIn(name, topic string) *Group {
+	g := a.group(name)
+	if g.copiedTopics == nil || g.copiedTopics[topic] {
+		return g
+	}
+	g.copiedTopics[topic] = true
+	unshare(g.Offsets, topic)
+	unshare(g.Locks, topic)
+	unshare(g.Resets, topic)
+	if renewal := g.Renewals[topic]; renewal != nil {
+		g.Renewals[topic] = renewal.clone()
+	}
+	return g
+}
+
+func unshare[V any](byTopic map[string]map[int32]V, topic string) {
+	if queues := byTopic[topic]; queues != nil {
+		byTopic[topic] = maps.Clone(queues)
+	}
+}
+
+func (r Routes) clone() Routes {
+	r.Nodes, r.FilterServers, r.ReadOnly = maps.Clone(r.Nodes), slices.Clone(r.FilterServers), maps.Clone(r.ReadOnly)
+	r.Brokers, r.KV = maps.Clone(r.Brokers), maps.Clone(r.KV)
+	for name, g := range r.Brokers {
+		r.Brokers[name] = &BrokerGroup{Cluster: g.Cluster, Members: maps.Clone(g.Members), Topics: maps.Clone(g.Topics)}
+	}
+	for namespace, values := range r.KV {
+		r.KV[namespace] = maps.Clone(values)
+	}
+	return r
+}
+
+func (r *Renewal) clone() *Renewal {
+	c := &Renewal{Earlier: r.Earlier, Starts: maps.Clone(r.Starts), Readers: slices.Clone(r.Readers)}
+	for i := range c.Readers {
+		c.Readers[i].Queues = maps.Clone(c.Readers[i].Queues)
+	}
+	return c
+}
