@@ -12,7 +12,7 @@ func (n *Node) metrics() prometheus.Gatherer {
 	// As in RocketMQ, node_id is the broker name, which a group's members share.
 	labels := prometheus.Labels{"cluster": n.opts.ClusterName, "node_type": "broker", "node_id": n.opts.BrokerName}
 	prometheus.WrapRegistererWith(labels, registry).MustRegister(n.broker.Collector(), n.group.Collector(), n.refusals())
-	prometheus.WrapRegistererWith(labels, registry).MustRegister(n.capacity.Collectors()...)
+	prometheus.WrapRegistererWith(labels, registry).MustRegister(n.connections.Collectors()...)
 	prometheus.WrapRegistererWith(labels, registry).MustRegister(n.repairer.Collectors()...)
 	return registry
 }

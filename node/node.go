@@ -22,6 +22,7 @@ import (
 	remotingfront "github.com/keelmq/keelmq/front/remoting"
 	"github.com/keelmq/keelmq/front/web"
 	"github.com/keelmq/keelmq/front/web/console"
+	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/internal/peer"
 	"github.com/keelmq/keelmq/internal/relay"
@@ -43,7 +44,7 @@ type Node struct {
 	broker    *remotingfront.Broker
 
 	brokerPort, namesrvPort, httpPort net.Listener
-	capacity                          *relay.Capacity
+	connections                       *admission.Connections
 	brokers, names                    *relay.Server
 	web                               *http.Server
 
@@ -133,9 +134,9 @@ func (n *Node) run() {
 		ScanInterval: opts.ScanInterval, BrokerExpiry: opts.BrokerExpiry, Serving: n.Ready, Status: n.Status, Gate: n.gate, Logger: opts.Logger,
 		Dial: n.dialNamesrv(),
 	})
-	n.capacity = relay.NewCapacity(memory.Limit(), openFiles(), opts.ClientExpiry, opts.Logger)
-	n.brokers = &relay.Server{Name: "broker", Service: n.broker, Group: n.group, Capacity: n.capacity, Host: n.messageHost(), Logger: opts.Logger}
-	n.names = &relay.Server{Name: "namesrv", Service: names, Group: n.group, Capacity: n.capacity, Logger: opts.Logger}
+	n.connections = admission.NewConnections(admission.PlanFor(memory.Limit()), openFiles(), opts.ClientExpiry, opts.Logger)
+	n.brokers = &relay.Server{Name: "broker", Service: n.broker, Group: n.group, Connections: n.connections, Host: n.messageHost(), Logger: opts.Logger}
+	n.names = &relay.Server{Name: "namesrv", Service: names, Group: n.group, Connections: n.connections, Logger: opts.Logger}
 	relay.Accept(n.group, n.brokers, n.names)
 	pages := console.Options{Mode: opts.Console, Hosts: opts.ConsoleHosts, Namesrv: n.NamesrvAddr(), Dial: n.dialAsClient, Status: n.Status, Gate: n.gate}
 	n.web = &http.Server{Handler: web.Handler(n, n.metrics(), pages), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
@@ -151,7 +152,7 @@ func (n *Node) run() {
 	n.workers.Go(n.dismissWhenUnready)
 	n.workers.Go(n.brokers.Follow)
 	n.workers.Go(n.names.Follow)
-	n.workers.Go(func() { n.capacity.Run(n.Done()) })
+	n.workers.Go(func() { n.connections.Run(n.Done()) })
 	n.workers.Go(func() { n.brokers.Serve(n.transport.clients(n.brokerPort)) })
 	n.workers.Go(n.serveVIP)
 	n.workers.Go(func() { n.names.Serve(n.transport.clients(n.namesrvPort)) })

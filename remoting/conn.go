@@ -25,6 +25,9 @@ const (
 // ErrClosed wraps the reason why a connection ended.
 var ErrClosed = errors.New("connection closed")
 
+// ErrUnread is such a reason.
+var ErrUnread = fmt.Errorf("the other side read too little for %v", writeTimeout)
+
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Conn carries requests in both directions and matches replies to them in any
@@ -32,11 +35,10 @@ var buffers = sync.Pool{New: func() any { return new([]byte) }}
 // many as there are with one system call. Whoever produces frames without bound
 // calls WaitWritable.
 type Conn struct {
-	socket  net.Conn
-	reader  Reader
-	account *account // nil without a Budget
-	done    chan struct{}
-	writer  sync.WaitGroup
+	socket net.Conn
+	reader Reader
+	done   chan struct{}
+	writer sync.WaitGroup
 
 	mu       sync.Mutex
 	queued   sync.Cond // pending, resting or err is set
@@ -97,17 +99,21 @@ func (c *Conn) Serve(handle func(request *Command)) error {
 	for {
 		command, err := c.reader.Read()
 		if err != nil {
-			c.fail(err)
+			c.Abort(err)
 			break
 		}
 		if !command.IsResponse() {
 			handle(command)
-		} else if done := c.take(command.Opaque); done != nil {
+			continue
+		}
+		done := c.take(command.Opaque)
+		if done != nil {
 			done(command, nil)
 		}
 	}
-	if c.reader.unread = nil; c.account != nil {
-		c.account.close()
+	c.reader.unread = nil
+	if c.reader.meter != nil {
+		c.reader.meter.Close()
 	}
 	c.writer.Wait()
 	c.mu.Lock()
@@ -199,13 +205,6 @@ func (c *Conn) WaitWritable() {
 	}
 }
 
-// Congested reports whether the unwritten frames of all connections exceed their Budget.
-func (c *Conn) Congested() bool { return c.account != nil && c.account.budget.congested() }
-
-// Pinned returns how much memory the command being handled keeps alive, on a
-// connection with a Budget.
-func (c *Conn) Pinned() int { return int(c.account.chunk.Load()) }
-
 // Flush blocks until all frames are written or the connection has ended.
 func (c *Conn) Flush() {
 	c.mu.Lock()
@@ -216,7 +215,7 @@ func (c *Conn) Flush() {
 }
 
 // Close ends the connection at once, dropping what is not yet written.
-func (c *Conn) Close() { c.fail(net.ErrClosed) }
+func (c *Conn) Close() { c.Abort(net.ErrClosed) }
 
 // Done is closed when the connection has ended.
 func (c *Conn) Done() <-chan struct{} { return c.done }
@@ -236,38 +235,26 @@ func (c *Conn) take(opaque int32) func(*Command, error) {
 }
 
 func (c *Conn) enqueue(frame *Command) {
-	room := 0
+	capacity := 0
 	if c.pending != nil {
-		room = cap(*c.pending)
-	} else if c.pending = buffers.Get().(*[]byte); c.writing {
-		c.queued.Signal()
+		capacity = cap(*c.pending)
 	} else {
-		c.writing = true
-		c.writer.Go(c.writeLoop)
+		c.pending = buffers.Get().(*[]byte)
+		c.wakeWriter()
 	}
 	before := len(*c.pending)
 	*c.pending = appendFrame(*c.pending, frame, c.reader.peer)
 	c.backlog += len(*c.pending) - before
-	c.charge(cap(*c.pending) - room)
+	c.charge(cap(*c.pending) - capacity)
 }
 
-// charge notes a change in the memory of the write buffers. The caller holds c.mu.
-func (c *Conn) charge(bytes int) {
-	if bytes != 0 && c.account != nil {
-		c.buffered += bytes
-		c.account.budget.unsent.Add(int64(bytes))
-	}
-}
-
-// restIfAt lets the writing goroutine go if it has finished no more than that many
-// writes, and returns the state of the writing.
-func (c *Conn) restIfAt(before int64) (writes int64, backlog, buffered int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.resting = c.writing && c.writes == before && c.backlog == 0; c.resting {
+func (c *Conn) wakeWriter() {
+	if c.writing {
 		c.queued.Signal()
+		return
 	}
-	return c.writes, c.backlog, c.buffered
+	c.writing = true
+	c.writer.Go(c.writeLoop)
 }
 
 func (c *Conn) writeLoop() {
@@ -282,7 +269,8 @@ func (c *Conn) writeLoop() {
 		c.mu.Unlock()
 		runtime.Gosched()
 		c.mu.Lock()
-		if c.resting = false; c.err != nil || c.pending == nil {
+		c.resting = false
+		if c.err != nil || c.pending == nil {
 			c.writing = false
 			return
 		}
@@ -296,10 +284,11 @@ func (c *Conn) writeLoop() {
 			}
 			n, err := c.socket.Write(rest[:min(len(rest), c.piece())])
 			if errors.Is(err, os.ErrDeadlineExceeded) {
-				err = &Eviction{CauseUnread, fmt.Sprintf("the other side read too little for %v", writeTimeout)}
+				err = ErrUnread
 			}
-			if rest = rest[n:]; err != nil {
-				c.fail(err)
+			rest = rest[n:]
+			if err != nil {
+				c.Abort(err)
 			}
 			c.mu.Lock()
 			c.writes++
@@ -307,7 +296,8 @@ func (c *Conn) writeLoop() {
 		c.backlog -= len(*buffer)
 		keep := cap(*buffer) <= congestedPiece || !c.Congested()
 		c.charge(-cap(*buffer))
-		if *buffer = (*buffer)[:0]; keep {
+		*buffer = (*buffer)[:0]
+		if keep {
 			buffers.Put(buffer)
 		}
 		c.drained.Broadcast()
@@ -323,7 +313,8 @@ func (c *Conn) piece() int {
 	return backlogLimit
 }
 
-func (c *Conn) fail(cause error) {
+// Abort is Close with a cause, which Serve returns.
+func (c *Conn) Abort(cause error) {
 	c.mu.Lock()
 	first := c.err == nil
 	if first {

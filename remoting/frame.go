@@ -65,10 +65,10 @@ func appendFrame(dst []byte, c *Command, toPeer bool) []byte {
 // reuses, so that commands need no copy; their size follows the traffic.
 type Reader struct {
 	src     io.Reader
-	unread  []byte   // its spare capacity is the rest of the chunk
-	largest int      // the largest read into this chunk
-	account *account // nil without a Budget
-	peer    bool     // src is another node, which has proved that it is one
+	unread  []byte // its spare capacity is the rest of the chunk
+	largest int    // the largest read into this chunk
+	meter   Meter  // may be nil
+	peer    bool   // src is another node, which has proved that it is one
 }
 
 // NewReader returns a Reader of src.
@@ -126,14 +126,13 @@ func (r *Reader) fill(need int) error {
 				return err
 			}
 		}
-		n, err := r.receive(r.unread[have:cap(r.unread)], have, need)
+		n, shrink, err := r.receive(r.unread[have:cap(r.unread)], have, need)
 		r.unread, r.largest = r.unread[:have+n], max(r.largest, n)
 		switch {
-		case err == nil || len(r.unread) >= need:
-		case errors.Is(err, errNudged):
-			if need <= freeChunk {
-				r.unread, r.largest = slices.Clip(r.unread), 0
-			}
+		case len(r.unread) >= need:
+		case shrink:
+			r.unread, r.largest = slices.Clip(r.unread), 0
+		case err == nil:
 		case errors.Is(err, io.EOF) && len(r.unread) > 0:
 			return io.ErrUnexpectedEOF
 		default:
@@ -149,8 +148,9 @@ func (r *Reader) renew(need int) (err error) {
 	have := len(r.unread)
 	least := max(min(need, 4*have), minChunk)
 	size := max(have+min(max(4*r.largest, minChunk), maxChunk), least)
-	if r.account != nil {
-		if size, err = r.account.resize(least, size, need); err != nil {
+	if r.meter != nil {
+		size, err = r.meter.Resize(least, size, need)
+		if err != nil {
 			return err
 		}
 	}
@@ -158,11 +158,12 @@ func (r *Reader) renew(need int) (err error) {
 	return nil
 }
 
-func (r *Reader) receive(into []byte, have, need int) (int, error) {
-	if r.account != nil {
-		return r.account.read(into, have, need)
+func (r *Reader) receive(into []byte, have, need int) (n int, shrink bool, err error) {
+	if r.meter != nil {
+		return r.meter.Read(into, have, need)
 	}
-	return r.src.Read(into)
+	n, err = r.src.Read(into)
+	return n, false, err
 }
 
 // FitsFrame reports whether a body can share a frame with a JSON header that has properties

@@ -1,11 +1,11 @@
 package admission
 
 import (
-"runtime"
-"testing"
-"time"
+	"runtime"
+	"testing"
+	"time"
 
-"github.com/stretchr/testify/require"
+	"github.com/stretchr/testify/require"
 )
 
 func TestAnAllowanceReturnsWhatItHadOnceItIsGone(t *testing.T) {

@@ -209,7 +209,7 @@ func TestTheReplyToALargeBatchPassesARelay(t *testing.T) {
 	_, followers := roles(t, start(t, 3))
 	socket, err := net.Dial("tcp", followers[0].BrokerAddr)
 	require.NoError(t, err)
-	c := &peer{t: t, Conn: NewBudget(Limits{Bytes: MaxFrameSize}).Peer(socket)} // takes a header of any size, as Java does
+	c := &peer{t: t, Conn: NewPeerConn(socket)} // takes a header of any size, as Java does
 	defer c.Close()
 	go c.Serve(func(*Command) {}) //nolint:errcheck // it ends with the close
 	c.must(createTopic("t", 1))

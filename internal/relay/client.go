@@ -7,22 +7,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/remoting"
-)
-
-// parting is why a connection is ending.
-type parting uint8
-
-const (
-	staying parting = iota
-	hungUp          // by the client
-	dismissed
 )
 
 // client is one connection to this node. Requests go straight from its reader to
 // the link while that is flowing, and are otherwise held for steer.
 type client struct {
 	*remoting.Conn
+	meter      *admission.Meter
 	server     *Server
 	edge       Edge
 	addr, host netip.AddrPort
@@ -32,16 +25,15 @@ type client struct {
 	forwarded  atomic.Int64
 	finished   sync.WaitGroup // done once steer has closed the connection
 
-	mu        sync.Mutex
-	room      sync.Cond
-	flowing   link
-	broken    bool // the current link has turned a request away, or failed
-	out       int  // requests that the current link owes an outcome
+	mu       sync.Mutex
+	readable sync.Cond // the reader may go on: see awaitReadable
+	state    state
+	parting  parting
+	// link is nil while unlinked. Only steer changes it.
+	link      link
+	out       int // requests that the link owes an outcome
 	held      []*request
 	heldBytes int
-	resuming  bool // steer is sending what was held, and the reader must not outrun it
-	gone      bool // steer has finished
-	parting   parting
 	// steering is nil until there is something to steer, and steered says that a
 	// goroutine runs it.
 	steering *steering
@@ -61,8 +53,9 @@ type request struct {
 }
 
 func newClient(s *Server, socket net.Conn) *client {
-	c := &client{Conn: s.Capacity.budget.Client(socket), server: s, host: s.Host, serial: s.accepted.Add(1), wake: make(chan struct{}, 1)}
-	c.room.L, c.addr = &c.mu, addrPort(socket.RemoteAddr())
+	c := &client{server: s, host: s.Host, serial: s.accepted.Add(1), wake: make(chan struct{}, 1)}
+	c.Conn, c.meter = s.clientConn(socket)
+	c.readable.L, c.addr = &c.mu, addrPort(socket.RemoteAddr())
 	if !c.host.Addr().IsValid() {
 		c.host = netip.AddrPortFrom(addrPort(socket.LocalAddr()).Addr(), c.host.Port())
 	}
@@ -87,7 +80,7 @@ func (c *client) Close() {
 
 func (c *client) serve() {
 	defer c.server.forget(c)
-	c.server.Capacity.ended(c.addr, c.Serve(c.arrive))
+	c.server.ended(c.addr, c.Serve(c.arrive))
 	c.leave(hungUp)
 	c.finished.Wait()
 }
@@ -96,8 +89,9 @@ func (c *client) leave(why parting) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.parting == staying {
-		c.parting, c.flowing = why, nil
-		c.room.Broadcast()
+		c.parting = why
+		c.state.pause()
+		c.readable.Broadcast()
 		c.signal()
 	}
 }
@@ -129,14 +123,15 @@ func (c *client) review() {
 
 func (c *client) arrive(command *remoting.Command) {
 	c.WaitWritable()
-	if isPull(command) && c.Pinned() > maxPinned {
+	if isPull(command) && c.meter.Chunk() > maxPinned {
 		unpin(command)
 	}
 	if command.Code >= remoting.EndSession {
 		c.answer(command, remoting.NotSupported(command.Code), OnArrival)
 		return
 	}
-	if reply := c.edge.Arrive(command); reply != nil {
+	reply := c.edge.Arrive(command)
+	if reply != nil {
 		c.answer(command, reply, OnArrival)
 		return
 	}
@@ -146,21 +141,21 @@ func (c *client) arrive(command *remoting.Command) {
 		r.overdue = time.AfterFunc(deadline, func() { c.answer(command, UnansweredReply(true), NoLeader) })
 	}
 	c.mu.Lock()
-	link, parting := c.flowing, c.parting
-	if link != nil {
+	link, direct, parting := c.link, c.state == flowing, c.parting
+	if direct {
 		c.out++
 	} else if parting == staying {
 		c.hold(r)
 	}
 	c.mu.Unlock()
-	if link != nil {
+	if direct {
 		link.send(r)
 		link.waitWritable()
 	} else if parting != staying {
 		r.giveUp()
 	}
-	if link == nil || c.server.Capacity.overRelayed() {
-		c.awaitRoom()
+	if !direct || c.server.Connections.Relayed.Exceeded() {
+		c.awaitReadable()
 	}
 }
 
@@ -168,16 +163,17 @@ func (c *client) arrive(command *remoting.Command) {
 func (c *client) settle(failed bool, again *request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.out--; failed {
-		c.broken, c.flowing = true, nil
+	c.out--
+	if failed {
+		c.state.moveTo(broken)
 	}
-	if again != nil && !c.gone { // or it would count in the Capacity for ever
+	if again != nil && c.state != closed { // or it would count in the budget for ever
 		c.hold(again)
 	}
-	if c.flowing == nil {
+	if c.state != flowing {
 		c.signal()
 	}
-	c.room.Broadcast()
+	c.readable.Broadcast()
 }
 
 func (r *request) Reply(reply *remoting.Command) {
@@ -196,7 +192,8 @@ func (r *request) Bounce() {
 
 // lost deals with a request whose link failed after it was sent.
 func (r *request) lost() {
-	if r.sent = true; r.own || r.client.edge.Repeatable(r.Command) {
+	r.sent = true
+	if r.own || r.client.edge.Repeatable(r.Command) {
 		r.Bounce()
 		return
 	}

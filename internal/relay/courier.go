@@ -135,7 +135,7 @@ func (s *Server) callLeader(p *parcel) *remoting.Command {
 }
 
 func (s *Server) abandon(p *parcel, because string) {
-	s.Capacity.warnings.Do(func() {
+	s.Connections.Warnings.Do(func() {
 		s.Logger.Error("gave up a request that its client will not repeat", "client", p.from.Client.String(),
 			"code", p.request.Code, "header", fmt.Sprintf("%.200q", p.request.Fields), "because", because)
 	})

@@ -41,15 +41,15 @@ func unpin(pull *remoting.Command) {
 	}
 }
 
-// awaitRoom stops the reader while too much of what it has read waits for a leader.
+// awaitReadable stops the reader while too much of what it has read waits for a leader.
 // It comes after a request is passed on: the request's chunk then still counts in
-// the Budget, which so bounds how far all connections together can overshoot.
-func (c *client) awaitRoom() {
+// the connection's Meter, which so bounds how far all connections together can overshoot.
+func (c *client) awaitReadable() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.parting == staying && (c.resuming || c.heldBytes > maxHeldBytes ||
-		c.heldBytes+int(c.forwarded.Load()) > freeRelayed && c.server.Capacity.overRelayed()) {
-		c.room.Wait()
+	for c.parting == staying && (c.state == resuming || c.heldBytes > maxHeldBytes ||
+		c.heldBytes+int(c.forwarded.Load()) > freeRelayed && c.server.Connections.Relayed.Exceeded()) {
+		c.readable.Wait()
 	}
 }
 
@@ -57,7 +57,7 @@ func (c *client) awaitRoom() {
 func (c *client) forward(bytes int) {
 	if bytes != 0 {
 		c.forwarded.Add(int64(bytes))
-		c.server.Capacity.relayed.Add(int64(bytes))
+		c.server.Connections.Relayed.Add(int64(bytes))
 	}
 }
 
@@ -67,7 +67,7 @@ func (c *client) hold(r *request) {
 		r.since = time.Now()
 	}
 	c.held, c.heldBytes = append(c.held, r), c.heldBytes+r.Size()
-	c.server.Capacity.relayed.Add(int64(r.Size()))
+	c.server.Connections.Relayed.Add(int64(r.Size()))
 	c.signal()
 }
 
@@ -79,13 +79,13 @@ func (c *client) takeHeld(match func(*request) bool) (taken []*request) {
 			return false
 		}
 		taken, c.heldBytes = append(taken, r), c.heldBytes-r.Size()
-		c.server.Capacity.relayed.Add(-int64(r.Size()))
+		c.server.Connections.Relayed.Add(-int64(r.Size()))
 		return true
 	})
 	if len(c.held) == 0 {
 		c.held = nil
 	}
-	c.room.Broadcast()
+	c.readable.Broadcast()
 	slices.SortStableFunc(taken, func(a, b *request) int { return cmp.Compare(a.order, b.order) })
 	return taken
 }

@@ -37,7 +37,7 @@ func (c *client) open(v *raftlog.View) link {
 	if v.Leadership != nil {
 		return &localLink{leadership: v.Leadership, session: c.server.Service.Session(v.Leadership, c)}
 	}
-	if v.Leader == group.Name() || !c.server.Capacity.roomForChannel() {
+	if v.Leader == group.Name() || !c.server.Connections.AcceptsPeer() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
@@ -53,9 +53,9 @@ func (c *client) open(v *raftlog.View) link {
 	if err != nil {
 		return nil
 	}
-	l := &remoteLink{upstream: c.server.Capacity.budget.Peer(socket), leaderTerm: v.Term}
+	l := &remoteLink{upstream: c.server.peerConn(socket), leaderTerm: v.Term}
 	go func() {
-		c.server.Capacity.ended(c.addr, l.upstream.Serve(func(command *remoting.Command) { c.fromLeader(l.upstream, command) }))
+		c.server.ended(c.addr, l.upstream.Serve(func(command *remoting.Command) { c.fromLeader(l.upstream, command) }))
 		c.review()
 	}()
 	return l

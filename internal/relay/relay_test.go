@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -33,7 +34,7 @@ func (r recorder) Handle(request *remoting.Command, _ Responder) {
 }
 
 func newServer(service Service) *Server {
-	return &Server{Service: service, Capacity: NewCapacity(1<<30, 1024, time.Minute, hclog.NewNullLogger())}
+	return &Server{Service: service, Connections: admission.NewConnections(admission.PlanFor(1<<30), 1024, time.Minute, hclog.NewNullLogger())}
 }
 
 func socketPair(t *testing.T) (near, far net.Conn) {
@@ -102,5 +103,5 @@ func TestALateBounceIsNotHeldForAClientThatIsGone(t *testing.T) {
 	c.steering, c.steered = &steering{client: c}, true
 	c.steering.finish()
 	c.settle(true, &request{Command: remoting.NewCommand(remoting.SendMessage), client: c})
-	require.Zero(t, s.Capacity.relayed.Load())
+	require.Zero(t, s.Connections.Relayed.Used())
 }

@@ -1,6 +1,7 @@
 // Package relay keeps clients' connections alive through changes of leader. It
 // hands each request to the leader's Session: by a call if this node leads, and
-// otherwise over one upstream channel for each connection.
+// otherwise over one upstream channel for each connection. The type state names
+// the steps by which a connection moves from one leader to the next.
 //
 // Invariants:
 //   - Requests reach a leader in the order of their arrival, also across a change:
@@ -13,8 +14,8 @@
 //   - A leader hears that a client has closed only if the client did. The loss of
 //     a relaying node, or its shutdown, says nothing about its clients.
 //   - Connections, and the memory that they hold, are bounded for the node as a
-//     whole: see Capacity. A connection waits only for its own requests and
-//     replies, or for its turn to read a large frame.
+//     whole: see admission.Connections. A connection waits only for its own
+//     requests and replies, or for the memory to read a large frame.
 package relay
 
 import (
@@ -27,8 +28,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/raftlog"
-	"github.com/keelmq/keelmq/remoting"
 )
 
 // Service is the broker or the name server.
@@ -42,10 +43,10 @@ type Service interface {
 // Server serves one port. The caller must run Serve and Follow.
 type Server struct {
 	// Name tells the leader which of its servers takes this one's upstream channels.
-	Name     string
-	Service  Service
-	Group    *raftlog.Group
-	Capacity *Capacity
+	Name        string
+	Service     Service
+	Group       *raftlog.Group
+	Connections *admission.Connections
 	// Host is the address in message IDs. If its IP is unknown, each connection's own is used.
 	Host   netip.AddrPort
 	Logger hclog.Logger
@@ -75,10 +76,8 @@ func (s *Server) Serve(listener net.Listener) {
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
-		if !s.Capacity.roomForClient() {
-			if explain := s.Capacity.turnAway(socket, addrPort(socket.RemoteAddr()), s.refuseClient); explain != nil {
-				go explain()
-			}
+		if !s.Connections.AcceptsClient() {
+			s.turnAway(socket)
 			continue
 		}
 		c := newClient(s, socket)
@@ -86,18 +85,12 @@ func (s *Server) Serve(listener net.Listener) {
 		if s.clients == nil {
 			s.clients = map[*client]struct{}{}
 		}
-		if s.clients[c] = struct{}{}; s.closed {
+		s.clients[c] = struct{}{}
+		if s.closed {
 			c.Close()
 		}
 		s.mu.Unlock()
 		go c.serve()
-	}
-}
-
-func (s *Server) refuseClient(conn *remoting.Conn, request, refusal *remoting.Command) {
-	edge := s.Service.Edge(Endpoint{Client: addrPort(conn.RemoteAddr()), Local: addrPort(conn.LocalAddr()), HangUp: conn.Close})
-	if reply, _ := edge.Failed(request, Failure{Reply: refusal, Stage: OnArrival}); reply != nil {
-		conn.Reply(request, reply)
 	}
 }
 
@@ -125,7 +118,8 @@ func (s *Server) forget(c *client) { s.count(func() { delete(s.clients, c) }) }
 func (s *Server) count(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if change(); len(s.clients)+s.upstreams == 0 && s.empty != nil {
+	change()
+	if len(s.clients)+s.upstreams == 0 && s.empty != nil {
 		close(s.empty)
 		s.empty = nil
 	}

@@ -18,7 +18,6 @@ const (
 // steering is what moves one client from leader to leader.
 type steering struct {
 	*client
-	link link
 	// stopped is when the link ceased to be that of the current leader.
 	stopped time.Time
 	// opened is when a link to the leader of openedTerm was last tried.
@@ -35,8 +34,11 @@ func (s *steering) steer() {
 		if done {
 			break
 		}
-		if !busy && s.rest() {
-			return
+		if !busy {
+			resting := s.rest()
+			if resting {
+				return
+			}
 		}
 		select {
 		case <-s.wake:
@@ -48,7 +50,7 @@ func (s *steering) steer() {
 	s.finish()
 }
 
-// rest ends the goroutine's turn, unless it has been signalled since it last looked.
+// rest ends the goroutine, unless it has been signalled since it last looked.
 func (s *steering) rest() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -60,13 +62,15 @@ func (s *steering) rest() bool {
 // and whether the connection is at its end.
 func (s *steering) step(v *raftlog.View) (busy, done bool) {
 	s.noticeParting()
-	if s.link != nil && !s.usable(v) {
+	usable := s.checkLink(v)
+	if s.link != nil && !usable {
 		s.retire(v)
 	}
 	if s.link == nil && v.Leader != "" && s.wantsLeader() {
 		s.connect(v)
+		usable = s.checkLink(v)
 	}
-	if s.link != nil && s.usable(v) {
+	if usable {
 		s.stopped = time.Time{}
 		s.resume()
 	}
@@ -105,20 +109,23 @@ func (s *steering) wantsLeader() bool {
 	return held > 0 || parting == staying && len(s.edge.Replay()) > 0
 }
 
-// usable reports whether the link leads to the view's leader, and if not stops its use.
-func (s *steering) usable(v *raftlog.View) bool {
+// checkLink reports whether the link leads to the view's leader, and if not stops its use.
+func (s *steering) checkLink(v *raftlog.View) (usable bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	select {
-	case <-s.link.failed():
-		s.broken = true
-	default:
-	}
-	if s.broken || !s.link.serves(v) {
-		s.flowing = nil
+	if s.state == unlinked {
 		return false
 	}
-	return true
+	select {
+	case <-s.link.failed():
+		s.state.moveTo(broken)
+	default:
+	}
+	if !s.link.serves(v) {
+		s.state.pause()
+		return false
+	}
+	return s.state != broken
 }
 
 // retire drops the link once it owes nothing. A leader that steps down answers
@@ -128,14 +135,18 @@ func (s *steering) retire(v *raftlog.View) {
 		s.stopped = time.Now()
 	}
 	s.mu.Lock()
-	out, broken := s.out, s.broken
+	out, failed := s.out, s.state == broken
 	s.mu.Unlock()
 	replaced := v.Leader != "" && v.Term > s.link.term()
 	overdue := time.Since(s.stopped) >= raftlog.Patience
 	switch {
-	case out == 0 && (broken || replaced || overdue):
+	case out == 0 && (failed || replaced || overdue):
 		s.link.close()
-		s.link, s.stopped = nil, time.Time{}
+		s.stopped = time.Time{}
+		s.mu.Lock()
+		s.link = nil
+		s.state.moveTo(unlinked)
+		s.mu.Unlock()
 	case overdue || replaced && v.Silent == s.link.term():
 		s.link.close()
 	}
@@ -146,12 +157,14 @@ func (s *steering) connect(v *raftlog.View) {
 		return
 	}
 	s.opened, s.openedTerm = time.Now(), v.Term
-	if s.link = s.open(v); s.link == nil {
+	link := s.open(v)
+	if link == nil {
 		return
 	}
 	replay := s.edge.Replay()
 	s.mu.Lock()
-	s.broken, s.out = false, len(replay)
+	s.link, s.out = link, len(replay)
+	s.state.moveTo(paused)
 	s.mu.Unlock()
 	for _, command := range replay {
 		s.link.send(&request{Command: command, client: s.client, own: true})
@@ -162,14 +175,17 @@ func (s *steering) connect(v *raftlog.View) {
 func (s *steering) resume() {
 	for {
 		s.mu.Lock()
-		if s.resuming = !s.broken && len(s.held) > 0; !s.resuming {
-			s.room.Broadcast()
-			if !s.broken && s.parting == staying {
-				s.flowing = s.link
+		if s.state == broken || len(s.held) == 0 {
+			if s.parting == staying {
+				s.state.moveTo(flowing)
+			} else {
+				s.state.pause()
 			}
+			s.readable.Broadcast()
 			s.mu.Unlock()
 			return
 		}
+		s.state.moveTo(resuming)
 		size := s.heldBytes
 		s.forward(size) // a send may block
 		held := s.takeHeld(func(*request) bool { return true })
@@ -189,7 +205,7 @@ func (s *steering) finish() {
 		s.link.close()
 	}
 	s.mu.Lock()
-	s.gone = true
+	s.state.moveTo(closed)
 	held := s.takeHeld(func(*request) bool { return true })
 	s.mu.Unlock()
 	for _, r := range held {

@@ -13,22 +13,20 @@ import (
 // The channel outlives the leadership, so that every request gets its outcome:
 // the relaying node closes it.
 func (s *Server) ServeUpstream(socket net.Conn, relay Origin, leadership *raftlog.Leadership) {
-	if !s.Capacity.roomForChannel() {
-		if explain := s.Capacity.turnAway(socket, relay.Client, (*remoting.Conn).Reply); explain != nil {
-			explain()
-		}
+	if !s.Connections.AcceptsPeer() {
+		s.turnAwayUpstream(socket, relay.Client)
 		return
 	}
 	s.count(func() { s.upstreams++ })
 	defer s.count(func() { s.upstreams-- })
-	caller := &relayed{Conn: s.Capacity.budget.Peer(socket), relay: relay, served: make(chan struct{})}
+	caller := &relayed{Conn: s.peerConn(socket), relay: relay, served: make(chan struct{})}
 	defer close(caller.served)
 	defer s.channels.CompareAndDelete(relay, caller)
 	// At the first request, since a dial that was abandoned may be admitted late.
 	supersede := sync.OnceFunc(func() { s.supersede(caller) })
 	session := s.Service.Session(leadership, caller)
 	defer session.Detach()
-	s.Capacity.ended(relay.Client, caller.Serve(func(command *remoting.Command) {
+	s.ended(relay.Client, caller.Serve(func(command *remoting.Command) {
 		supersede()
 		caller.WaitWritable()
 		session.Handle(command, &relayedRequest{caller.Conn, command})
@@ -39,7 +37,8 @@ func (s *Server) ServeUpstream(socket net.Conn, relay Origin, leadership *raftlo
 // node has given up on that one, but the kernel may still hold its requests, and
 // they must not follow newer ones.
 func (s *Server) supersede(caller *relayed) {
-	if earlier, found := s.channels.Swap(caller.relay, caller); found {
+	earlier, found := s.channels.Swap(caller.relay, caller)
+	if found {
 		earlier.(*relayed).Conn.Close()
 		<-earlier.(*relayed).served
 	}

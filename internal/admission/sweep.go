@@ -1,4 +1,4 @@
-package remoting
+package admission
 
 import (
 	"cmp"
@@ -10,29 +10,21 @@ import (
 )
 
 const (
-	// A Budget looks at its connections at every tick while memory is short, and
+	// The sweep looks at the connections at every tick while memory is short, and
 	// otherwise at every tenth. Time is counted in ticks, so a pause of this
 	// process closes nothing.
 	sweepTick = 100 * time.Millisecond
 	calmTicks = 10
 	// leastProgress is how much more of a frame must arrive for it not to be stalled.
 	leastProgress = 64 << 10
-	// peerPatience multiplies Limits.Stall for a node, which may itself be waiting for
+	// restingChunk is the largest that a quiet connection keeps.
+	restingChunk = 4 << 10
+	// peerPatience multiplies timeouts.stall for a node, which may itself be waiting for
 	// memory, and knows better which of its clients is at fault.
 	peerPatience = 4
 )
 
-// Cause is the limit for which a connection was closed.
-type Cause string
-
-// The causes of an Eviction.
-const (
-	CauseIdle      Cause = "idle"
-	CauseSlowFrame Cause = "slow_frame"
-	CauseUnread    Cause = "unread_replies"
-)
-
-// Eviction is the error of a connection that its Budget closed.
+// Eviction is the error of a connection that the sweep closed.
 type Eviction struct {
 	Cause  Cause
 	detail string
@@ -53,7 +45,7 @@ type sighting struct {
 
 // offender is a connection that holds memory which others wait for.
 type offender struct {
-	*account
+	*Meter
 	stalled time.Duration
 	holds   int64
 	cause   Cause
@@ -63,7 +55,7 @@ type offender struct {
 type shortage struct{ clients, peers, unsent bool }
 
 // Run enforces the limits until stop is closed.
-func (b *Budget) Run(stop <-chan struct{}) {
+func (c *Connections) Run(stop <-chan struct{}) {
 	tick := time.NewTicker(sweepTick)
 	defer tick.Stop()
 	for ticks := 1; ; ticks++ {
@@ -72,20 +64,21 @@ func (b *Budget) Run(stop <-chan struct{}) {
 		case <-stop:
 			return
 		}
-		if short := (shortage{b.clients.short(), b.peers.short(), b.congested()}); short != (shortage{}) || ticks == calmTicks {
-			b.sweep(time.Duration(ticks)*sweepTick, short)
+		if short := (shortage{c.clients.hasWaiters(), c.peers.hasWaiters(), c.unsent.Exceeded()}); short != (shortage{}) || ticks == calmTicks {
+			c.sweep(time.Duration(ticks)*sweepTick, short)
 			ticks = 0
 		}
 	}
 }
 
-func (b *Budget) sweep(elapsed time.Duration, short shortage) {
-	b.mu.Lock()
-	accounts := slices.AppendSeq(make([]*account, 0, len(b.accounts)), maps.Keys(b.accounts))
-	b.mu.Unlock()
+func (c *Connections) sweep(elapsed time.Duration, short shortage) {
+	c.mu.Lock()
+	meters := slices.AppendSeq(make([]*Meter, 0, len(c.meters)), maps.Keys(c.meters))
+	c.mu.Unlock()
 	var offenders []offender
-	for _, a := range accounts {
-		if o := a.inspect(elapsed, short); o.cause != "" {
+	for _, m := range meters {
+		o := m.inspect(elapsed, short)
+		if o.cause != "" {
 			offenders = append(offenders, o)
 		}
 	}
@@ -94,7 +87,7 @@ func (b *Budget) sweep(elapsed time.Duration, short shortage) {
 	})
 	var freed int64
 	for _, o := range offenders {
-		if freed >= int64(b.limits.Bytes/2) {
+		if freed >= c.unsent.limit/2 {
 			break
 		}
 		freed += o.holds
@@ -107,12 +100,12 @@ func (b *Budget) sweep(elapsed time.Duration, short shortage) {
 }
 
 // inspect enforces the limits of time, and takes back what the connection does not use.
-func (a *account) inspect(elapsed time.Duration, short shortage) offender {
-	limits, s := &a.budget.limits, &a.seen
-	received, chunk, have, need := a.received.Load(), a.chunk.Load(), a.have.Load(), a.need.Load()
-	writes, backlog, buffered := a.conn.restIfAt(s.writes)
-	if need > 0 && need <= freeChunk && chunk > 2*minChunk && received-s.received < chunk/4 {
-		a.nudge()
+func (m *Meter) inspect(elapsed time.Duration, short shortage) offender {
+	limits, s := &m.node.timeouts, &m.seen
+	received, chunk, have, need := m.received.Load(), m.chunk.Load(), m.have.Load(), m.need.Load()
+	writes, backlog, buffered := m.conn.RestWriter(s.writes)
+	if need > 0 && need <= freeChunk && chunk > restingChunk && received-s.received < chunk/4 {
+		m.nudge()
 	}
 	s.idle = extend(s.idle, elapsed, received == s.received && writes == s.writes)
 	s.writeStall = extend(s.writeStall, elapsed, s.backlog > 0 && writes == s.writes)
@@ -123,25 +116,26 @@ func (a *account) inspect(elapsed time.Duration, short shortage) offender {
 		s.frame, s.mark, s.frameAge, s.frameStall = frame, received, 0, 0
 	} else if midFrame {
 		s.frameAge += elapsed
-		if s.frameStall = extend(s.frameStall, elapsed, received-s.mark < leastProgress); s.frameStall == 0 {
+		s.frameStall = extend(s.frameStall, elapsed, received-s.mark < leastProgress)
+		if s.frameStall == 0 {
 			s.mark = received
 		}
 	}
 
-	stall, poolShort := limits.Stall, short.clients
-	if a.isPeer() {
-		stall, poolShort = stall*peerPatience, short.peers
+	stall, framesShort := limits.stall, short.clients
+	if m.isPeer() {
+		stall, framesShort = stall*peerPatience, short.peers
 	}
-	inTheWay := poolShort && chunk > freeChunk
+	inTheWay := framesShort && chunk > freeChunk
 	switch {
-	case s.idle >= limits.Idle && !a.isPeer():
-		a.evict(CauseIdle, "it was idle for %v", limits.Idle)
-	case midFrame && s.frameAge >= limits.Frame:
-		a.evict(CauseSlowFrame, "a frame was still unfinished after %v", limits.Frame)
+	case s.idle >= limits.idle && !m.isPeer():
+		m.evict(CauseIdle, "it was idle for %v", limits.idle)
+	case midFrame && s.frameAge >= limits.frame:
+		m.evict(CauseSlowFrame, "a frame was still unfinished after %v", limits.frame)
 	case midFrame && s.frameStall >= stall && need > freeChunk && inTheWay:
-		return offender{a, s.frameStall, need, CauseSlowFrame}
-	case s.writeStall >= stall && (short.unsent || short.peers || inTheWay): // a relayed reply waits in the peers' pool
-		return offender{a, s.writeStall, chunk + int64(buffered), CauseUnread}
+		return offender{m, s.frameStall, need, CauseSlowFrame}
+	case s.writeStall >= stall && (short.unsent || short.peers || inTheWay): // a relayed reply waits in the peers' memory
+		return offender{m, s.writeStall, chunk + int64(buffered), CauseUnread}
 	}
 	return offender{}
 }
@@ -154,13 +148,13 @@ func extend(sofar, elapsed time.Duration, holds bool) time.Duration {
 	return 0
 }
 
-func (a *account) evict(cause Cause, format string, args ...any) {
-	socket := a.conn.socket
+func (m *Meter) evict(cause Cause, format string, args ...any) {
+	socket := m.socket
 	if secured, ok := socket.(interface{ NetConn() net.Conn }); ok {
 		socket = secured.NetConn()
 	}
 	if tcp, ok := socket.(*net.TCPConn); ok && cause == CauseUnread {
 		_ = tcp.SetLinger(0) // or the kernel keeps what is unread, for minutes
 	}
-	go a.conn.fail(&Eviction{cause, fmt.Sprintf(format, args...)}) // closing TLS writes, and may block
+	go m.conn.Abort(&Eviction{cause, fmt.Sprintf(format, args...)}) // closing TLS writes, and may block
 }

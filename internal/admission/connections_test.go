@@ -1,38 +1,44 @@
-package remoting
+package admission
 
 import (
 	"bytes"
 	"errors"
 	"io"
 	"net"
-	"strings"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/keelmq/keelmq/message"
+	"github.com/keelmq/keelmq/remoting"
 )
 
-const never = time.Hour
+const (
+	never = time.Hour
+	// minChunk is the least that a connection reads into.
+	minChunk = 2 << 10
+)
 
-// budgeted is a server on a Budget. It replies with as many bytes as the field "n" asks for.
+// budgeted is a server within Connections. It replies with as many bytes as the field "n" asks for.
 type budgeted struct {
-	*Budget
+	*Connections
 	t        *testing.T
 	listener net.Listener
 }
 
-func newBudgeted(t *testing.T, limits Limits) *budgeted {
+func newBudgeted(t *testing.T, memory int64, timeouts timeouts) *budgeted {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	b := &budgeted{NewBudget(limits), t, listener}
+	b := &budgeted{NewConnections(Plan{Frames: memory}, 1024, 0, hclog.NewNullLogger()), t, listener}
+	b.timeouts = timeouts
 	go b.Run(t.Context().Done())
 	t.Cleanup(func() {
 		listener.Close()
-		b.eventually(func() bool { return b.Conns() == 0 && b.used() == 0 && b.unsent.Load() == 0 }, "all is given back")
+		b.eventually(func() bool { return b.count() == 0 && b.used() == 0 && b.unsent.Used() == 0 }, "all is given back")
 	})
 	return b
 }
@@ -48,32 +54,34 @@ func (b *budgeted) used() int {
 }
 
 // connect returns the client's socket, the server's side, and why that ended.
-func (b *budgeted) connect() (net.Conn, *Conn, <-chan error) {
+func (b *budgeted) connect() (net.Conn, *Meter, <-chan error) {
 	client, err := net.Dial("tcp", b.listener.Addr().String())
 	require.NoError(b.t, err)
 	b.t.Cleanup(func() { client.Close() })
 	socket, err := b.listener.Accept()
 	require.NoError(b.t, err)
-	c, ended := b.Client(socket), make(chan error, 1)
+	c, ended := remoting.NewConn(socket), make(chan error, 1)
+	meter := b.Client(socket, c)
+	c.SetMeter(meter)
 	go func() {
-		ended <- c.Serve(func(request *Command) {
+		ended <- c.Serve(func(request *remoting.Command) {
 			c.WaitWritable()
 			header := request.Reader()
-			c.Reply(request, OK(Number("got", len(request.Body))).WithBody(make([]byte, header.Int32Or("n", 0))))
+			c.Reply(request, remoting.OK(remoting.Number("got", len(request.Body))).WithBody(make([]byte, header.Int32Or("n", 0))))
 		})
 	}()
-	return client, c, ended
+	return client, meter, ended
 }
 
 func frameOf(body, reply int) []byte {
-	return AppendFrame(nil, NewCommand(SendMessage, Number("n", reply)).WithBody(make([]byte, body)))
+	return remoting.AppendFrame(nil, remoting.NewCommand(remoting.SendMessage, remoting.Number("n", reply)).WithBody(make([]byte, body)))
 }
 
 func exchange(t *testing.T, socket net.Conn, body int) {
 	_, err := socket.Write(frameOf(body, 0))
 	assert.NoError(t, err)
-	if reply, err := NewReader(socket).Read(); assert.NoError(t, err) {
-		assert.Equal(t, Number("got", body).Value, reply.Fields.Get("got"))
+	if reply, err := remoting.NewReader(socket).Read(); assert.NoError(t, err) {
+		assert.Equal(t, remoting.Number("got", body).Value, reply.Fields.Get("got"))
 	}
 }
 
@@ -84,17 +92,10 @@ func causeOf(t *testing.T, ended <-chan error) Cause {
 	return eviction.Cause
 }
 
-func TestAFieldNameMustFitTheBinaryForm(t *testing.T) {
-	for size, want := range map[int]error{maxKeySize: nil, maxKeySize + 1: message.ErrMalformed} {
-		_, err := NewReader(bytes.NewReader(AppendFrame(nil, NewCommand(SendMessage, Text(strings.Repeat("k", size), "v"))))).Read()
-		require.ErrorIs(t, err, want)
-	}
-}
-
 func TestIdleConnectionsAndEndlessFramesAreClosed(t *testing.T) {
 	t.Parallel()
-	_, _, idle := newBudgeted(t, Limits{Bytes: 1 << 20, Idle: time.Second, Frame: never, Stall: never}).connect()
-	socket, _, slow := newBudgeted(t, Limits{Bytes: 1 << 20, Idle: never, Frame: time.Second, Stall: never}).connect()
+	_, _, idle := newBudgeted(t, 1<<20, timeouts{idle: time.Second, frame: never, stall: never}).connect()
+	socket, _, slow := newBudgeted(t, 1<<20, timeouts{idle: never, frame: time.Second, stall: never}).connect()
 	go func() {
 		for _, b := range frameOf(1<<20, 0) {
 			if _, err := socket.Write([]byte{b}); err != nil {
@@ -107,33 +108,34 @@ func TestIdleConnectionsAndEndlessFramesAreClosed(t *testing.T) {
 	require.Equal(t, CauseSlowFrame, causeOf(t, slow))
 }
 
+func anyWriter() bool {
+	stacks := make([]byte, 1<<20)
+	return bytes.Contains(stacks[:runtime.Stack(stacks, true)], []byte("writeLoop"))
+}
+
+// It is not parallel, since it looks at all goroutines.
 func TestAQuietConnectionKeepsNeitherItsChunkNorItsWriter(t *testing.T) {
-	t.Parallel()
-	b := newBudgeted(t, Limits{Bytes: 64 << 20, Idle: never, Frame: never, Stall: never})
+	b := newBudgeted(t, 64<<20, timeouts{idle: never, frame: never, stall: never})
 	socket, c, _ := b.connect()
 	exchange(t, socket, 1<<20)
-	b.eventually(func() bool {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		return b.used() == 0 && c.Pinned() == minChunk && !c.writing
-	}, "it rests")
+	b.eventually(func() bool { return b.used() == 0 && c.Chunk() == minChunk && !anyWriter() }, "it rests")
 	exchange(t, socket, 1<<20)
 }
 
 func TestALengthFieldReservesNothing(t *testing.T) {
 	t.Parallel()
-	b := newBudgeted(t, Limits{Bytes: 64 << 20, Idle: never, Frame: never, Stall: never})
+	b := newBudgeted(t, 64<<20, timeouts{idle: never, frame: never, stall: never})
 	socket, c, _ := b.connect()
 	_, err := socket.Write(frameOf(15<<20, 0)[:1000])
 	require.NoError(t, err)
-	b.eventually(func() bool { return c.account.need.Load() > 15<<20 }, "it waits for the rest")
-	require.Equal(t, minChunk, c.Pinned())
+	b.eventually(func() bool { return c.need.Load() > 15<<20 }, "it waits for the rest")
+	require.Equal(t, minChunk, c.Chunk())
 }
 
-func TestLargeFramesTakeTurnsWithinTheBudget(t *testing.T) {
+func TestLargeFramesQueueWithinTheBudget(t *testing.T) {
 	t.Parallel()
 	const budget, body = 1 << 20, 2 << 20
-	b := newBudgeted(t, Limits{Bytes: budget, Idle: never, Frame: never, Stall: never})
+	b := newBudgeted(t, budget, timeouts{idle: never, frame: never, stall: never})
 	var senders sync.WaitGroup
 	for range 16 {
 		socket, _, _ := b.connect()
@@ -149,11 +151,11 @@ func TestLargeFramesTakeTurnsWithinTheBudget(t *testing.T) {
 
 func TestAStalledFrameIsClosedOnlyWhenItIsInTheWay(t *testing.T) {
 	t.Parallel()
-	b := newBudgeted(t, Limits{Bytes: 1 << 20, Idle: never, Frame: never, Stall: time.Second})
+	b := newBudgeted(t, 1<<20, timeouts{idle: never, frame: never, stall: time.Second})
 	stalled, c, ended := b.connect()
 	_, err := stalled.Write(frameOf(4<<20, 0)[:3<<20])
 	require.NoError(t, err)
-	b.eventually(func() bool { return c.account.received.Load() == 3<<20 }, "it is read")
+	b.eventually(func() bool { return c.received.Load() == 3<<20 }, "it is read")
 	other, _, _ := b.connect()
 	exchange(t, other, 4<<10)
 	require.Empty(t, ended)
@@ -161,13 +163,13 @@ func TestAStalledFrameIsClosedOnlyWhenItIsInTheWay(t *testing.T) {
 	require.Equal(t, CauseSlowFrame, causeOf(t, ended))
 }
 
-func TestTheFirstBytesOfAFrameTakeNoTurn(t *testing.T) {
+func TestTheFirstBytesOfAFrameTakeNoShare(t *testing.T) {
 	t.Parallel()
-	b := newBudgeted(t, Limits{Bytes: minChunk, Idle: never, Frame: never, Stall: never})
+	b := newBudgeted(t, minChunk, timeouts{idle: never, frame: never, stall: never})
 	stalled, c, _ := b.connect()
 	_, err := stalled.Write(frameOf(4<<20, 0)[:freeChunk/2])
 	require.NoError(t, err)
-	b.eventually(func() bool { return c.account.have.Load() == freeChunk/2 }, "it is read")
+	b.eventually(func() bool { return c.have.Load() == freeChunk/2 }, "it is read")
 	require.Zero(t, b.used())
 	other, _, _ := b.connect()
 	exchange(t, other, 2<<20)
@@ -175,13 +177,13 @@ func TestTheFirstBytesOfAFrameTakeNoTurn(t *testing.T) {
 
 func TestAClientThatNeverReadsIsClosedWhenMemoryIsShort(t *testing.T) {
 	t.Parallel()
-	b := newBudgeted(t, Limits{Bytes: 1 << 20, Idle: never, Frame: never, Stall: time.Second})
+	b := newBudgeted(t, 1<<20, timeouts{idle: never, frame: never, stall: time.Second})
 	deaf, _, ended := b.connect()
 	for range 32 {
 		_, err := deaf.Write(frameOf(0, 2<<20))
 		require.NoError(t, err)
 	}
-	b.eventually(b.congested, "its replies pile up")
+	b.eventually(b.unsent.Exceeded, "its replies pile up")
 	other, _, _ := b.connect()
 	exchange(t, other, 10)
 	require.Equal(t, CauseUnread, causeOf(t, ended))
