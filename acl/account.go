@@ -52,7 +52,8 @@ func (r Rights) Of(name string) Right {
 // Give adds Pub or Sub to the right that a topic has.
 func (r Rights) Give(topic string, right Right) {
 	had := r.Of(topic)
-	if topic == message.TraceTopic || topic == UndecidedTopic || strings.HasSuffix(topic, ReplySuffix) {
+	// These hold what every account wrote, so the right of Others does not open them.
+	if topic == message.TraceTopic || topic == message.UndecidedTopic || strings.HasSuffix(topic, message.ReplySuffix) {
 		had = cmp.Or(r[topic], Deny)
 	}
 	if had != Deny && had != right {
@@ -60,14 +61,6 @@ func (r Rights) Give(topic string, right Right) {
 	}
 	r[topic] = right
 }
-
-// Like the trace topic, these hold what every account wrote, so the right of Others does not open them.
-const (
-	// UndecidedTopic holds the transactions that no producer ever decided.
-	UndecidedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
-	// ReplySuffix follows the cluster's name in the topic of its replies.
-	ReplySuffix = "_REPLY_TOPIC"
-)
 
 // Account is one caller's credentials and what it may do.
 type Account struct {

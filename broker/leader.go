@@ -3,22 +3,43 @@ package broker
 import (
 	"sync"
 
+	"github.com/keelmq/keelmq/broker/pending"
+	"github.com/keelmq/keelmq/broker/retention"
+	"github.com/keelmq/keelmq/broker/timers"
+	"github.com/keelmq/keelmq/broker/topics"
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/admission"
+	"github.com/keelmq/keelmq/internal/repair"
 	"github.com/keelmq/keelmq/raftlog"
 )
 
 // Leader is the subjects that last for one leadership.
 type Leader struct {
+	Topics  *topics.Topics
+	Pending *pending.Pending
+	Timers  *timers.Timers
+
 	// jobs is the background work. Each returns when the leadership ends.
 	jobs []func()
 }
 
 // newLeader must not wait for the log.
 func (b *Broker) newLeader(lead *raftlog.Leadership) *Leader {
+	opts, replica, plan := b.opts, b.group.Replica(), admission.PlanFor(b.opts.Memory)
+	peerCopy := func(location fsm.Location, isWhole func([]byte) bool) ([]byte, bool) {
+		return repair.PeerCopy(b.group.Member(), replica, location, isWhole)
+	}
 	l := &Leader{}
+	l.Topics = topics.New(lead, replica, topics.Options{ClusterName: opts.ClusterName, BrokerName: opts.BrokerName, Memory: plan.Topics, Logger: opts.Logger})
+	l.Pending = pending.New(lead, replica, peerCopy, pending.Options{Memory: plan.Pending, Logger: opts.Logger})
+	l.Timers = timers.New(lead, replica, l.Pending, timers.Options{DelayLevels: opts.DelayLevels, Now: b.group.Now})
+	expiry := retention.New(lead, replica, l.Pending, retention.Options{Age: opts.Retention, Size: opts.RetentionSize, Logger: opts.Logger})
+	l.jobs = append(l.jobs, l.Pending.Tidy, l.Pending.Adopt, l.Timers.Run, expiry.Run)
 	return l
 }
 
 func (l *Leader) run() {
+	l.Topics.CreateSystemTopics()
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for _, job := range l.jobs {

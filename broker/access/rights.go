@@ -29,14 +29,14 @@ func (p Principal) mayUse(needed acl.Right, topic string) error {
 		}
 	}
 	right := p.account.Topics.Of(topic)
-	cluster, isReply := strings.CutSuffix(topic, acl.ReplySuffix)
+	cluster, isReply := strings.CutSuffix(topic, message.ReplySuffix)
 	switch {
 	case topic == message.TraceTopic || isReply && cluster == p.rights.cluster:
 		right = p.account.Topics[topic]
 		if right != acl.Deny && needed == acl.Pub {
 			return nil // clients send to these by themselves
 		}
-	case topic == acl.UndecidedTopic:
+	case topic == message.UndecidedTopic:
 		right = p.account.Topics[topic]
 	}
 	switch {

@@ -4,6 +4,7 @@ package brokertest
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker"
 	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/broker/topics"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
@@ -85,6 +87,35 @@ func (b *Broker) start() {
 	require.NoError(b.t, err)
 	b.Lead, b.Leader = view.Leadership, b.Broker.Leader(view.Leadership)
 	b.Admin = b.login(admin)
+	b.Eventually(func() bool { return b.Replica.QueuesInUse(message.TemplateTopic) > 0 }, "the system topics")
+}
+
+// CreateTopic creates a topic that is read and written.
+func (b *Broker) CreateTopic(name string, queues int32) {
+	b.t.Helper()
+	require.NoError(b.t, b.Topics.Update(b.Admin, topics.Plain(name, queues), ""))
+}
+
+// Messages returns all that a queue holds.
+func (b *Broker) Messages(topic string, queue int32) (records []message.Record) {
+	b.t.Helper()
+	for offset := int64(0); ; offset++ {
+		record, err := b.Replica.Records().InQueue(topic, queue, offset)
+		if errors.Is(err, store.ErrNotFound) {
+			return records
+		}
+		require.NoError(b.t, err)
+		records = append(records, record)
+	}
+}
+
+// Bodies returns the bodies of Messages.
+func (b *Broker) Bodies(topic string, queue int32) (bodies []string) {
+	b.t.Helper()
+	for _, record := range b.Messages(topic, queue) {
+		bodies = append(bodies, string(record.Body))
+	}
+	return bodies
 }
 
 // Account creates a user with these rights, or replaces it, and returns its principal.

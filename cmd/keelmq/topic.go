@@ -67,19 +67,8 @@ func readSettings(c *cli.Context) (client.TopicSettings, error) {
 
 // isSystemTopic reports whether brokers make a topic for their own use.
 func isSystemTopic(name string, brokers []client.Broker) bool {
-	for _, prefix := range []string{message.RetryTopicPrefix, "RMQ_SYS_", "rmq_sys_"} {
-		if strings.HasPrefix(name, prefix) {
-			return true
-		}
-	}
-	names := []string{
-		message.TemplateTopic, "SELF_TEST_TOPIC", "BenchmarkTest", "OFFSET_MOVED_EVENT", "SCHEDULE_TOPIC_XXXX",
-		"TRANS_CHECK_MAX_TIME_TOPIC", "CHECKPOINT_TOPIC",
-	}
-	for _, b := range brokers {
-		names = append(names, b.Name, b.Cluster, b.Cluster+"_REPLY_TOPIC")
-	}
-	return slices.Contains(names, name)
+	return message.IsRetryTopic(name) ||
+		slices.ContainsFunc(brokers, func(b client.Broker) bool { return message.IsSystemTopic(name, b.Cluster, b.Name) })
 }
 
 func topicTable(topics []client.Topic) string {

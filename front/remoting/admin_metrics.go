@@ -91,7 +91,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	if lead := c.group.View().Leadership; lead != nil {
 		c.collectState(e)
 		c.collectGroups(e, c.leaders.Get(lead).summaries())
-		e.emit(damagedCount, int64(c.leaders.Get(lead).damagedPending()))
+		e.emit(damagedCount, int64(c.leaders.Get(lead).subjects.Pending.Damaged()))
 		collectClients(e, c.leaders.Get(lead).clients())
 	}
 }

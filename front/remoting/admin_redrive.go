@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/keelmq/keelmq/broker/pending"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
@@ -11,7 +12,7 @@ import (
 )
 
 // redriveGroup's offsets in the dead letter topics say how far each has been redriven.
-const redriveGroup = "CID_KEELMQ_REDRIVE"
+const redriveGroup = message.RedriveGroup
 
 // redrive copies dead letters to the group's retry topic, which only that group
 // reads, with all their retries restored. The copies and the new offset are one
@@ -36,7 +37,7 @@ func (s *session) redrive(request *remoting.Command) (*remoting.Command, error) 
 	if !exists {
 		target = plainTopic(message.RetryTopicPrefix+group, 1)
 		// On its own: if it were refused beside the copies, the offset would pass them by.
-		if err := s.putTopic(fsm.PutTopic{Config: target, IfAbsent: true}); err != nil {
+		if err := s.subjects.Topics.Put(fsm.PutTopic{Config: target, IfAbsent: true}); err != nil {
 			return nil, err
 		}
 	}
@@ -49,7 +50,7 @@ func (s *session) redrive(request *remoting.Command) (*remoting.Command, error) 
 	var commands fsm.Commands
 	place, count := places[queue], 0
 	next := place.End - place.Lag
-	for ; next < min(before, place.End) && len(commands) < movedPerEntry; next++ {
+	for ; next < min(before, place.End) && len(commands) < pending.BytesPerEntry; next++ {
 		record, err := records.InQueue(source, queue, next)
 		if errors.Is(err, store.ErrNotFound) { // it has just expired
 			continue

@@ -180,9 +180,9 @@ func (t *traffic) all(yield func(flowKey, *flow) bool) {
 
 func (t *traffic) stored(topic string, plan storePlan, messages, bytes int) {
 	key := flowKey{topic: topic, kind: kindNormal}
-	if plan.half {
+	if plan.Half {
 		key.kind = kindTransaction
-	} else if plan.due > 0 {
+	} else if plan.Due > 0 {
 		key.kind = kindDelay
 	}
 	t.flow(key).add(messages, bytes)

@@ -73,7 +73,7 @@ func (s *session) fillBatch(records []message.Record, whole *message.Record) (si
 		if record.Properties, err = s.finishProperties(whole.Properties.Join(item.Properties)); err != nil {
 			return 0, err
 		}
-		if plan, err := s.planOf(record.Properties); err != nil || plan != (storePlan{}) {
+		if plan, err := s.subjects.Timers.PlanOf(record.Properties); err != nil || plan != (storePlan{}) {
 			return 0, illegal("a batch cannot hold delayed or transactional messages")
 		}
 		size += record.Size()

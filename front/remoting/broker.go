@@ -90,15 +90,11 @@ type leader struct {
 	redriving sync.Mutex
 	// changingAccounts lets each change be checked against the one before.
 	changingAccounts sync.Mutex
-	unreadable       unreadable
-	// timerAdded wakes the loop that fires timers.
-	timerAdded chan struct{}
 }
 
 func (b *Broker) newLeader(lead *raftlog.Leadership) *leader {
-	l := &leader{Broker: b, subjects: b.core.Leader(lead), lead: lead, timerAdded: make(chan struct{}, 1)}
+	l := &leader{Broker: b, subjects: b.core.Leader(lead), lead: lead}
 	l.quotas = l.newQuotas()
-	l.limitPending() // before any session can send
 	l.adoptMembers()
 	l.rewindOffsets()
 	return l
@@ -106,10 +102,9 @@ func (b *Broker) newLeader(lead *raftlog.Leadership) *leader {
 
 // run is every job that only the leader does.
 func (l *leader) run() {
-	l.createSystemTopics()
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	for _, job := range []func(){l.scanClients, l.scanFilterServers, l.fireTimers, l.checkTransactions, l.tidyPending, l.adoptPending, l.retain, l.watchConflicts, l.watchRights} {
+	for _, job := range []func(){l.scanClients, l.scanFilterServers, l.checkTransactions, l.watchConflicts, l.watchRights} {
 		wg.Go(job)
 	}
 }

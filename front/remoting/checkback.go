@@ -67,18 +67,18 @@ func (l *leader) checkTransactions() {
 
 func (c *checker) scan() {
 	ask, undecided, counted := c.choose()
-	records, entry := c.replica.Records(), entryWriter{lead: c.lead}
+	records, entry := c.replica.Records(), c.subjects.Pending.Writer()
 	for _, h := range undecided {
-		record, err := c.readPending(records, h.Handle)
-		if err == nil && entry.add(c.setAside(entry.commands, &record, h)) != nil {
+		record, err := c.subjects.Pending.Read(records, h.Handle)
+		if err == nil && entry.Add(c.setAside(entry.Commands, &record, h)) != nil {
 			return
 		}
 	}
 	if len(ask) > 0 {
 		// The count is committed first: it proves the leadership, and precedes any answer.
-		entry.commands = entry.commands.Change(counted)
+		entry.Commands = entry.Commands.Change(counted)
 	}
-	if entry.flush() != nil {
+	if entry.Flush() != nil {
 		return
 	}
 	clear(c.allowed) // a producer may have lost its right meanwhile
@@ -87,7 +87,7 @@ func (c *checker) scan() {
 		if s == nil {
 			continue
 		}
-		record, err := c.readPending(records, q.Handle)
+		record, err := c.subjects.Pending.Read(records, q.Handle)
 		if err != nil {
 			continue
 		}
@@ -120,7 +120,7 @@ func (c *checker) choose() (ask []question, undecided []fsm.Half, counted fsm.Ch
 		// Each topic has one check in any case. The sum matters only when many have just become busy.
 		full := t.checks >= checkedPerScan/parts || t.bytes > maxPullBytes/parts || len(ask)+len(undecided) >= 2*checkedPerScan
 		switch {
-		case t.checks > 0 && full, pending.Lost(h.Handle), c.unreadable.rests(h.Handle):
+		case t.checks > 0 && full, pending.Lost(h.Handle), c.subjects.Pending.Rests(h.Handle):
 			return true
 		case due && h.Checks >= int64(c.opts.TransactionCheckMax):
 			undecided = append(undecided, h)

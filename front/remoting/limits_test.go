@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/broker/topics"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/faultfs"
 	"github.com/keelmq/keelmq/remoting"
@@ -62,10 +63,11 @@ func TestQuotasCoverWhatTheStateTakes(t *testing.T) {
 			require.NoError(t, err)
 			replica.View(func(s *fsm.State) {
 				encoded = remoting.Marshal(s)
-				for _, count := range []func(*fsm.State, func(string, int)){countTopics, countGroups, countMembers} {
+				for _, count := range []func(*fsm.State, func(string, int)){countGroups, countMembers} {
 					count(s, func(_ string, size int) { charged += size })
 				}
 			})
+			topics.Count(replica, func(_ string, size int) { charged += size })
 			return encoded, charged
 		}
 		taken := func(encoded []byte) int {

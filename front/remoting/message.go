@@ -2,9 +2,8 @@ package remotingfront
 
 import (
 	"cmp"
-	"strconv"
-	"strings"
 
+	"github.com/keelmq/keelmq/broker/timers"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -81,77 +80,4 @@ func (s *session) checkPropertiesSize(p message.Properties) error {
 	return nil
 }
 
-// storePlan is what a message's properties ask for, beyond being enqueued.
-type storePlan struct {
-	half bool
-	// due, if not zero, is when to enqueue it, in epoch ms.
-	due int64
-	// recallable marks a timer, as opposed to a delay level.
-	recallable bool
-}
-
-// maxDelay, in ms, is a leap year.
-const maxDelay = 366 * 24 * 3600 * 1000
-
-func (l *leader) planOf(properties message.Properties) (plan storePlan, err error) {
-	var level, seconds, ms, at string
-	for name, value := range properties.All() {
-		switch name {
-		case message.PropertyTransaction:
-			plan.half = strings.EqualFold(value, "true")
-		case message.PropertyDelayLevel:
-			level = value
-		case message.PropertyTimerDelaySec:
-			seconds = value
-		case message.PropertyTimerDelayMs:
-			ms = value
-		case message.PropertyTimerDeliverMs:
-			at = value
-		}
-	}
-	if level == "" && seconds == "" && ms == "" && at == "" {
-		return plan, nil
-	}
-	number := func(name, text string) int64 {
-		n, parseErr := strconv.ParseInt(text, 10, 50) // small enough for the sums below
-		if parseErr != nil {
-			err = illegal("property %s is not a whole number in range: %.40q", name, text)
-		}
-		return n
-	}
-	if level != "" {
-		if n := number(message.PropertyDelayLevel, level); n > 0 || err != nil {
-			plan.due = l.dueAtLevel(n)
-			return plan, err
-		}
-	}
-	now, due := l.now(), int64(0)
-	switch {
-	case seconds != "":
-		due = after(now, 1000*number(message.PropertyTimerDelaySec, seconds))
-	case ms != "":
-		due = after(now, number(message.PropertyTimerDelayMs, ms))
-	case at != "":
-		due = number(message.PropertyTimerDeliverMs, at)
-	}
-	if err == nil && due-now > maxDelay+1 {
-		err = illegal("the delivery time is more than 366 days ahead")
-	}
-	if due > now {
-		plan.due, plan.recallable = due, true
-	}
-	return plan, err
-}
-
-// after adds a millisecond, since now was rounded down and nothing may be early.
-func after(now, delay int64) int64 {
-	if delay <= 0 {
-		return now
-	}
-	return now + delay + 1
-}
-
-func (l *leader) dueAtLevel(level int64) int64 {
-	levels := l.opts.DelayLevels
-	return after(l.now(), levels[min(max(level, 1), int64(len(levels)))-1].Milliseconds())
-}
+type storePlan = timers.Plan

@@ -15,8 +15,7 @@ import (
 // The memory of each part of the state, without its text and with the copies that a
 // checkpoint makes. TestQuotasCoverWhatTheStateTakes holds them to that.
 const (
-	topicMemory, queueMemory = 1000, 400
-	groupMemory              = 2400
+	groupMemory = 2400
 	// useMemory is for each topic that a group has used.
 	useMemory, offsetMemory, lockMemory = 800, 150, 300
 	memberMemory, subscriptionMemory    = 1400, 400
@@ -27,7 +26,7 @@ const (
 )
 
 // stateQuotas is those of one leadership.
-type stateQuotas struct{ topics, groups, members, presences *quotas.Quota }
+type stateQuotas struct{ groups, members, presences *quotas.Quota }
 
 func (l *leader) newQuotas() *stateQuotas {
 	// The ceilings keep checkpoints and the leader's scans quick on a large machine.
@@ -38,32 +37,10 @@ func (l *leader) newQuotas() *stateQuotas {
 		return func(visit func(string, int)) { l.replica.View(func(s *fsm.State) { count(s, visit) }) }
 	}
 	return &stateQuotas{
-		topics:    part(16, 144<<20, "topics and queues", "delete topics that are not used", inState(countTopics)),
 		groups:    part(8, 768<<20, "consumer groups, offsets and locks", "delete groups that are not used", inState(countGroups)),
 		members:   part(16, 512<<20, "live consumers and subscriptions", "stop consumers that are not needed", inState(countMembers)),
 		presences: part(16, 512<<20, "live producers and consumers", "stop clients that are not needed", l.countPresences),
 	}
-}
-
-func sizeOfTopic(name string, queues int) int {
-	return topicMemory + 2*memory.OfText(name) + queues*queueMemory
-}
-
-func countTopics(s *fsm.State, visit func(string, int)) {
-	for name, topic := range s.Topics {
-		visit(name, sizeOfTopic(name, len(topic.Queues)))
-	}
-}
-
-// roomForTopic refuses to create a topic, or to give it more queues, beyond the quota.
-func (s *session) roomForTopic(config fsm.TopicSettings) error {
-	size := sizeOfTopic(config.Name, int(max(config.ReadQueues, config.WriteQueues)))
-	s.replica.View(func(state *fsm.State) {
-		if topic := state.Topics[config.Name]; topic != nil {
-			size -= sizeOfTopic(config.Name, len(topic.Queues))
-		}
-	})
-	return s.quotas.topics.Take(s.latest(), config.Name, size)
 }
 
 func sizeOfGroup(name string) int { return groupMemory + 2*memory.OfText(name) }

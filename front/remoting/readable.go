@@ -5,7 +5,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -94,7 +93,7 @@ func (r *room) checkReplyBody(request *remoting.Command, record *message.Record)
 		return illegal("the reply and its properties are too large for a frame to the requester")
 	}
 	err := r.checkBody(record)
-	if err == nil || request.Language != remoting.LanguageGo || !strings.HasSuffix(record.Topic, acl.ReplySuffix) {
+	if err == nil || request.Language != remoting.LanguageGo || !strings.HasSuffix(record.Topic, message.ReplySuffix) {
 		return err
 	}
 	record.SysFlag &^= message.SysCompressed | message.SysCodecMask

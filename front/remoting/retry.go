@@ -33,9 +33,7 @@ func groupOfCopies(topic string) (group string, copies bool) {
 
 // retryTopicToCreate returns the change that gives a group its retry topic, if it lacks one.
 func (s *session) retryTopicToCreate(group string) (create fsm.PutTopic, needed bool) {
-	config := plainTopic(message.RetryTopicPrefix+group, s.settingsOf(group).RetryQueues)
-	_, exists := s.topic(config.Name)
-	return fsm.PutTopic{Config: config, IfAbsent: true}, !exists && s.checkRoom(config) == nil
+	return s.subjects.Topics.RetryTopicToCreate(s.latest(), group, s.settingsOf(group).RetryQueues)
 }
 
 // retryLimit returns how often a group retries a message. Clients may override it.
@@ -86,7 +84,7 @@ func (s *session) sendBack(request *remoting.Command, responder relay.Responder)
 	target, due := plainTopic(message.DeadLetterPrefix+group, 1), int64(0)
 	if record.ReconsumeTimes < limit && level >= 0 && retryQueues > 0 {
 		target = plainTopic(message.RetryTopicPrefix+group, retryQueues)
-		due = s.dueAtLevel(cmp.Or(int64(level), firstRetryLevel+int64(record.ReconsumeTimes)))
+		due = s.subjects.Timers.DueAtLevel(cmp.Or(int64(level), firstRetryLevel+int64(record.ReconsumeTimes)))
 	}
 	var commands fsm.Commands
 	if config, exists := s.topic(target.Name); exists {
@@ -98,7 +96,7 @@ func (s *session) sendBack(request *remoting.Command, responder relay.Responder)
 		err = message.Errorf(message.Forbidden, "topic %s does not take messages", target.Name)
 	}
 	if due > 0 {
-		err = cmp.Or(err, s.checkPendingRoom(target.Name))
+		err = cmp.Or(err, s.subjects.Pending.CheckRoom(target.Name))
 	}
 	if err != nil {
 		return err
@@ -107,7 +105,7 @@ func (s *session) sendBack(request *remoting.Command, responder relay.Responder)
 	record.ReconsumeTimes = min(max(record.ReconsumeTimes, 0), math.MaxInt32-1) + 1
 	s.lead.Go(enqueueAt(commands, &record, due), func(results []fsm.Result, err error) {
 		if err == nil {
-			s.wakeTimers()
+			s.subjects.Timers.Wake()
 			err = refusal(results[len(results)-1], target.Name, record.QueueID)
 		}
 		relay.Respond(responder, nil, err)

@@ -31,8 +31,6 @@ type room struct {
 	decoders *semaphore.Weighted
 	// complaints thins out the log lines that every request can cause.
 	complaints rate.Sometimes
-	// damageReports does so for pending messages that cannot be read.
-	damageReports rate.Sometimes
 }
 
 func newRoom(limit int64) *room {
@@ -40,8 +38,7 @@ func newRoom(limit int64) *room {
 	return &room{
 		Requests: admission.NewRequests(plan), memory: limit,
 		batches: semaphore.NewWeighted(plan.Batches), maxBatch: plan.MaxBatch, decoders: semaphore.NewWeighted(plan.Decoders),
-		complaints:    rate.Sometimes{First: 100, Interval: time.Second},
-		damageReports: rate.Sometimes{First: 100, Interval: time.Second},
+		complaints: rate.Sometimes{First: 100, Interval: time.Second},
 	}
 }
 

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
-	"slices"
 	"strings"
 
+	"github.com/keelmq/keelmq/broker/pending"
+	"github.com/keelmq/keelmq/broker/topics"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
@@ -84,10 +85,10 @@ func (s *session) send(request *remoting.Command, responder relay.Responder) err
 				c = c.Append(&batch.records[i])
 			}
 			return c
-		case w.plan.half:
+		case w.plan.Half:
 			return c.Half(&record)
 		}
-		return enqueueAt(c, &record, w.plan.due)
+		return enqueueAt(c, &record, w.plan.Due)
 	}, w)
 	return nil
 }
@@ -110,7 +111,7 @@ func sequenceOf(request *remoting.Command) (producer string, sequence int64, err
 
 // laneOf may give two queues one lane, which costs only speed.
 func laneOf(topic string, queue int32) raftlog.Lane {
-	return raftlog.Lane(fsm.TagHash(topic) + uint32(queue))
+	return topics.Lane(topic, queue)
 }
 
 // enqueueAt adds a record that is due at a time, or at once if that is zero.
@@ -126,22 +127,22 @@ func (s *session) prepare(group string, record *message.Record, w *sending) (err
 	if err := s.room.checkBody(record); err != nil {
 		return err
 	}
-	if w.plan, err = s.planOf(record.Properties); err != nil {
+	if w.plan, err = s.subjects.Timers.PlanOf(record.Properties); err != nil {
 		return err
 	}
 	// A consumer's own copy of a committed message, sent for a retry, still has the mark.
 	if _, isCopy := groupOfCopies(record.Topic); isCopy && record.Properties.Get(message.PropertyProducerGroup) != group {
-		w.plan.half = false
+		w.plan.Half = false
 	}
 	if w.plan != (storePlan{}) {
 		w.uniqueKey = record.Properties.Get(message.PropertyUniqueKey)
-		if err := s.checkPendingRoom(record.Topic); err != nil {
+		if err := s.subjects.Pending.CheckRoom(record.Topic); err != nil {
 			return err
 		}
 	}
-	if w.plan.half {
+	if w.plan.Half {
 		err = s.prepareHalf(group, record)
-	} else if w.plan.due > 0 {
+	} else if w.plan.Due > 0 {
 		record.Properties = record.Properties.Without(message.PropertyDelayLevel)
 	}
 	if err == nil {
@@ -160,7 +161,7 @@ func (s *session) chooseQueue(request *remoting.Command, names *sendNames, recor
 		}
 		create = create.Change(fsm.PutTopic{Config: config, IfAbsent: true})
 	}
-	if config.Perm&message.PermWrite == 0 || config.WriteQueues == 0 || slices.Contains(closedTopics, record.Topic) {
+	if config.Perm&message.PermWrite == 0 || config.WriteQueues == 0 || message.IsClosedTopic(record.Topic) {
 		return nil, message.Errorf(message.Forbidden, "topic %s does not take messages", record.Topic)
 	}
 	if record.QueueID < 0 {
@@ -205,12 +206,12 @@ func (w *sending) Done(results []fsm.Result, err error) {
 		w.leader.traffic.stored(w.topic, w.plan, w.count, w.size)
 	}
 	reply := storedReply(w.host, w.queue, results)
-	switch handle := (fsm.Handle{Due: w.plan.due, Position: results[0].Position}); {
-	case w.plan.half:
+	switch handle := (fsm.Handle{Due: w.plan.Due, Position: results[0].Position}); {
+	case w.plan.Half:
 		reply.Fields = append(reply.Fields, remoting.Text("transactionId", w.uniqueKey))
-	case w.plan.due > 0:
-		w.leader.wakeTimers()
-		if w.plan.recallable {
+	case w.plan.Due > 0:
+		w.leader.subjects.Timers.Wake()
+		if w.plan.Recallable {
 			reply.Fields = append(reply.Fields, remoting.Text("recallHandle", w.leader.recallHandle(w.topic, handle, w.uniqueKey)))
 		}
 	}
@@ -237,7 +238,7 @@ func refusal(result fsm.Result, topic string, queue int32) error {
 	case fsm.NoQueue:
 		return message.Errorf(message.NoTopic, "topic %s has no queue %d", topic, queue)
 	case fsm.NoRoom:
-		return noPendingRoom(topic)
+		return pending.NoRoom(topic)
 	case fsm.Stale:
 		return illegal("this producer has already sent a higher sequence number to the queue")
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/broker/pending"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
@@ -41,8 +42,8 @@ func (s *session) endTransaction(request *remoting.Command, responder relay.Resp
 	}
 	records := s.replica.Records()
 	half := s.halfAt(h.Position)
-	record, err := s.readPending(records, h)
-	if decision != message.SysCommit && (isDamage(err) || errors.Is(err, fsm.ErrLost)) {
+	record, err := s.subjects.Pending.Read(records, h)
+	if decision != message.SysCommit && (pending.IsDamage(err) || errors.Is(err, fsm.ErrLost)) {
 		record, err = records.Remains(h), nil // only a commit needs the body
 	}
 	if err == nil {
@@ -66,7 +67,7 @@ func (s *session) endTransaction(request *remoting.Command, responder relay.Resp
 	}
 	s.lead.Go(commands, func(_ []fsm.Result, err error) {
 		if due > 0 {
-			s.wakeTimers()
+			s.subjects.Timers.Wake()
 		}
 		relay.Respond(responder, nil, raftlog.Repeatable(err))
 	})
@@ -75,11 +76,11 @@ func (s *session) endTransaction(request *remoting.Command, responder relay.Resp
 
 // commitHalf adds the command that commits a transaction. If its message is delayed, it returns until when.
 func (l *leader) commitHalf(c fsm.Commands, record *message.Record, h fsm.Handle) (_ fsm.Commands, due int64) {
-	plan, _ := l.planOf(record.Properties) // they were checked when it was sent
+	plan, _ := l.subjects.Timers.PlanOf(record.Properties) // they were checked when it was sent
 	// PropertyTransaction stays: only with it do clients show the transaction's ID.
 	record.Properties = record.Properties.Without(message.PropertyDelayLevel)
 	record.SysFlag, record.PreparedPosition = record.SysFlag&^message.SysTransactionMask|message.SysCommit, h.Position
-	return l.release(c, record, h, plan.due), plan.due
+	return l.subjects.Pending.Release(c, record, h, plan.Due), plan.Due
 }
 
 func (b *Broker) halfAt(position int64) (half fsm.Half) {

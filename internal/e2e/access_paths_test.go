@@ -114,7 +114,7 @@ func TestRightsHoldOnSidePaths(t *testing.T) {
 		eve := dialAs(t, addr, "eve")
 		eve.refused(sendBack("own", position))
 		eve.refused(NewCommand(ViewMessageByID, Text("topic", "open"), Number("offset", position)))
-		for _, topic := range []string{"%RETRY%g", "%DLQ%g", message.TraceTopic, "DefaultCluster_REPLY_TOPIC", acl.UndecidedTopic} {
+		for _, topic := range []string{"%RETRY%g", "%DLQ%g", message.TraceTopic, "DefaultCluster_REPLY_TOPIC", message.UndecidedTopic} {
 			eve.refused(with(pull(topic, 0), Text("consumerGroup", "own")))
 			eve.refused(NewCommand(QueryMessage, Text("topic", topic)))
 		}

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	dueByAge       = "log.since(log.oldest.Ended) > keep"
-	dueByWallClock = "l.now()-log.oldest.Newest > keep.Milliseconds()"
+	dueByAge       = "since(log, log.Oldest.Ended) > keep"
+	dueByWallClock = "r.opts.Now().UnixMilli()-log.Oldest.Newest > keep.Milliseconds()"
 )
 
 // Catalog returns every seeded bug. A node that stops on one of its own assertions does not count as catching
@@ -81,7 +81,7 @@ func Catalog() []Bug {
 		Shows:  []check.Kind{check.Lost},
 	}, {
 		Name:      "timers-fire-early",
-		Edits:     []Edit{{"front/remoting", "return at <= now", "return at <= now+200"}, {"front/remoting", "if next > now {", "if next > now+200 {"}},
+		Edits:     []Edit{{"broker/timers", "return at <= now", "return at <= now+200"}, {"broker/timers", "if next > now {", "if next > now+200 {"}},
 		Workloads: []string{"timers"},
 		Shows:     []check.Kind{check.Early},
 	}, {
@@ -92,12 +92,12 @@ func Catalog() []Bug {
 		Shows:     []check.Kind{check.Early},
 	}, {
 		Name:   "retention-by-the-wall-clock",
-		Edits:  []Edit{{"front/remoting", dueByAge, dueByWallClock}},
+		Edits:  retentionDueBy(dueByWallClock),
 		Faults: []string{"clock-reboot-all"},
 		Shows:  []check.Kind{check.OverRetention},
 	}, {
 		Name:      "retention-waits-for-the-wall-clock",
-		Edits:     []Edit{{"front/remoting", dueByAge, dueByAge + " && " + dueByWallClock}},
+		Edits:     retentionDueBy(dueByAge + " && " + dueByWallClock),
 		Faults:    []string{"clocks-behind"},
 		Retention: time.Second,
 		Shows:     []check.Kind{check.UnderRetention},
@@ -123,4 +123,13 @@ func Catalog() []Bug {
 		Workloads: []string{"locks"},
 		Shows:     []check.Kind{check.TwoHolders},
 	}}
+}
+
+// retentionDueBy hands retention the wall clock, and replaces its test of a segment's age.
+func retentionDueBy(test string) []Edit {
+	return []Edit{
+		{"broker/retention", "type Options struct {", "type Options struct {\nNow func() time.Time"},
+		{"broker", "retention.Options{", "retention.Options{Now: b.group.Now, "},
+		{"broker/retention", dueByAge, test},
+	}
 }

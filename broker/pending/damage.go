@@ -1,4 +1,4 @@
-package remotingfront
+package pending
 
 import (
 	"errors"
@@ -11,7 +11,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/internal/repair"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/store"
 )
@@ -34,8 +33,9 @@ type failure struct {
 	pause  time.Duration
 }
 
-// rests reports whether it is too soon to read a record again.
-func (u *unreadable) rests(h fsm.Handle) bool {
+// Rests reports whether it is too soon to read a record again.
+func (p *Pending) Rests(h fsm.Handle) bool {
+	u := &p.unreadable
 	u.mu.RLock()
 	defer u.mu.RUnlock()
 	f, failed := u.failures[h.Position]
@@ -54,16 +54,16 @@ func (u *unreadable) add(h fsm.Handle) (first bool) {
 	return pause == 0
 }
 
-// damagedPending counts the pending records that are known to be damaged.
-func (l *leader) damagedPending() int {
-	u := &l.unreadable
+// Damaged counts the pending records that are known to be damaged.
+func (p *Pending) Damaged() int {
+	u := &p.unreadable
 	u.mu.RLock()
 	failures := maps.Clone(u.failures)
 	u.mu.RUnlock()
-	pending, records := l.replica.Pending(), l.replica.Records()
+	pending, records := p.replica.Pending(), p.replica.Records()
 	count := pending.LostCount()
 	for position, f := range failures {
-		if _, err := records.Pending(f.handle); isDamage(err) {
+		if _, err := records.Pending(f.handle); IsDamage(err) {
 			count++
 			continue
 		}
@@ -74,56 +74,57 @@ func (l *leader) damagedPending() int {
 	return count
 }
 
-// isDamage tells bad bytes from a failure that says nothing about them, such as too many open files.
-func isDamage(err error) bool {
+// IsDamage tells bad bytes from a failure that says nothing about them, such as too many open files.
+func IsDamage(err error) bool {
 	_, damaged := errors.AsType[*store.DamageError](err)
 	return damaged || errors.Is(err, syscall.EIO)
 }
 
-// readPending reads a pending record, and reports it if it is damaged.
-func (l *leader) readPending(records *fsm.Records, h fsm.Handle) (message.Record, error) {
+// Read reads a pending record, and reports it if it is damaged.
+func (p *Pending) Read(records *fsm.Records, h fsm.Handle) (message.Record, error) {
 	record, err := records.Pending(h)
 	if err != nil {
-		l.noteUnreadable(records, h, err)
+		p.NoteUnreadable(records, h, err)
 	}
 	return record, err
 }
 
-// inspectPending is readPending for a caller that can do without the body: of a record that
+// Inspect is Read for a caller that can do without the body: of a record that
 // cannot be read, it returns what remains. Its only error is store.ErrNotFound.
-func (l *leader) inspectPending(records *fsm.Records, h fsm.Handle) (record message.Record, damaged bool, err error) {
-	record, err = l.readPending(records, h)
+func (p *Pending) Inspect(records *fsm.Records, h fsm.Handle) (record message.Record, damaged bool, err error) {
+	record, err = p.Read(records, h)
 	if err == nil || errors.Is(err, store.ErrNotFound) {
 		return record, false, err
 	}
-	return records.Remains(h), isDamage(err) || errors.Is(err, fsm.ErrLost), nil
+	return records.Remains(h), IsDamage(err) || errors.Is(err, fsm.ErrLost), nil
 }
 
-func (l *leader) noteUnreadable(records *fsm.Records, h fsm.Handle, cause error) {
-	pending := false
-	l.replica.View(func(s *fsm.State) { _, pending = s.Pending.Location(h) })
+// NoteUnreadable reports a failed read of a record that is still pending, and has it rest.
+func (p *Pending) NoteUnreadable(records *fsm.Records, h fsm.Handle, cause error) {
+	_, pending := p.replica.PendingLocation(h)
 	if !pending || errors.Is(cause, fsm.ErrLost) {
 		return
 	}
-	if first := l.unreadable.add(h); first {
-		l.reportPending("cannot read a pending message: it waits for a repair, and `keelmq pending --damaged` lists it", records.Remains(h), h, cause)
+	first := p.unreadable.add(h)
+	if first {
+		p.report("cannot read a pending message: it waits for a repair, and `keelmq pending --damaged` lists it", records.Remains(h), h, cause)
 	}
 }
 
-func (l *leader) reportPending(what string, remains message.Record, h fsm.Handle, cause error) {
-	l.room.damageReports.Do(func() {
-		l.logger.Error(what, "topic", remains.Topic, "id", hclog.Quote(remains.Properties.Get(message.PropertyUniqueKey)), "position", h.Position, "error", cause)
+func (p *Pending) report(what string, remains message.Record, h fsm.Handle, cause error) {
+	p.damageReports.Do(func() {
+		p.opts.Logger.Error(what, "topic", remains.Topic, "id", hclog.Quote(remains.Properties.Get(message.PropertyUniqueKey)), "position", h.Position, "error", cause)
 	})
 }
 
 // salvage returns what retention is to carry forward for a damaged record: a peer's copy or,
 // once every member is known to have none, its remains.
-func (l *leader) salvage(records *fsm.Records, h fsm.Handle, cause error) (record message.Record, err error) {
-	location, pending := l.replica.Pending().Location(h)
+func (p *Pending) salvage(records *fsm.Records, h fsm.Handle, cause error) (record message.Record, err error) {
+	location, pending := p.replica.PendingLocation(h)
 	if !pending {
 		return record, store.ErrNotFound
 	}
-	whole, askedAll := repair.PeerCopy(l.group.Member(), l.replica, location, func(b []byte) bool {
+	whole, askedAll := p.peerCopy(location, func(b []byte) bool {
 		_, whole := fsm.DecodeRecord(b)
 		return whole
 	})
@@ -132,7 +133,7 @@ func (l *leader) salvage(records *fsm.Records, h fsm.Handle, cause error) (recor
 		record, _ = fsm.DecodeRecord(whole)
 	case askedAll:
 		record = records.Remains(h)
-		l.reportPending("a pending message is lost, since no replica has it whole: `keelmq pending --damaged` lists it until it is dropped", record, h, cause)
+		p.report("a pending message is lost, since no replica has it whole: `keelmq pending --damaged` lists it until it is dropped", record, h, cause)
 	default:
 		err = fmt.Errorf("a pending message is damaged, and a member that may have it whole does not answer; "+
 			"start that member, or drop what `keelmq pending --damaged` lists: %w", cause)

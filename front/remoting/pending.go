@@ -1,0 +1,71 @@
+package remotingfront
+
+import (
+	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/broker/pending"
+	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
+	"github.com/keelmq/keelmq/remoting"
+)
+
+func (s *session) listPending(request *remoting.Command) (*remoting.Command, error) {
+	return s.pendingPage(request, s.subjects.Pending.List)
+}
+
+func (s *session) resolvePending(request *remoting.Command) (*remoting.Command, error) {
+	switch action := remoting.DecodeResolve(request).Action; action {
+	case remoting.CancelTimers:
+		return s.pendingPage(request, s.subjects.Pending.CancelTimers)
+	case remoting.CommitTransactions:
+		return s.pendingPage(request, s.commitMatching)
+	case remoting.RollBackTransactions:
+		return s.pendingPage(request, s.subjects.Pending.RollBackHalves)
+	default:
+		return nil, message.Errorf(message.Invalid, "the action %.40q is none of cancel, commit and rollback", action)
+	}
+}
+
+func (s *session) commitMatching(who access.Principal, query pending.Query) (pending.Page, error) {
+	defer s.subjects.Timers.Wake()
+	return s.subjects.Pending.CommitHalves(who, query, func(c fsm.Commands, record *message.Record, h fsm.Handle) fsm.Commands {
+		c, _ = s.commitHalf(c, record, h)
+		return c
+	})
+}
+
+// pendingPage serves a request whose body is a query, and whose reply is a page.
+func (s *session) pendingPage(request *remoting.Command, serve func(access.Principal, pending.Query) (pending.Page, error)) (*remoting.Command, error) {
+	who, err := s.principal(request)
+	if err != nil {
+		return nil, err
+	}
+	var q remoting.PendingQuery
+	if err := remoting.Unmarshal(request.Body, &q); err != nil {
+		return nil, err
+	}
+	page, err := serve(who, pending.Query{
+		Filter: pending.Filter(q.Filter), Timers: q.Timers, Transactions: q.Transactions, After: (*pending.Cursor)(q.After), End: q.End,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return remoting.JSONReply(remoting.PendingList{
+		Broker: s.opts.BrokerName, Filter: q.Filter, End: page.End, Next: (*remoting.PendingCursor)(page.Next),
+		Timers: s.wirePending(page.Timers), Transactions: s.wirePending(page.Transactions),
+		TimerCount: page.TimerCount, TransactionCount: page.TransactionCount,
+	}), nil
+}
+
+// wirePending gives a message without an ID its offset ID.
+func (s *session) wirePending(messages []pending.Message) []remoting.PendingMessage {
+	list := make([]remoting.PendingMessage, len(messages))
+	for i, m := range messages {
+		if m.ID == "" {
+			m.ID = string(message.AppendMessageID(nil, s.caller.Host(), m.Position))
+		}
+		list[i] = remoting.PendingMessage{
+			ID: m.ID, Topic: m.Topic, Keys: m.Keys, StoredAt: m.StoredAt, Due: m.Due, Group: m.Group, Checks: m.Checks, Damaged: m.Damaged,
+		}
+	}
+	return list
+}

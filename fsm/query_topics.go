@@ -1,0 +1,72 @@
+package fsm
+
+import "github.com/keelmq/keelmq/message"
+
+// Topic returns a topic's settings.
+func (r *Replica) Topic(name string) (settings TopicSettings, exists bool) {
+	r.View(func(s *State) {
+		if topic := s.Topics[name]; topic != nil {
+			settings, exists = topic.Config, true
+		}
+	})
+	return settings, exists
+}
+
+// AllTopics returns every topic's settings by name, and the version of that table.
+func (r *Replica) AllTopics() (table map[string]TopicSettings, version Version) {
+	r.View(func(s *State) { table, version = s.TopicTable(), s.TopicsVersion })
+	return table, version
+}
+
+// QueuesInUse returns how many of a topic's queues are read or written.
+func (r *Replica) QueuesInUse(name string) (count int32) {
+	r.View(func(s *State) {
+		if topic := s.Topics[name]; topic != nil {
+			count = topic.InUse()
+		}
+	})
+	return count
+}
+
+// QueueCount returns how many queues the state keeps for a topic, in use or not.
+func (r *Replica) QueueCount(name string) (count int, exists bool) {
+	r.View(func(s *State) {
+		if topic := s.Topics[name]; topic != nil {
+			count, exists = len(topic.Queues), true
+		}
+	})
+	return count, exists
+}
+
+// QueueCounts returns the QueueCount of every topic.
+func (r *Replica) QueueCounts() (counts map[string]int) {
+	r.View(func(s *State) {
+		counts = make(map[string]int, len(s.Topics))
+		for name, topic := range s.Topics {
+			counts[name] = len(topic.Queues)
+		}
+	})
+	return counts
+}
+
+// HasRoomForTopic reports whether Commit would accept these settings, by MaxTopics and MaxQueues.
+func (r *Replica) HasRoomForTopic(settings TopicSettings) (hasRoom bool) {
+	r.View(func(s *State) { hasRoom = s.HasRoomFor(settings) })
+	return hasRoom
+}
+
+// QueueHoldsMessages reports whether a queue has any message, and whether it has ever existed.
+func (r *Replica) QueueHoldsMessages(topic string, id int32) (holds, existed bool) {
+	r.View(func(s *State) {
+		if q := s.Queue(topic, id); q != nil {
+			holds, existed = q.Min < q.Max, true
+		}
+	})
+	return holds, existed
+}
+
+// IsServing reports whether the group has what clients need first: the template topic, and a node in the routes.
+func (r *Replica) IsServing() (serving bool) {
+	r.View(func(s *State) { serving = s.Topics[message.TemplateTopic] != nil && len(s.Routes.Nodes) > 0 })
+	return serving
+}
