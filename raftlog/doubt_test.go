@@ -59,7 +59,8 @@ func TestNodeThatCutOffRotVotesOnlyForALogThatHasIt(t *testing.T) {
 			for range 2 { // the doubt outlasts the signs of it
 				cutter.kill()
 				cutter.start()
-				settle()
+				cutter.tryElections()
+				behind.tryElections()
 				require.Empty(t, behind.View().Leader)
 			}
 			leader.start()

@@ -37,7 +37,7 @@ func TestElectionNeedsNoTimer(t *testing.T) {
 		m.start()
 	}
 	old, lead := c.leader()
-	eventually(t, "both followers watch", func() bool { return len(old.listed()) == 3 })
+	eventually(t, "both followers watch", func() bool { return len(old.replica.ListedNodes()) == 3 })
 	old.kill()
 	_, next := c.leader()
 	require.Greater(t, next.Term(), lead.Term())
@@ -50,7 +50,7 @@ func TestNoElectionWhenOneFollowerLosesTheLeader(t *testing.T) {
 	for range 3 {
 		cut(leader, follower, true)
 		eventually(t, "it has lost the leader", func() bool { return follower.View().Leader == "" })
-		settle()
+		follower.tryElections()
 		c.send(1, 10)
 		cut(leader, follower, false)
 		follower.kill()

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
 )
 
@@ -77,9 +78,10 @@ func TestRecoveredGroupDoesNotGiveWayToItsOldMembers(t *testing.T) {
 	recovered := c.nodes[0]
 	recovered.stop()
 	require.NoError(t, Refound(recovered.dir, recovered.name, nil, time.Now()))
-	c.leader()
+	leader, _ := c.leader()
 	recovered.start()
 	eventually(t, "it serves", func() bool { return recovered.View().Ready })
-	settle()
+	_, _, err := leader.dial(t.Context(), raft.Server{ID: raft.ServerID(recovered.name)}, channelRPC, hello{})
+	require.ErrorContains(t, err, notExpected)
 	require.NoError(t, recovered.Err())
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/keelmq/keelmq/internal/repair"
 	"github.com/keelmq/keelmq/internal/secure"
 	"github.com/keelmq/keelmq/message"
+	"github.com/keelmq/keelmq/store"
 )
 
 const (
@@ -38,10 +39,9 @@ type cluster struct {
 	nodes []*member
 	ports *procs.Ports
 	tune  func(*Options)
-	// key and scrubInterval are for the members that start next.
-	key           *secure.ClusterKey
-	scrubInterval time.Duration
-	peers         map[string]string
+	// key is for the members that start next.
+	key   *secure.ClusterKey
+	peers map[string]string
 }
 
 type member struct {
@@ -115,7 +115,7 @@ func (m *member) open() (*Group, error) {
 		}
 		opts.Port = peer.NewPort(peer.Options{Listener: doorListener{listener, &m.door}, Key: m.c.key, Logger: opts.Logger})
 	}
-	repairer := repair.New(repair.Options{Peers: len(opts.Peers), ScrubInterval: m.c.scrubInterval, Logger: opts.Logger})
+	repairer := repair.New(repair.Options{Peers: len(opts.Peers), Logger: opts.Logger})
 	opts.OpenReplica = func(member Member, opts fsm.Options) (*fsm.Replica, error) { return repairer.Open(member, opts) }
 	g, err := Open(opts)
 	if err != nil {
@@ -242,17 +242,8 @@ func (c *cluster) converge() {
 			}
 			require.Equal(c.t, digest, d, "replicas differ at one index")
 		}
-		return len(leader.listed()) == len(c.running())
+		return len(leader.replica.ListedNodes()) == len(c.running())
 	})
-}
-
-func (m *member) listed() (nodes []string) {
-	m.replica.View(func(s *fsm.State) {
-		for name := range s.Routes.Nodes {
-			nodes = append(nodes, name)
-		}
-	})
-	return nodes
 }
 
 // read returns the bodies that the member's own replica holds.
@@ -285,8 +276,8 @@ func (c *cluster) requireMessages(want []string) {
 // retain drops all sealed segments on the running members.
 func (c *cluster) retain() {
 	leader, _ := c.leader()
-	var through, next fsm.Segment
-	leader.replica.View(func(s *fsm.State) { through, next = s.Sealed[len(s.Sealed)-1], s.Open })
+	_, open := leader.replica.SegmentStarts()
+	through, next, _ := leader.replica.SealedSegmentAt(open - 1)
 	var plan fsm.Retain
 	eventually(c.t, "the segment is sealed", func() bool {
 		var err error
@@ -377,4 +368,33 @@ func (b *logBuffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.text.String()
+}
+
+// files returns a member's files of a kind, oldest first.
+func (m *member) files(kind store.FileKind) []string {
+	paths, err := filepath.Glob(filepath.Join(m.dir, "*."+string(kind)))
+	require.NoError(m.c.t, err)
+	return paths
+}
+
+func (m *member) openSegment() string {
+	segments := m.files(store.KindSegment)
+	return segments[len(segments)-1]
+}
+
+// startAll starts them together, since they may need each other to start at all.
+func (c *cluster) startAll() {
+	groups := make([]*Group, len(c.nodes))
+	errs := make([]error, len(c.nodes))
+	var wg sync.WaitGroup
+	for i, m := range c.nodes {
+		wg.Go(func() { groups[i], errs[i] = m.open() })
+	}
+	wg.Wait()
+	for i, m := range c.nodes {
+		m.Group = groups[i]
+	}
+	for _, err := range errs {
+		require.NoError(c.t, err)
+	}
 }

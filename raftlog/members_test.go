@@ -1,6 +1,7 @@
 package raftlog
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -14,7 +15,7 @@ func TestGroupFormsOnlyWhenAllPeersAreUp(t *testing.T) {
 	c := newCluster(t, 3, nil)
 	c.nodes[0].start()
 	c.nodes[1].start()
-	settle()
+	eventually(t, "the founder has asked many times", func() bool { return strings.Contains(c.nodes[0].logs.String(), "only when all its members are up") })
 	require.Empty(t, c.nodes[0].groupID())
 	c.nodes[2].start()
 	c.converge()
@@ -35,7 +36,7 @@ func TestWipedNodeIsANewMemberAndCannotVote(t *testing.T) {
 	request := &raft.RequestVoteRequest{RPCHeader: stranger, Term: 100}
 	err := transport{behind.Group}.RequestVote(formerSelf, "", request, &raft.RequestVoteResponse{})
 	require.ErrorContains(t, err, notExpected)
-	settle()
+	behind.tryElections()
 	require.Nil(t, behind.View().Leadership)
 
 	leader.start()
@@ -74,7 +75,8 @@ func TestNewMemberHasNoVoteUntilItHasCaughtUp(t *testing.T) {
 	require.NoError(t, err)
 	joiner.hang(faultfs.Write)
 	require.NoError(t, lead.AddMember(joiner.name, c.peers[joiner.name], false))
-	settle()
+	joiner.awaitHungDisk(leader)
+	require.Nil(t, lead.nextStep())
 	require.Len(t, leader.voters(), 2)
 	require.False(t, joiner.View().Ready)
 	joiner.heal()
@@ -117,7 +119,7 @@ func TestChangeThatWouldLoseTheQuorumIsRefused(t *testing.T) {
 	leader, lead := c.leader()
 	down, up := c.others(leader)[0], c.others(leader)[1]
 	down.kill()
-	eventually(t, "the leader has noticed", func() bool { return len(leader.listed()) == 2 })
+	eventually(t, "the leader has noticed", func() bool { return len(leader.replica.ListedNodes()) == 2 })
 	require.ErrorContains(t, lead.RemoveMember(up.name), "no majority")
 	require.ErrorContains(t, lead.AddMember("n7", c.ports.Addr(7), false), "start n7 first")
 	require.NoError(t, lead.RemoveMember(down.name))

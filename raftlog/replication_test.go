@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
@@ -128,9 +127,6 @@ func sendUntilWritten(c *cluster, leader *member, lead *Leadership, members []*m
 	return index, acknowledged
 }
 
-// settle gives whatever must not happen several rounds of replication to happen in.
-func settle() { time.Sleep(200 * time.Millisecond) }
-
 func TestNothingIsAcknowledgedOrDeliveredBeforeAFollowerHasSynced(t *testing.T) {
 	c := startCluster(t, 3, nil)
 	leader, lead := c.leader()
@@ -138,7 +134,8 @@ func TestNothingIsAcknowledgedOrDeliveredBeforeAFollowerHasSynced(t *testing.T) 
 	followers[0].hang(faultfs.Sync)
 	followers[1].hang(faultfs.Sync)
 	index, acknowledged := sendUntilWritten(c, leader, lead, c.nodes)
-	settle()
+	followers[0].awaitHungDisk(leader)
+	followers[1].awaitHungDisk(leader)
 	require.False(t, acknowledged.Load())
 	require.Less(t, leader.replica.Applied(), index)
 	followers[0].heal()
@@ -153,7 +150,7 @@ func TestOverlapCommitWaitsForTheLeadersOwnSync(t *testing.T) {
 	leader.hang(faultfs.Sync)
 	index, acknowledged := sendUntilWritten(c, leader, lead, followers[:1])
 	eventually(t, "the library counts the unsynced copy", func() bool { return leader.raft.Load().CommitIndex() >= index })
-	settle()
+	leader.awaitHungDisk(followers[0])
 	require.False(t, acknowledged.Load())
 	require.Less(t, leader.replica.Applied(), index)
 	require.Less(t, followers[0].raft.Load().CommitIndex(), index, "the commit index that is sent waits too")
@@ -174,7 +171,7 @@ func TestOverlapIsForCommandsOnly(t *testing.T) {
 			}()
 			if kind != raft.LogCommand {
 				eventually(t, "it is written", func() bool { return leader.log.Last().Index > last.Index })
-				settle()
+				leader.awaitHungDisk(leader)
 				require.False(t, returned.Load())
 				leader.heal()
 			}
@@ -196,7 +193,7 @@ func TestOverlapFormerLeaderSyncsBeforeItAcknowledges(t *testing.T) {
 		answered.Store(err == nil && resp.Success)
 	}()
 	eventually(t, "it has stepped down", func() bool { return leader.View().Term > entry.Term })
-	settle()
+	leader.awaitHungDisk(leader)
 	require.False(t, answered.Load())
 	leader.heal()
 	eventually(t, "it answers", answered.Load)

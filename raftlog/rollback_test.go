@@ -60,7 +60,7 @@ func TestRolledBackMemberIsANewMember(t *testing.T) {
 				require.False(t, leader.isMember(formerSelf))
 				return
 			}
-			settle()
+			other.tryElections()
 			require.Empty(t, other.View().Leader, "it was elected with the restored member's vote")
 		})
 	}
@@ -77,7 +77,7 @@ func TestRolledBackMemberCannotElectOneThatIsBehind(t *testing.T) {
 	eventually(t, "it has a new ID", func() bool { return restored.ownID() != formerSelf })
 	leader.kill()
 	behind.start()
-	settle()
+	behind.tryElections()
 	require.Empty(t, behind.View().Leader)
 	leader.start()
 	c.requireMessages(sent)
@@ -140,7 +140,7 @@ func TestNodeKeepsCommittedEntriesThatTheGroupHasLost(t *testing.T) {
 			keeper.disk = faultfs.New()
 			if path == "cut" {
 				segment := keeper.openSegment()
-				require.NoError(t, flip(segment, 0.5))
+				require.NoError(t, faultfs.Flip(segment, 0.5))
 				damaged, err := os.ReadFile(segment)
 				require.NoError(t, err)
 				_, err = keeper.open()

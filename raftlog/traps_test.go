@@ -74,7 +74,7 @@ func TestTrapPreVoteKeepsALoneNodesTerm(t *testing.T) {
 	m.start()
 	term := m.raft.Load().CurrentTerm()
 	eventually(t, "the library's timer has fired", func() bool { return m.View().role == raft.Candidate })
-	settle()
+	m.passMainLoop() // without the pre-vote, a candidate raises its term before it takes a request
 	require.Equal(t, term, m.raft.Load().CurrentTerm())
 }
 
@@ -195,7 +195,10 @@ func TestTrapFollowerTakesNoMoreWhileMuchIsUnapplied(t *testing.T) {
 		_, err := deliver[raft.AppendEntriesResponse](m.Group, raft.RPC{Command: offer(2, last, 2, last)}, nil)
 		require.NoError(t, err)
 		go m.appendEntries(offer(2, last, 2, last, command(last+1, 2))) //nolint:errcheck // its effect is checked
-		settle()
+		eventually(t, "the append is in hand", func() bool { return m.appending.Load() > 0 })
+		for range 100 {
+			m.passMainLoop()
+		}
 		require.Equal(t, last, m.log.Last().Index)
 	})
 	eventually(t, "it goes on", func() bool { return m.log.Last().Index > last })
@@ -211,7 +214,7 @@ func TestTrapTransportWaitsForAFollowerInsteadOfBackingOff(t *testing.T) {
 	go func() {
 		result <- transport{leader.Group}.AppendEntries(id, "", &raft.AppendEntriesRequest{Term: lead.Term()}, &raft.AppendEntriesResponse{})
 	}()
-	settle()
+	down.hangUp(15)
 	require.Empty(t, result)
 	down.start()
 	require.NoError(t, <-result)
@@ -365,8 +368,9 @@ func TestTrapEntryBeforeTheBaseIsWholeAndOlderOnesAreNotFound(t *testing.T) {
 	c := startCluster(t, 1, nil)
 	m := c.nodes[0]
 	c.send(3, 30<<10)
-	var first uint64
-	m.replica.View(func(s *fsm.State) { first = s.Open.First })
+	_, open := m.replica.SegmentStarts()
+	_, segment, _ := m.replica.SealedSegmentAt(open - 1)
+	first := segment.First
 	var before, after raft.Log
 	require.NoError(t, logStore{m.Group}.GetLog(first-1, &before))
 	c.retain()
@@ -386,7 +390,7 @@ func TestTrapNodeServesOnlyOnceItHasAppliedEverything(t *testing.T) {
 		m.kill() // before the marker knows of the last commits
 	}
 	c.nodes[0].start()
-	settle()
+	c.nodes[0].tryElections()
 	require.False(t, c.nodes[0].View().Ready, "it has heard no leader")
 	c.nodes[1].start()
 	leader, _ := c.leader()

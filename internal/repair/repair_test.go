@@ -1,11 +1,10 @@
-package raftlog
+package repair_test
 
 import (
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -13,43 +12,16 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/faultfs"
+	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/store"
 )
 
 const scrubOften = 20 * time.Millisecond
 
 var harms = map[string]func(path string) error{
-	"flipped":   func(path string) error { return flip(path, 0.5) },
+	"flipped":   func(path string) error { return faultfs.Flip(path, 0.5) },
 	"truncated": func(path string) error { return os.Truncate(path, 100) },
 	"deleted":   os.Remove,
-}
-
-// flip changes one bit, at a share of the file's length.
-func flip(path string, at float64) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	f, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	i := int(float64(len(data)) * at)
-	_, err = f.WriteAt([]byte{data[i] ^ 4}, int64(i))
-	return err
-}
-
-// files returns a member's files of a kind, oldest first.
-func (m *member) files(kind store.FileKind) []string {
-	paths, err := filepath.Glob(filepath.Join(m.dir, "*."+string(kind)))
-	require.NoError(m.c.t, err)
-	return paths
-}
-
-func (m *member) openSegment() string {
-	segments := m.files(store.KindSegment)
-	return segments[len(segments)-1]
 }
 
 // fill leaves sealed segments and ten messages in the open one, all on disk only.
@@ -61,26 +33,8 @@ func fill(c *cluster) []string {
 	c.converge()
 	for _, m := range c.nodes {
 		m.stop()
-		m.disk = faultfs.New()
 	}
 	return sent
-}
-
-// startAll starts them together, since they may need each other to start at all.
-func (c *cluster) startAll() {
-	groups := make([]*Group, len(c.nodes))
-	errs := make([]error, len(c.nodes))
-	var wg sync.WaitGroup
-	for i, m := range c.nodes {
-		wg.Go(func() { groups[i], errs[i] = m.open() })
-	}
-	wg.Wait()
-	for i, m := range c.nodes {
-		m.Group = groups[i]
-	}
-	for _, err := range errs {
-		require.NoError(c.t, err)
-	}
 }
 
 func awaitContent(t *testing.T, path string, want []byte) {
@@ -121,8 +75,8 @@ func TestReadFindsDamageInOneFileAtDifferentPlacesOnAllNodes(t *testing.T) {
 	c := startCluster(t, 3, nil)
 	sent := fill(c)
 	for i, m := range c.nodes {
-		require.NoError(t, flip(m.files(store.KindSegment)[1], 0.2+0.3*float64(i)))
-		require.NoError(t, flip(m.files(store.KindIndex)[0], 0.01))
+		require.NoError(t, faultfs.Flip(m.files(store.KindSegment)[1], 0.2+0.3*float64(i)))
+		require.NoError(t, faultfs.Flip(m.files(store.KindIndex)[0], 0.01))
 	}
 	c.startAll()
 	for _, m := range c.nodes {
@@ -141,8 +95,8 @@ func TestReadFindsDamageInOneFileAtDifferentPlacesOnAllNodes(t *testing.T) {
 func TestOpenSegmentsDamagedOnAllNodesAreRepairedAtStart(t *testing.T) {
 	c := startCluster(t, 3, nil)
 	sent := fill(c)
-	require.NoError(t, flip(c.nodes[0].openSegment(), 0.2))
-	require.NoError(t, flip(c.nodes[1].openSegment(), 0.7))
+	require.NoError(t, faultfs.Flip(c.nodes[0].openSegment(), 0.2))
+	require.NoError(t, faultfs.Flip(c.nodes[1].openSegment(), 0.7))
 	require.NoError(t, os.Remove(c.nodes[2].openSegment()))
 	c.startAll()
 	c.requireMessages(sent)
@@ -154,17 +108,17 @@ func TestNodeThatCannotBeRepairedRejoinsAsANewMember(t *testing.T) {
 	m := c.nodes[2]
 	c.send(10, 4<<10)
 	c.converge()
-	formerSelf := m.ownID()
+	formerSelf := m.identity()
 	m.stop()
 	c.send(5, 30<<10)
 	c.retain() // no peer has its open segment now
-	require.NoError(t, flip(m.openSegment(), 0.5))
+	require.NoError(t, faultfs.Flip(m.openSegment(), 0.5))
 	leader, _ := c.leader()
 	want, err := leader.read()
 	require.NoError(t, err)
 
 	m.start()
-	require.NotEqual(t, formerSelf, m.ownID())
+	require.NotEqual(t, formerSelf, m.identity())
 	c.requireMessages(want)
 }
 
@@ -173,7 +127,7 @@ func TestDamagedEntryIsNeverReplicated(t *testing.T) {
 	sent := fill(c)
 	c.nodes[2].wipe()
 	for i, m := range c.nodes[:2] {
-		require.NoError(t, flip(m.files(store.KindSegment)[0], 0.3+0.4*float64(i)))
+		require.NoError(t, faultfs.Flip(m.files(store.KindSegment)[0], 0.3+0.4*float64(i)))
 	}
 	c.startAll()
 	c.converge()
@@ -191,11 +145,11 @@ func TestDamagedBaseCheckpointIsFetched(t *testing.T) {
 	path := m.files(store.KindCheckpoint)[0]
 	want, err := os.ReadFile(path)
 	require.NoError(t, err)
-	require.NoError(t, flip(path, 0.5))
+	require.NoError(t, faultfs.Flip(path, 0.5))
 	c.startAll()
 	awaitContent(t, path, want)
 	eventually(t, "the entry before the base is back", func() bool {
-		_, err := m.log.Entry(m.log.First() - 1)
+		_, err := m.Replica().Log().Entry(m.Replica().Log().First() - 1)
 		return err == nil
 	})
 }
@@ -203,7 +157,7 @@ func TestDamagedBaseCheckpointIsFetched(t *testing.T) {
 func TestLoneNodeNamesWhatIsLostAndServesTheRest(t *testing.T) {
 	for _, segment := range []string{"sealed", "open"} {
 		t.Run(segment, func(t *testing.T) {
-			c := newCluster(t, 1, func(o *Options) { o.Peers = nil })
+			c := newCluster(t, 1, func(o *raftlog.Options) { o.Peers = nil })
 			c.scrubInterval = scrubOften
 			c.start()
 			sent, m := fill(c), c.nodes[0]
@@ -211,12 +165,12 @@ func TestLoneNodeNamesWhatIsLostAndServesTheRest(t *testing.T) {
 			if segment == "open" {
 				path = m.openSegment()
 			}
-			require.NoError(t, flip(path, 0.55))
+			require.NoError(t, faultfs.Flip(path, 0.55))
 			m.start()
 			c.leader()
 
 			var lost []int
-			records := m.replica.Records()
+			records := m.Replica().Records()
 			for offset, body := range sent {
 				if record, err := records.InQueue(topic, 0, int64(offset)); err != nil {
 					require.ErrorContains(t, err, filepath.Base(path))

@@ -1,4 +1,4 @@
-package raftlog
+package repair_test
 
 import (
 	"os"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -41,7 +42,7 @@ func (r *indexReads) await(t *testing.T, count int) (names []string) {
 
 func TestScrubIsSpreadOverItsIntervalAndResumes(t *testing.T) {
 	const interval = 2 * time.Second
-	c := startCluster(t, 1, func(o *Options) { o.Peers = nil })
+	c := startCluster(t, 1, func(o *raftlog.Options) { o.Peers = nil })
 	m := c.nodes[0]
 	c.send(16, 30<<10)
 	m.stop()
@@ -49,7 +50,7 @@ func TestScrubIsSpreadOverItsIntervalAndResumes(t *testing.T) {
 	slices.Reverse(indexes)
 
 	reads := &indexReads{FS: store.OS{}}
-	c.tune, c.scrubInterval = func(o *Options) { o.Peers, o.FS = nil, reads }, interval
+	c.tune, c.scrubInterval = func(o *raftlog.Options) { o.Peers, o.FS = nil, reads }, interval
 	start := time.Now()
 	m.start()
 	reads.await(t, 4)

@@ -1,0 +1,27 @@
+package raftlog
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/keelmq/keelmq/fsm"
+)
+
+func TestPingsGoOnWhileACommitWaitsForAReader(t *testing.T) {
+	c := startCluster(t, 3, nil)
+	leader, lead := c.leader()
+	follower := c.others(leader)[0]
+	watch, _, err := follower.dial(t.Context(), leader.self(), channelWatch, hello{Term: lead.Term()})
+	require.NoError(t, err)
+	defer watch.Close()
+	require.NoError(t, watch.SetDeadline(time.Now().Add(patience)))
+	leader.replica.View(func(*fsm.State) {
+		_, acknowledged := sendUntilWritten(c, leader, lead, c.nodes)
+		for range 3 {
+			require.NoError(t, watch.ReadWhole(make([]byte, pingSize)))
+		}
+		require.False(t, acknowledged.Load())
+	})
+}
