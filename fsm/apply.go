@@ -15,10 +15,10 @@ import (
 // applier applies one entry.
 type applier struct {
 	*State
-	index    *store.OpenIndex
-	results  []Result
-	retained bool // the entry moved the start of the log
-	sequence sequence
+	index      *store.OpenIndex
+	results    []Result
+	freedFiles bool // the entry moved the start of the log, or pruned checkpoints
+	sequence   sequence
 	// previousTime is the state's Time before the entry.
 	previousTime int64
 	storedRecord bool

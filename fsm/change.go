@@ -37,6 +37,7 @@ const (
 	kindRestored
 	kindFollow
 	kindRewindOffsets
+	kindPruneCheckpoints
 )
 
 var newChange = map[kind]func() Change{
@@ -65,6 +66,7 @@ var newChange = map[kind]func() Change{
 	kindSweepPending:     func() Change { return new(SweepPending) },
 	kindRestored:         func() Change { return new(Restored) },
 	kindFollow:           func() Change { return new(Follow) },
+	kindPruneCheckpoints: func() Change { return new(PruneCheckpoints) },
 	kindRewindOffsets:    func() Change { return new(RewindOffsets) },
 	kindRaiseLevel:       func() Change { return new(RaiseLevel) },
 }

@@ -37,7 +37,7 @@ func (f frame) priority() Priority {
 	switch f.kind() {
 	case kindRelease:
 		return Releases
-	case kindCarry, kindCancel, kindRetain, kindLimitPending, kindSweepPending, kindElapse,
+	case kindCarry, kindCancel, kindRetain, kindPruneCheckpoints, kindLimitPending, kindSweepPending, kindElapse,
 		kindDeleteTopic, kindDeleteGroup, kindLeave, kindUnregisterBroker, kindSetNodes, kindSetFilterServer:
 		return Freeing
 	}
@@ -73,22 +73,19 @@ func roomToRelease(pending int64) int64 { return pending + pending/2 }
 type Liabilities struct {
 	// Pending is the size of the pending records, and Releases the room to enqueue them all.
 	Pending, Releases int64
-	// Carry is the most that retention must copy forward before it can drop one segment.
+	// Carry is the most that retention must copy forward before it can drop one span.
 	Carry int64
 	// Index and Checkpoint estimate the files that sealing the open segment will write.
 	Index, Checkpoint int64
 }
 
-// Liabilities takes no time that grows with the state.
+// Liabilities looks at no record, queue or offset.
 func (r *Replica) Liabilities() Liabilities {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	pending := &r.state.Pending
 	size := pending.Bytes()
-	var carry int64
-	for _, s := range pending.shares {
-		carry = max(carry, s.bytes)
-	}
+	carry := r.state.largestCarry()
 	return Liabilities{
 		Carry:   carry + carry/4,
 		Pending: size, Releases: roomToRelease(size),

@@ -10,12 +10,12 @@ import (
 	"github.com/keelmq/keelmq/store"
 )
 
-// Rebuild writes a sealed segment's index, and the checkpoint after it, anew
-// from the segment and the checkpoint before it.
+// Rebuild writes a sealed segment's index, and the checkpoint after it, anew. It replays
+// the log from the last checkpoint that is kept before the segment.
 func (r *Replica) Rebuild(first, last uint64) error {
-	state := newState()
-	if first > 1 {
-		before, _, err := r.log.Checkpoint(first)
+	state, start := newState(), r.log.SpanStart(first)
+	if start > 1 {
+		before, _, err := r.log.Checkpoint(start)
 		if err != nil {
 			return err
 		}
@@ -23,19 +23,35 @@ func (r *Replica) Rebuild(first, last uint64) error {
 			return err
 		}
 	}
-	index := store.NewOpenIndex(state.Open.stored())
-	var ends []int64
-	var final store.Entry
-	err := r.log.Scan(index.Segment, last, func(e *store.Entry) error {
+	for _, next := range r.log.Sealed() {
+		if next.First <= start || next.First > first {
+			continue
+		}
+		if _, _, _, err := r.replaySegment(state, next.First-1); err != nil {
+			return err
+		}
+	}
+	if state.Open.First != first {
+		return store.ErrNotFound // retention has just taken it
+	}
+	index, ends, final, err := r.replaySegment(state, last)
+	if err != nil {
+		return err
+	}
+	return r.log.Rewrite(state.completed(index), ends, state.checkpoint(&final, r.tablesSize.Load()))
+}
+
+// replaySegment applies a state's open segment, which ends with the entry last, and ends it.
+// ends is the position after each entry.
+func (r *Replica) replaySegment(state *State, last uint64) (index *store.OpenIndex, ends []int64, final store.Entry, err error) {
+	index = store.NewOpenIndex(state.Open.stored())
+	err = r.log.Scan(index.Segment, last, func(e *store.Entry) error {
 		final, ends = *e, append(ends, e.End())
 		a := applier{State: state, index: index}
 		return a.apply(e)
 	})
-	if err != nil {
-		return err
-	}
 	state.endSegment(&final)
-	return r.log.Rewrite(state.completed(index), ends, state.checkpoint(&final, r.tablesSize.Load()))
+	return index, ends, final, err
 }
 
 // onlyBodiesDamaged reports whether an entry that fails its checksum has a damaged

@@ -39,7 +39,7 @@ type Replica struct {
 	commitMu sync.Mutex
 	applied  store.Entry // the last entry applied
 
-	// dropMu serialises the changes of the log's base.
+	// dropMu serialises the changes of the log's base, and pruning.
 	dropMu sync.Mutex
 
 	accounts atomic.Pointer[acl.Table] // the state's, for readers without the lock
@@ -82,7 +82,7 @@ func Open(opts Options) (*Replica, error) {
 	}
 	if err == nil {
 		r.adopt(state, last)
-		r.dropExpired()
+		r.deleteUnlisted()
 		_, err = r.Commit(log.Committed())
 	}
 	if err != nil {
@@ -247,8 +247,8 @@ func (r *Replica) commitEntry(e *store.Entry, results []Result) ([]Result, error
 	r.applied = *e
 	err = cmp.Or(CheckLevel(r.Level(), r.knownLevel), err)
 	r.indexMemory.Store(r.open.Memory())
-	if a.retained {
-		r.dropExpired()
+	if a.freedFiles {
+		r.deleteUnlisted()
 	}
 	return a.results, err
 }

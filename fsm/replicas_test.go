@@ -20,8 +20,9 @@ import (
 // history is a log that a leader made, checking each result against the model.
 type history struct {
 	model
-	log  []store.Entry
-	base []byte // the leader's base in the end, if it has one
+	log    []store.Entry
+	base   []byte // the leader's base in the end, if it has one
+	pruned map[uint64]bool
 }
 
 // bookkeeping is commands that the model does not follow. They are there so that
@@ -42,7 +43,7 @@ var bookkeeping = rapid.Custom(func(t *rapid.T) fsm.Change {
 })
 
 func lead(t *rapid.T, r *fsm.Replica) *history {
-	h := &history{model: model{topics: map[string][]*queue{}, offsets: map[string]int64{}, open: 1}}
+	h := &history{model: model{topics: map[string][]*queue{}, offsets: map[string]int64{}, open: 1}, pruned: map[uint64]bool{}}
 	actions := []func(*rapid.T, *step){
 		h.send, h.sendNumbered, h.send, h.park, h.decide, h.sendNumbered, h.decide, h.commitOffset, h.putTopic, h.send, h.deleteTopic,
 	}
@@ -61,7 +62,12 @@ func lead(t *rapid.T, r *fsm.Replica) *history {
 				n := rapid.IntRange(0, len(h.sealed)-1).Draw(t, "through")
 				plan, err := r.PlanRetain(fsm.Segment{First: h.sealed[n], Position: r.Log().Sealed()[n].Position})
 				require.NoError(t, err)
-				s.add(s.commands.Change(plan), outcome(h.retain(n)))
+				s.add(s.commands.Change(plan), outcome(!h.pruned[h.sealed[n]] && h.retain(n)))
+			}
+			if kind < 3 && len(h.sealed) > 1 {
+				first := h.sealed[rapid.IntRange(0, len(h.sealed)-2).Draw(t, "prune")]
+				s.add(s.commands.Change(fsm.PruneCheckpoints{After: []uint64{first}}), outcome(!h.pruned[first]))
+				h.pruned[first] = true
 			}
 			roll := rapid.IntRange(0, 2).Draw(t, "roll") == 0
 			if roll && index > 1 {
@@ -182,6 +188,9 @@ func TestSameLogSameReplica(t *testing.T) {
 		inspected, err := fsm.Inspect(folder, 0, func(*store.Entry, []fsm.Command) error { return nil })
 		require.NoError(t, err)
 		require.Equal(t, string(state), string(remoting.Marshal(inspected)))
+		faults, err := folder.Check(inspected.PrunedCheckpoints(), nil)
+		require.NoError(t, err)
+		require.Empty(t, faults)
 
 		for _, base := range [][]byte{nil, h.base} {
 			dir := newDir()

@@ -3,26 +3,28 @@ package fsm
 import "slices"
 
 // Retain drops the oldest sealed segments. It changes nothing while a pending
-// record lies in one of them.
+// record lies in one of them, or if the checkpoint after them is pruned.
 type Retain struct {
 	// Through is the first index of the newest segment to drop.
 	Through uint64 `json:"through"`
 	// Minimums is, by queue ID, each queue's first offset after that segment.
 	// The leader reads them from its index, since Commit may read no file.
 	Minimums map[uint32]int64 `json:"minimums"`
+	// AtBase says that the log already starts after that segment, so it has the checkpoint, pruned or not.
+	AtBase bool `json:"atBase,omitempty"`
 }
 
 func (Retain) kind() kind { return kindRetain }
 
 func (c Retain) apply(a *applier) Outcome {
 	last := slices.IndexFunc(a.Sealed, func(s Segment) bool { return s.First == c.Through })
-	if last < 0 {
+	if last < 0 || a.Sealed[last].Pruned && !c.AtBase {
 		return Unchanged
 	}
 	if a.Pending.Pins(a.SegmentAfter(last).Position) {
 		return Unchanged
 	}
-	a.Sealed, a.retained = slices.Delete(a.Sealed, 0, last+1), true
+	a.Sealed, a.freedFiles = slices.Delete(a.Sealed, 0, last+1), true
 	for name, topic := range a.Topics {
 		for id, q := range topic.Queues {
 			if minimum := c.Minimums[q.ID]; minimum > q.Min {
@@ -46,6 +48,14 @@ func (s *State) SegmentAfter(i int) Segment {
 // seg. It returns store.ErrNotFound if seg's index is not on disk yet.
 func (r *Replica) PlanRetain(seg Segment) (Retain, error) {
 	minimums, err := r.log.QueueEnds(seg.stored())
+	// Commit is spared the queues that do not change.
+	for _, topic := range r.snapshot().Topics {
+		for _, q := range topic.Queues {
+			if minimums[q.ID] <= q.Min {
+				delete(minimums, q.ID)
+			}
+		}
+	}
 	return Retain{Through: seg.First, Minimums: minimums}, err
 }
 
@@ -58,20 +68,23 @@ func (r *Replica) DropBefore(base uint64) error {
 		base = min(base, index.Segment.First) // the checkpoint after it is not on disk
 	}
 	r.mu.RUnlock()
-	return r.dropBefore(base)
-}
-
-func (r *Replica) dropBefore(first uint64) error {
 	r.dropMu.Lock()
 	defer r.dropMu.Unlock()
-	return r.log.DropBefore(first)
+	return r.log.DropBefore(base)
 }
 
-// dropExpired has the files deleted that the state no longer lists. It queues
-// behind the sealing, so the new base checkpoint is on disk by then.
-func (r *Replica) dropExpired() {
-	first := r.state.SegmentAfter(-1).First
-	r.background.add(func() error { return r.dropBefore(first) })
+// deleteUnlisted has the files deleted that the state no longer lists. It queues behind
+// the sealing, so the checkpoints that take their place are on disk by then.
+func (r *Replica) deleteUnlisted() {
+	first, pruned, index := r.state.SegmentAfter(-1).First, r.state.PrunedCheckpoints(), r.state.Index
+	r.background.add(func() error {
+		r.dropMu.Lock()
+		defer r.dropMu.Unlock()
+		if err := r.log.DropBefore(first); err != nil {
+			return err
+		}
+		return r.log.Prune(pruned, index)
+	})
 }
 
 // Messages returns how many messages the command would drop.

@@ -59,6 +59,8 @@ type Segment struct {
 	// Begun and Ended are the serving times of its first and its last message, or zero.
 	Begun int64 `json:"begun,omitempty"`
 	Ended int64 `json:"ended,omitempty"`
+	// Pruned says that the checkpoint after it is no longer kept.
+	Pruned bool `json:"pruned,omitempty"`
 }
 
 func (s Segment) stored() store.Segment { return store.Segment{First: s.First, Position: s.Position} }

@@ -86,7 +86,7 @@ func (s *Store) Seal(index *OpenIndex, checkpoint *Checkpoint) error {
 func (s *Store) writeSealed(seg segment, index *OpenIndex, checkpoint *Checkpoint) error {
 	indexFile, checkpointFile := index.encode(seg), checkpoint.encode()
 	return s.change(func() error {
-		if err := WriteFile(s.fs, s.path(KindIndex, seg.First), indexFile); err != nil {
+		if err := WriteFile(s.fs, s.path(KindIndex, seg.First), indexFile); err != nil || seg.pruned {
 			return err
 		}
 		return WriteFile(s.fs, s.path(KindCheckpoint, checkpoint.Last.Index+1), checkpointFile...)
@@ -94,8 +94,9 @@ func (s *Store) writeSealed(seg segment, index *OpenIndex, checkpoint *Checkpoin
 }
 
 // DropBefore makes the checkpoint before the segment that starts at first the
-// base, and deletes all that is older.
+// base, or the one before it that is kept, and deletes all that is older.
 func (s *Store) DropBefore(first uint64) error {
+	first = s.SpanStart(first)
 	if first <= s.First() {
 		return nil
 	}
@@ -156,6 +157,7 @@ func (s *Store) removeFiles(match func(kind FileKind, index uint64) bool) error 
 		if !ok || !match(kind, index) {
 			continue
 		}
+		s.sizes.Delete(LogFile{kind, index})
 		err := s.change(func() error {
 			if err := s.fs.Remove(s.path(kind, index)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return fmt.Errorf("deleting a file of the log: %w", err)

@@ -113,7 +113,7 @@ func TestTornWriteOrDamage(t *testing.T) {
 func checkFolder(t require.TestingT, dir string) (paths []string) {
 	folder, err := store.OpenFolder(store.OS{}, dir)
 	require.NoError(t, err)
-	faults, err := folder.Check(nil)
+	faults, err := folder.Check(nil, nil)
 	require.NoError(t, err)
 	for _, fault := range faults {
 		paths = append(paths, fault.Path)

@@ -13,10 +13,12 @@
 //     ends with its last entry.
 //   - A checkpoint is written after its segment's index, and after the marker
 //     says that the segment is committed. Segments go only after the marker
-//     names a later base.
+//     names a later base, and a checkpoint is pruned only after the marker says
+//     that the entry which pruned it is committed.
 //   - After a failed write or sync nothing more is written: what reached the
 //     disk is unknown, and a second fsync may report success for lost pages.
 //
-// Append, Truncate, Trim and Reset come from one goroutine, and Seal and
-// DropBefore from one other. Reads and Sync may come from any.
+// Append, Truncate, Trim and Reset come from one goroutine, and Seal from one
+// other. DropBefore, Prune and Reset never run at the same time.
+// Reads and Sync may come from any.
 package store

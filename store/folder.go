@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 )
@@ -50,12 +49,8 @@ func (f *Folder) Path(file LogFile) string { return f.store.path(file.Kind, file
 // Size returns the bytes of all the files.
 func (f *Folder) Size() (total int64, err error) {
 	for _, file := range f.Files {
-		opened, err := f.store.fs.OpenFile(f.Path(file), os.O_RDONLY)
+		size, err := sizeOf(f.store.fs, f.Path(file))
 		if err != nil {
-			return 0, err
-		}
-		size, err := opened.Size()
-		if err = errors.Join(err, opened.Close()); err != nil {
 			return 0, err
 		}
 		total += size
@@ -115,8 +110,8 @@ func (f *Folder) Walk(from *Checkpoint, visit func(*Entry) error) error {
 }
 
 // Check verifies every file that the log needs, and that they belong together.
-// It returns what is damaged or missing. pace is as for Verify.
-func (f *Folder) Check(pace func(bytes int) error) (faults []*DamageError, err error) {
+// It returns what is damaged or missing. pruned is as firsts for Prune, and pace as for Verify.
+func (f *Folder) Check(pruned []uint64, pace func(bytes int) error) (faults []*DamageError, err error) {
 	note := func(result error) (whole bool) {
 		if fault, ok := errors.AsType[*DamageError](result); ok {
 			faults = append(faults, fault)
@@ -125,8 +120,9 @@ func (f *Folder) Check(pace func(bytes int) error) (faults []*DamageError, err e
 		}
 		return result == nil
 	}
-	verify := func(kind FileKind, first, last uint64) (whole bool) {
-		return err == nil && note(Verify(f.store.fs, f.store.dir, LogFile{kind, first}, last, pace))
+	var end Entry // of the last segment that was whole
+	isWhole := func(kind FileKind, first, last uint64) (whole bool) {
+		return err == nil && note(verify(f.store.fs, f.store.dir, LogFile{kind, first}, last, pace, &end))
 	}
 	starts, sealedBelow := f.segmentStarts()
 	var before uint64 // the previous segment, if it is whole
@@ -135,16 +131,21 @@ func (f *Folder) Check(pace func(bytes int) error) (faults []*DamageError, err e
 		if i+1 < len(starts) {
 			last = starts[i+1] - 1
 		}
-		checkpoint := first > 1 && first <= sealedBelow && verify(KindCheckpoint, first, 0)
+		_, isPruned := slices.BinarySearch(pruned, first)
+		isPruned = isPruned && first > f.Base
+		checkpoint := first > 1 && first <= sealedBelow && !isPruned && isWhole(KindCheckpoint, first, 0)
 		if first < sealedBelow {
-			verify(KindIndex, first, 0)
+			isWhole(KindIndex, first, 0)
 		}
 		var after uint64
-		if first <= last && verify(KindSegment, first, last) {
+		header := segmentHeader(&end)
+		if first <= last && isWhole(KindSegment, first, last) {
 			after = first
 		}
 		if checkpoint {
 			note(f.checkJoint(first, before, after))
+		} else if isPruned && before != 0 && after != 0 {
+			note(f.expect(after, 0, header, LogFile{KindSegment, before}))
 		}
 		before = after
 	}
@@ -178,23 +179,26 @@ func (f *Folder) checkJoint(first, before, after uint64) error {
 	if err != nil {
 		return err
 	}
-	expect := func(seg uint64, offset int64, want []byte) error {
-		path, got := f.store.path(KindSegment, seg), make([]byte, len(want))
-		if err := f.store.readAt(path, got, max(offset, 0)); err != nil && !isDamage(err) {
-			return err
-		}
-		if !bytes.Equal(got, want) {
-			return damaged(path, "it is not of the same log as %s", LogFile{KindCheckpoint, first}.Name())
-		}
-		return nil
-	}
+	checkpoint := LogFile{KindCheckpoint, first}
 	if n := len(c.Segments); before != 0 && n > 0 {
-		err = expect(before, c.Last.Position-entryHeaderSize-c.Segments[n-1].Position, be.AppendUint32(nil, c.Last.sum))
+		err = f.expect(before, c.Last.Position-entryHeaderSize-c.Segments[n-1].Position, be.AppendUint32(nil, c.Last.sum), checkpoint)
 	}
 	if after != 0 && err == nil {
-		err = expect(after, 0, segmentHeader(&c.Last))
+		err = f.expect(after, 0, segmentHeader(&c.Last), checkpoint)
 	}
 	return err
+}
+
+// expect checks that a segment has the bytes at an offset that its neighbour implies.
+func (f *Folder) expect(seg uint64, offset int64, want []byte, neighbour LogFile) error {
+	path, got := f.store.path(KindSegment, seg), make([]byte, len(want))
+	if err := f.store.readAt(path, got, max(offset, 0)); err != nil && !isDamage(err) {
+		return err
+	}
+	if !bytes.Equal(got, want) {
+		return damaged(path, "it is not of the same log as %s", neighbour.Name())
+	}
+	return nil
 }
 
 func isDamage(err error) bool {

@@ -64,7 +64,7 @@ func checkSegmentContent(t *testing.T, frames []byte) {
 	require.Len(t, entries, int(last.Index))
 
 	verify := func(upTo uint64) string {
-		fault, err := checkSegment(bufio.NewReader(io.MultiReader(bytes.NewReader(segmentHeader(&Entry{})), bytes.NewReader(frames))), 1, upTo)
+		fault, err := checkSegment(bufio.NewReader(io.MultiReader(bytes.NewReader(segmentHeader(&Entry{})), bytes.NewReader(frames))), 1, upTo, new(Entry))
 		require.NoError(t, err)
 		return fault
 	}

@@ -110,7 +110,7 @@ func FetchFile(fsys FS, dir string, file LogFile, sources []Source) (bool, error
 	for _, source := range sources {
 		content, _ := source.Open(file, 0)
 		data, _ := io.ReadAll(content) // a partial copy fails the check
-		if fault, err := check(bytes.NewReader(data), file, 0); fault == "" && err == nil {
+		if fault, err := check(bytes.NewReader(data), file, 0, nil); fault == "" && err == nil {
 			return true, WriteFile(fsys, filepath.Join(dir, file.Name()), data)
 		}
 	}

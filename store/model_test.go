@@ -256,7 +256,7 @@ func (m *machine) PowerLoss(t *rapid.T) {
 	// What a crash leaves is not damage, to the offline check either.
 	folder, err := store.OpenFolder(store.OS{}, m.dir)
 	require.NoError(t, err)
-	faults, err := folder.Check(nil)
+	faults, err := folder.Check(nil, nil)
 	require.NoError(t, err)
 	require.Empty(t, faults)
 	from, err := folder.CheckpointBefore(math.MaxUint64)

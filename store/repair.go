@@ -33,7 +33,10 @@ func (s *Store) Files(committed uint64) (files []Expected) {
 		}
 		files = append(files, Expected{LogFile{KindSegment, seg.First}, last, seg.bounds == nil})
 		if seg.bounds == nil {
-			files = append(files, Expected{LogFile{KindIndex, seg.First}, last, true}, Expected{LogFile{KindCheckpoint, last + 1}, last, true})
+			files = append(files, Expected{LogFile{KindIndex, seg.First}, last, true})
+		}
+		if seg.bounds == nil && !seg.pruned {
+			files = append(files, Expected{LogFile{KindCheckpoint, last + 1}, last, true})
 		}
 	}
 	return files
@@ -81,10 +84,11 @@ func (f lockedFile) WriteAt(b []byte, offset int64) (int, error) {
 	return f.File.WriteAt(b, offset)
 }
 
-// Rewrite writes a sealed segment's index and the checkpoint after it anew.
+// Rewrite writes a sealed segment's index anew, and the checkpoint after it unless that is pruned.
 // ends is the position after each of its entries.
 func (s *Store) Rewrite(index *OpenIndex, ends []int64, checkpoint *Checkpoint) error {
 	seg := segment{Segment: index.Segment, bounds: []uint32{segmentHeaderSize}}
+	seg.pruned = s.SpanStart(checkpoint.Last.Index+1) <= checkpoint.Last.Index
 	for _, end := range ends {
 		seg.bounds = append(seg.bounds, uint32(end-seg.Position))
 	}

@@ -21,6 +21,8 @@ type segment struct {
 	// bounds[i] and bounds[i+1] enclose the frame of entry First+i in the file.
 	// It is nil once the segment is sealed: its index has them then.
 	bounds []uint32
+	// pruned says that the checkpoint after it is no longer kept.
+	pruned bool
 }
 
 // Store is one data folder's log, indexes and checkpoints.
@@ -29,6 +31,7 @@ type Store struct {
 	dir     string
 	pages   *lru.Cache[pageKey, []byte]
 	handles handles
+	sizes   sync.Map // of FileSize, by LogFile
 
 	mu       sync.RWMutex
 	segments []segment

@@ -32,6 +32,11 @@ func ParseLogFile(name string) (f LogFile, ok bool) {
 // anything after that is ignored. pace, if not nil, is told of each piece read,
 // and may sleep or end the work with an error.
 func Verify(fsys FS, dir string, file LogFile, last uint64, pace func(bytes int) error) error {
+	return verify(fsys, dir, file, last, pace, new(Entry))
+}
+
+// verify also sets end to what a segment's header would say of the entry last.
+func verify(fsys FS, dir string, file LogFile, last uint64, pace func(bytes int) error, end *Entry) error {
 	path := filepath.Join(dir, file.Name())
 	f, err := fsys.OpenFile(path, os.O_RDONLY)
 	if err != nil {
@@ -42,7 +47,7 @@ func Verify(fsys FS, dir string, file LogFile, last uint64, pace func(bytes int)
 	if err != nil {
 		return err
 	}
-	fault, err := check(pacedReader{io.NewSectionReader(f, 0, size), pace}, file, last)
+	fault, err := check(pacedReader{io.NewSectionReader(f, 0, size), pace}, file, last, end)
 	if err == nil && fault != "" {
 		return damaged(path, "%s", fault)
 	}
@@ -63,11 +68,11 @@ func (r pacedReader) Read(b []byte) (int, error) {
 }
 
 // check returns what is wrong with a file's content, if anything.
-func check(content io.Reader, file LogFile, last uint64) (fault string, err error) {
+func check(content io.Reader, file LogFile, last uint64, end *Entry) (fault string, err error) {
 	in := bufio.NewReaderSize(content, 256<<10)
 	switch file.Kind {
 	case KindSegment:
-		return checkSegment(in, file.First, last)
+		return checkSegment(in, file.First, last, end)
 	case KindIndex:
 		return checkIndex(in, file.First)
 	}
@@ -78,19 +83,21 @@ func check(content io.Reader, file LogFile, last uint64) (fault string, err erro
 	return fault, err
 }
 
-func checkSegment(in *bufio.Reader, first, last uint64) (string, error) {
+func checkSegment(in *bufio.Reader, first, last uint64, end *Entry) (string, error) {
 	previous, ok, err := readSegmentHeader(in, first)
 	if !ok {
 		return "its header is missing or fails its checksum", err
 	}
 	frames := frameReader{in: in}
-	for offset := int64(segmentHeaderSize); previous.Index < last; {
+	start, offset := previous.Position, int64(segmentHeaderSize)
+	for previous.Index < last {
 		e, ok, err := frames.next(&previous, 0)
 		if !ok {
 			return fmt.Sprintf("entry %d, at byte %d, is missing or fails its checksum", previous.Index+1, offset), err
 		}
 		previous, offset = e, offset+entryHeaderSize+int64(len(e.Data))
 	}
+	*end = Entry{Index: last, Position: start + offset, sum: previous.sum}
 	return "", nil
 }
 

@@ -147,5 +147,8 @@ func (s *Scene) repaired(w wound) bool {
 	now, err := os.ReadFile(filepath.Join(w.node.DataDir, w.file.Name()))
 	peer := without(s.Cluster.Nodes, nodes{w.node})[0]
 	other, otherErr := os.ReadFile(filepath.Join(peer.DataDir, w.file.Name()))
+	if w.file.Kind == store.KindCheckpoint && errors.Is(err, fs.ErrNotExist) && errors.Is(otherErr, fs.ErrNotExist) {
+		return true // it has been pruned
+	}
 	return err == nil && (bytes.HasPrefix(now, w.original) || otherErr == nil && bytes.Equal(now, other))
 }

@@ -46,8 +46,14 @@ func (f *Folder) Verify(ctx context.Context, progress Progress) (*Report, error)
 	if r.Bytes, err = f.log.Size(); err != nil {
 		return nil, err
 	}
+	var pruned []uint64
+	state, replayErr := fsm.Inspect(f.log, math.MaxUint64, nil)
+	if state != nil {
+		r.describe(state)
+		pruned = state.PrunedCheckpoints()
+	}
 	var done int64
-	faults, err := f.log.Check(func(bytes int) error {
+	faults, err := f.log.Check(pruned, func(bytes int) error {
 		done += int64(bytes)
 		progress(done, r.Bytes)
 		return context.Cause(ctx)
@@ -59,13 +65,9 @@ func (f *Folder) Verify(ctx context.Context, progress Progress) (*Report, error)
 		r.add(fault)
 	}
 
-	state, err := fsm.Inspect(f.log, math.MaxUint64, nil)
-	if state != nil {
-		r.describe(state)
-	}
 	// Check has named the file, unless it is one from another log.
-	if _, damaged := errors.AsType[*store.DamageError](err); !damaged || len(faults) == 0 {
-		if err := r.note(err); err != nil {
+	if _, damaged := errors.AsType[*store.DamageError](replayErr); !damaged || len(faults) == 0 {
+		if err := r.note(replayErr); err != nil {
 			return nil, err
 		}
 	}

@@ -1,0 +1,74 @@
+package fsm
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/keelmq/keelmq/store"
+)
+
+// Span is the sealed segments from one checkpoint that is kept to the next.
+type Span struct {
+	// First and Last are its segments at either end, and Next follows it.
+	First, Last, Next Segment
+	// Begun and Ended are the serving times of its first and its last message, and Newest
+	// is the latest wall time. They are zero if it has no message.
+	Begun, Ended, Newest int64
+	// CheckpointBytes is the size of the checkpoint after it, or zero until that is written.
+	CheckpointBytes int64
+}
+
+// Bytes returns the size of its segments.
+func (s Span) Bytes() int64 { return s.Next.Position - s.First.Position }
+
+// Layout is what the retained log consists of.
+type Layout struct {
+	// Spans is oldest first.
+	Spans []Span
+	Open  Segment
+	// End is the position at which the log ends.
+	End int64
+	// FileBytes is the size of all its segments, indexes and checkpoints. OldestBytes is the
+	// part that the oldest sealed segment, its index and the checkpoint before it take.
+	FileBytes, OldestBytes int64
+	// ServingTime is in ms, and PendingBytes is the size of the pending records.
+	ServingTime, PendingBytes int64
+}
+
+// Layout describes the log as the state lists it, so files that are about to be deleted do not count.
+func (r *Replica) Layout() Layout {
+	r.mu.RLock()
+	state := State{Sealed: slices.Clone(r.state.Sealed), Open: r.state.Open}
+	layout := Layout{Open: state.Open, ServingTime: r.state.ServingTime, PendingBytes: r.state.Pending.Bytes()}
+	written := len(state.Sealed) - len(r.sealing)
+	r.mu.RUnlock()
+
+	oldest := state.SegmentAfter(-1)
+	last := r.log.Last()
+	layout.End = last.End()
+	layout.FileBytes = layout.End - oldest.Position
+	if oldest.First > 1 && written >= 0 {
+		layout.OldestBytes = r.log.FileSize(store.LogFile{Kind: store.KindCheckpoint, First: oldest.First})
+		layout.FileBytes += layout.OldestBytes
+	}
+	var span Span
+	for i, seg := range state.Sealed {
+		span.First, span.Last, span.Next = cmp.Or(span.First, seg), seg, state.SegmentAfter(i)
+		span.Begun, span.Ended, span.Newest = cmp.Or(span.Begun, seg.Begun), max(span.Ended, seg.Ended), max(span.Newest, seg.Newest)
+		var indexBytes int64
+		if i < written {
+			indexBytes = r.log.FileSize(store.LogFile{Kind: store.KindIndex, First: seg.First})
+		}
+		if i < written && !seg.Pruned {
+			span.CheckpointBytes = r.log.FileSize(store.LogFile{Kind: store.KindCheckpoint, First: span.Next.First})
+		}
+		layout.FileBytes += indexBytes + span.CheckpointBytes
+		if i == 0 {
+			layout.OldestBytes += span.Bytes() + indexBytes
+		}
+		if !seg.Pruned {
+			layout.Spans, span = append(layout.Spans, span), Span{}
+		}
+	}
+	return layout
+}
