@@ -7,6 +7,9 @@ import (
 
 // Routes is the name server's tables. The group's own topics are not repeated
 // here: routes take them from the state.
+//
+// Commit replaces the maps, slices and groups in it, and never changes them. So a copy
+// of the struct is a snapshot, which can be read for any time without a lock.
 type Routes struct {
 	// Changed is the index of the last entry that may have changed any route.
 	Changed uint64 `json:"changed"`
@@ -27,8 +30,8 @@ type Routes struct {
 type BrokerGroup struct {
 	Cluster string `json:"cluster"`
 	// Members is by address.
-	Members map[string]Broker        `json:"members"`
-	Topics  map[string]TopicSettings `json:"topics"`
+	Members map[string]Broker `json:"members"`
+	Topics  RouteTable        `json:"topics"`
 }
 
 // Broker is one registered broker.
@@ -53,6 +56,14 @@ func newRoutes() Routes {
 	}
 }
 
+// Group returns a registered group, which is empty if there is none of that name.
+func (r Routes) Group(name string) BrokerGroup {
+	if g := r.Brokers[name]; g != nil {
+		return *g
+	}
+	return BrokerGroup{}
+}
+
 // routes returns the tables for a change.
 func (a *applier) routes() *Routes {
 	a.Routes.Changed = a.Index
@@ -67,9 +78,9 @@ type SetNodes struct {
 func (SetNodes) kind() kind { return kindSetNodes }
 
 func (c SetNodes) apply(a *applier) Outcome {
-	nodes := a.routes().Nodes
-	clear(nodes)
+	nodes := map[string]string{}
 	maps.Copy(nodes, c.Nodes)
+	a.routes().Nodes = nodes
 	return Done
 }
 
@@ -87,9 +98,9 @@ func (c SetFilterServer) apply(a *applier) Outcome {
 	case found == c.Live:
 		return Unchanged
 	case c.Live:
-		a.routes().FilterServers = slices.Insert(a.Routes.FilterServers, at, c.Addr)
+		a.routes().FilterServers = slices.Insert(slices.Clone(a.Routes.FilterServers), at, c.Addr)
 	default:
-		a.routes().FilterServers = slices.Delete(a.Routes.FilterServers, at, at+1)
+		a.routes().FilterServers = slices.Delete(slices.Clone(a.Routes.FilterServers), at, at+1)
 	}
 	return Done
 }
@@ -108,20 +119,16 @@ type RegisterBroker struct {
 func (RegisterBroker) kind() kind { return kindRegisterBroker }
 
 func (c RegisterBroker) apply(a *applier) Outcome {
-	g := a.Routes.Brokers[c.Name]
-	if g == nil {
-		g = &BrokerGroup{Members: map[string]Broker{}, Topics: map[string]TopicSettings{}}
-	}
+	g := a.Routes.Group(c.Name)
 	for addr, b := range g.Members {
 		// A deposed master that is late to learn it must not take id 0 back.
 		if addr != c.Addr && b.ID == c.Broker.ID && b.Version.StateVersion > c.Broker.Version.StateVersion {
 			return Stale
 		}
 	}
-	maps.DeleteFunc(g.Members, func(_ string, b Broker) bool { return b.ID == c.Broker.ID })
-	g.Cluster, g.Members[c.Addr] = c.Cluster, c.Broker
-	maps.Copy(g.Topics, c.Topics)
-	a.routes().Brokers[c.Name] = g
+	members := withKey(g.Members, c.Addr, c.Broker)
+	maps.DeleteFunc(members, func(addr string, b Broker) bool { return addr != c.Addr && b.ID == c.Broker.ID })
+	a.routes().Brokers = withKey(a.Routes.Brokers, c.Name, &BrokerGroup{Cluster: c.Cluster, Members: members, Topics: g.Topics.with(c.Topics)})
 	return Done
 }
 
@@ -138,10 +145,11 @@ func (c UnregisterBroker) apply(a *applier) Outcome {
 	if g == nil {
 		return Unchanged
 	}
-	routes := a.routes()
-	if delete(g.Members, c.Addr); len(g.Members) == 0 {
-		delete(routes.Brokers, c.Name)
-		delete(routes.ReadOnly, c.Name)
+	routes, members := a.routes(), withoutKey(g.Members, c.Addr)
+	if len(members) == 0 {
+		routes.Brokers, routes.ReadOnly = withoutKey(routes.Brokers, c.Name), withoutKey(routes.ReadOnly, c.Name)
+	} else {
+		routes.Brokers = withKey(routes.Brokers, c.Name, &BrokerGroup{Cluster: g.Cluster, Members: members, Topics: g.Topics})
 	}
 	return Done
 }
@@ -155,11 +163,13 @@ type DeleteRoute struct {
 func (DeleteRoute) kind() kind { return kindDeleteRoute }
 
 func (c DeleteRoute) apply(a *applier) Outcome {
-	for _, g := range a.routes().Brokers {
-		if c.Cluster == "" || c.Cluster == g.Cluster {
-			delete(g.Topics, c.Topic)
+	groups := maps.Clone(a.Routes.Brokers)
+	for name, g := range groups {
+		if _, has := g.Topics.Get(c.Topic); has && (c.Cluster == "" || c.Cluster == g.Cluster) {
+			groups[name] = &BrokerGroup{Cluster: g.Cluster, Members: g.Members, Topics: g.Topics.without(c.Topic)}
 		}
 	}
+	a.routes().Brokers = groups
 	return Done
 }
 
@@ -173,9 +183,9 @@ func (SetWritable) kind() kind { return kindSetWritable }
 
 func (c SetWritable) apply(a *applier) Outcome {
 	if c.Writable {
-		delete(a.routes().ReadOnly, c.Name)
+		a.routes().ReadOnly = withoutKey(a.Routes.ReadOnly, c.Name)
 	} else {
-		a.routes().ReadOnly[c.Name] = true
+		a.routes().ReadOnly = withKey(a.Routes.ReadOnly, c.Name, true)
 	}
 	return Done
 }
@@ -190,16 +200,33 @@ type SetKV struct {
 func (SetKV) kind() kind { return kindSetKV }
 
 func (c SetKV) apply(a *applier) Outcome {
-	kv := a.routes().KV
-	if kv[c.Namespace] == nil {
-		kv[c.Namespace] = map[string]string{}
-	}
-	kv[c.Namespace][c.Key] = c.Value
+	settings := withKey(a.Routes.KV[c.Namespace], c.Key, c.Value)
 	if c.Value == "" {
-		delete(kv[c.Namespace], c.Key)
+		delete(settings, c.Key)
 	}
-	if len(kv[c.Namespace]) == 0 {
+	kv := withKey(a.Routes.KV, c.Namespace, settings)
+	if len(settings) == 0 {
 		delete(kv, c.Namespace)
 	}
+	a.routes().KV = kv
 	return Done
+}
+
+// withKey returns a copy of a map with one key set.
+func withKey[V any](m map[string]V, key string, value V) map[string]V {
+	changed := maps.Clone(m)
+	if changed == nil {
+		changed = map[string]V{}
+	}
+	changed[key] = value
+	return changed
+}
+
+// withoutKey returns a map that lacks one key.
+func withoutKey[V any](m map[string]V, key string) map[string]V {
+	if _, has := m[key]; has {
+		m = maps.Clone(m)
+		delete(m, key)
+	}
+	return m
 }

@@ -26,7 +26,6 @@ func (s *State) freeze() *State {
 	frozen.Topics, frozen.Groups = maps.Clone(s.Topics), maps.Clone(s.Groups)
 	frozen.Restoration.Ends = maps.Clone(s.Restoration.Ends)
 	frozen.Producers.Current = maps.Clone(s.Producers.Current)
-	frozen.Routes = s.Routes.clone()
 	frozen.Pending = s.Pending.clone()
 	return &frozen
 }
@@ -93,18 +92,6 @@ func unshare[V any](byTopic map[string]map[int32]V, topic string) {
 	if queues := byTopic[topic]; queues != nil {
 		byTopic[topic] = maps.Clone(queues)
 	}
-}
-
-func (r Routes) clone() Routes {
-	r.Nodes, r.FilterServers, r.ReadOnly = maps.Clone(r.Nodes), slices.Clone(r.FilterServers), maps.Clone(r.ReadOnly)
-	r.Brokers, r.KV = maps.Clone(r.Brokers), maps.Clone(r.KV)
-	for name, g := range r.Brokers {
-		r.Brokers[name] = &BrokerGroup{Cluster: g.Cluster, Members: maps.Clone(g.Members), Topics: maps.Clone(g.Topics)}
-	}
-	for namespace, values := range r.KV {
-		r.KV[namespace] = maps.Clone(values)
-	}
-	return r
 }
 
 func (r *Renewal) clone() *Renewal {

@@ -2,23 +2,23 @@ package namesrv
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/message"
-	"github.com/keelmq/keelmq/remoting"
 )
 
 // These are checked against what is applied, so changes in flight, one for each
 // connection, can pass them by their own size.
 const (
-	// maxName bounds the names in a registration, and a setting's namespace and key.
-	maxName          = 255
+	// MaxName bounds the names in a registration, and a setting's namespace and key.
+	MaxName          = 255
 	maxFilterServers = 256
 	maxSettings      = 10_000
 	// The memory of a registered broker, of one of its topics, and of a setting, without their text.
-	brokerMemory, routeMemory, settingMemory = 2000, 600, 600
+	brokerMemory, routeMemory, settingMemory = 2000, 480, 600
 )
 
 // routesLimit and settingsLimit are their parts of the node's memory.
@@ -30,19 +30,23 @@ func sizeOfBroker(name, cluster string, b *fsm.Broker) int {
 }
 
 func sizeOfRoute(name string, config *fsm.TopicSettings) int {
-	size := routeMemory + memory.OfText(name, config.Name, config.FilterType)
+	size := routeMemory + memory.OfText(name, config.FilterType)
+	if config.Name != name { // otherwise the table keeps one copy
+		size += memory.OfText(config.Name)
+	}
 	if len(config.Attributes) > 0 || config.Mapping != nil {
-		size += 2 * memory.OfText(string(remoting.Marshal(config))) // maps take more than their text
+		encoded, _ := json.Marshal(config)         // plain data
+		size += 2 * memory.OfText(string(encoded)) // maps take more than their text
 	}
 	return size
 }
 
-func sizeOfRoutes(routes *fsm.Routes) (size int) {
+func sizeOfRoutes(routes fsm.Routes) (size int) {
 	for name, g := range routes.Brokers {
 		for _, b := range g.Members {
 			size += sizeOfBroker(name, g.Cluster, &b)
 		}
-		for topic, config := range g.Topics {
+		for topic, config := range g.Topics.All {
 			size += sizeOfRoute(topic, &config)
 		}
 	}
@@ -50,21 +54,21 @@ func sizeOfRoutes(routes *fsm.Routes) (size int) {
 }
 
 func checkNames(names ...string) error {
-	if at := slices.IndexFunc(names, func(name string) bool { return len(name) > maxName }); at >= 0 {
-		return message.Errorf(message.Invalid, "the name %.40q has %d bytes, and the limit is %d", names[at], len(names[at]), maxName)
+	if at := slices.IndexFunc(names, func(name string) bool { return len(name) > MaxName }); at >= 0 {
+		return message.Errorf(message.Invalid, "the name %.40q has %d bytes, and the limit is %d", names[at], len(names[at]), MaxName)
 	}
 	return nil
 }
 
-// roomForRegistration never refuses one that adds nothing.
-func roomForRegistration(routes *fsm.Routes, change *fsm.RegisterBroker) error {
+// checkRegistration holds the routes to a limit in bytes, but never refuses a registration that adds nothing.
+func checkRegistration(routes fsm.Routes, change *fsm.RegisterBroker, limit int) error {
 	if len(change.Broker.FilterServers) > maxFilterServers {
 		return message.Errorf(message.Invalid, "a broker has at most %d filter servers", maxFilterServers)
 	}
 	if err := cmp.Or(checkNames(change.Cluster, change.Name, change.Broker.HAAddr), checkNames(change.Broker.FilterServers...)); err != nil {
 		return err
 	}
-	g, growth := cmp.Or(routes.Brokers[change.Name], &fsm.BrokerGroup{}), sizeOfBroker(change.Name, change.Cluster, &change.Broker)
+	g, growth := routes.Group(change.Name), sizeOfBroker(change.Name, change.Cluster, &change.Broker)
 	if b, found := g.Members[change.Addr]; found {
 		growth -= sizeOfBroker(change.Name, g.Cluster, &b)
 	}
@@ -73,33 +77,18 @@ func roomForRegistration(routes *fsm.Routes, change *fsm.RegisterBroker) error {
 			return err
 		}
 		growth += sizeOfRoute(name, &config)
-		if known, found := g.Topics[name]; found {
+		if known, found := g.Topics.Get(name); found {
 			growth -= sizeOfRoute(name, &known)
 		}
 	}
-	if growth > 0 && sizeOfRoutes(routes)+growth > routesLimit() {
-		return message.Errorf(message.Failed, "the registered brokers and their topics would pass the %d MiB that the name server's memory allows", routesLimit()>>20)
+	if growth > 0 && sizeOfRoutes(routes)+growth > limit {
+		return message.Errorf(message.Failed, "the registered brokers and their topics would pass the %d MiB that the name server's memory allows", limit>>20)
 	}
 	return nil
 }
 
-// weightOf is how much a topic counts towards maxRoutes: a static one also by its queues.
-func weightOf(config fsm.TopicSettings) int {
-	if config.Mapping == nil {
-		return 1
-	}
-	return 2 + len(config.Mapping.Queues)/8
-}
-
-func weightIn(topics map[string]fsm.TopicSettings, name string) int {
-	if config, found := topics[name]; found {
-		return weightOf(config)
-	}
-	return 0
-}
-
-// roomForSetting never refuses a removal.
-func roomForSetting(routes *fsm.Routes, change fsm.SetKV) error {
+// checkSetting never refuses a removal.
+func checkSetting(routes fsm.Routes, change fsm.SetKV) error {
 	if change.Value == "" {
 		return nil
 	}

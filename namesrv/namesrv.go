@@ -1,13 +1,12 @@
-// Package namesrv is the name server that every member runs, and the group's
-// registration with other name servers.
+// Package namesrv is the route tables that every member serves, and the rules for
+// changing them. It knows no wire protocol.
 //
 // Invariants:
 //   - Routes are answered by the node that was asked, from its replica. Changes
 //     go through the leader and the log, so all members give the same answer.
-//   - The group's own id 0 is the leader that the node knows. Through a short
+//   - The group's own ID 0 is the leader that the node knows. Through a short
 //     election it is the node itself, which will relay.
-//   - A node that cannot serve closes its connections instead of answering: Java
-//     stays with a name server for as long as it is connected.
+//   - The registered tables are read from a snapshot, so no listing holds up a commit.
 package namesrv
 
 import (
@@ -15,12 +14,13 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/internal/secure"
+	"github.com/keelmq/keelmq/housekeeping"
 	"github.com/keelmq/keelmq/raftlog"
-	"github.com/keelmq/keelmq/remoting"
 )
+
+// MasterID is the ID of the broker that takes its group's writes.
+const MasterID = 0
 
 // Options is the name server's settings.
 type Options struct {
@@ -30,15 +30,7 @@ type Options struct {
 	// ScanInterval is how often silent brokers are looked for, and BrokerExpiry
 	// how long they may be silent.
 	ScanInterval, BrokerExpiry time.Duration
-	// Dial opens the connections to other name servers.
-	Dial secure.DialFunc
-	// Serving reports whether this node should be used now.
-	Serving func() bool
-	// Status describes this node.
-	Status func() remoting.NodeStatus
-	// Gate checks requests. Its Admin also signs the registrations with other name servers.
-	Gate   *acl.Gate
-	Logger hclog.Logger
+	Logger                     hclog.Logger
 }
 
 // Server is one node's name service.
@@ -46,17 +38,24 @@ type Server struct {
 	opts    Options
 	group   *raftlog.Group
 	replica *fsm.Replica
-	leaders raftlog.PerLeadership[*leader]
+	brokers raftlog.PerLeadership[*housekeeping.Brokers]
 }
 
 // New returns the name server of a group's member. The caller must call Run.
 func New(group *raftlog.Group, opts Options) *Server {
 	s := &Server{opts: opts, group: group, replica: group.Replica()}
-	s.leaders.New = s.newLeader
+	s.brokers.New = func(lead *raftlog.Leadership) *housekeeping.Brokers {
+		return housekeeping.NewBrokers(lead, s.replica.Routes(), housekeeping.BrokersOptions{
+			ScanInterval: opts.ScanInterval, Expiry: opts.BrokerExpiry, Logger: opts.Logger,
+		})
+	}
 	return s
 }
 
+// Options returns the settings in force.
+func (s *Server) Options() Options { return s.opts }
+
 // Run scans for silent brokers while this node leads, until the group stops.
 func (s *Server) Run() {
-	s.group.Lead(func(l *raftlog.Leadership) { s.leaders.Get(l).scan() })
+	s.group.Lead(func(lead *raftlog.Leadership) { s.brokers.Get(lead).Run() })
 }

@@ -5,139 +5,157 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
-	"github.com/keelmq/keelmq/remoting"
 )
 
-// tables is the name server's tables at one moment: the registered groups, and this one.
-type tables struct {
-	*Server
-	state  *fsm.State
-	leader string
+// Group is the brokers that share a name.
+type Group struct {
+	Cluster, Name string
+	// Addrs is by broker ID.
+	Addrs map[int64]string
 }
 
-var reads = map[remoting.Code]func(tables, remoting.Fields) *remoting.Command{
-	remoting.GetRoute:           tables.route,
-	remoting.GetClusterInfo:     tables.clusterInfo,
-	remoting.GetAllTopics:       tables.topicList,
-	remoting.GetTopicsByCluster: tables.topicList,
-	remoting.GetSystemTopics:    tables.systemTopics,
-	remoting.GetKVConfig:        tables.kv,
+// Share is one group's part of a topic.
+type Share struct {
+	Group Group
+	Topic fsm.RoutedTopic
+	// FilterServers is by broker address, and nil if there is none.
+	FilterServers map[string][]string
 }
 
-// ownBrokers numbers the followers by their place among the members, so that an
+// ownGroup numbers the followers by their rank among the members, so that an
 // ID stays the same while others stop and start.
-func (t tables) ownBrokers() remoting.BrokerData {
-	nodes := t.state.Routes.Nodes
-	master := t.opts.BrokerAddr
-	if t.leader != t.group.Name() {
-		master = cmp.Or(nodes[t.leader], master)
+func (s *Server) ownGroup(routes fsm.Routes) Group {
+	master := s.opts.BrokerAddr
+	if leader := s.group.View().Leader; leader != s.group.Name() {
+		master = cmp.Or(routes.Nodes[leader], master)
 	}
-	data := remoting.BrokerData{Cluster: t.opts.ClusterName, Name: t.opts.BrokerName, Addrs: map[int64]string{remoting.MasterID: master}}
-	for i, name := range t.group.MemberNames() {
+	own := Group{Cluster: s.opts.ClusterName, Name: s.opts.BrokerName, Addrs: map[int64]string{MasterID: master}}
+	for i, name := range s.group.MemberNames() {
 		// Members behind one shared address are one broker to clients.
-		if addr, serving := nodes[name]; serving && !slices.Contains(slices.Collect(maps.Values(data.Addrs)), addr) {
-			data.Addrs[int64(i+1)] = addr
+		if addr, serving := routes.Nodes[name]; serving && !slices.Contains(slices.Collect(maps.Values(own.Addrs)), addr) {
+			own.Addrs[int64(i+1)] = addr
 		}
 	}
-	return data
+	return own
 }
 
-func brokersOf(name string, g *fsm.BrokerGroup) remoting.BrokerData {
-	data := remoting.BrokerData{Cluster: g.Cluster, Name: name, Addrs: map[int64]string{}}
+func registeredGroup(name string, g *fsm.BrokerGroup) Group {
+	group := Group{Cluster: g.Cluster, Name: name, Addrs: map[int64]string{}}
 	for addr, b := range g.Members {
-		data.Addrs[b.ID] = addr
+		group.Addrs[b.ID] = addr
 	}
-	return data
+	return group
 }
 
-// route has no orderTopicConf, as RocketMQ's has none by default: Java would prefer it to the
-// real queue counts, and nothing keeps it in step with them.
-func (t tables) route(fields remoting.Fields) *remoting.Command {
-	topic, routes := fields.Get("topic"), &t.state.Routes
-	route := remoting.Route{FilterServers: map[string][]string{}, Mappings: map[string]*remoting.QueueMapping{}}
-	add := func(brokers remoting.BrokerData, c fsm.TopicSettings, readable int32) {
-		if routes.ReadOnly[brokers.Name] {
-			c.Perm &^= message.PermWrite
-		}
-		route.Brokers = append(route.Brokers, brokers)
-		route.Queues = append(route.Queues, remoting.QueueData{
-			BrokerName: brokers.Name, ReadQueues: readable, WriteQueues: c.WriteQueues, Perm: c.Perm, SysFlag: c.SysFlag,
-			Draining: readable - c.ReadQueues,
-		})
-		if c.Mapping != nil {
-			route.Mappings[brokers.Name] = (*remoting.QueueMapping)(c.Mapping)
-		}
-	}
-	if own := t.state.Topics[topic]; own != nil {
-		brokers := t.ownBrokers()
-		add(brokers, own.Config, own.Readable())
-		if len(routes.FilterServers) > 0 {
-			route.FilterServers[brokers.Addrs[remoting.MasterID]] = routes.FilterServers
-		}
+// Route returns the groups that have a topic: this one first, then the others by name.
+// Every principal may ask.
+func (s *Server) Route(_ access.Principal, topic string) ([]Share, error) {
+	var shares []Share
+	routes := s.replica.Routes()
+	if own, found := s.replica.RoutedTopic(topic); found {
+		share := Share{Group: s.ownGroup(routes), Topic: own}
+		share.addFilterServers(share.Group.Addrs[MasterID], routes.FilterServers)
+		shares = append(shares, share)
 	}
 	for _, name := range slices.Sorted(maps.Keys(routes.Brokers)) {
 		g := routes.Brokers[name]
-		config, has := g.Topics[topic]
+		settings, has := g.Topics.Get(topic)
 		if !has {
 			continue
 		}
-		add(brokersOf(name, g), config, config.ReadQueues)
+		share := Share{Group: registeredGroup(name, g), Topic: fsm.RoutedTopic{Settings: settings, Readable: settings.ReadQueues}}
 		for addr, b := range g.Members {
-			if len(b.FilterServers) > 0 {
-				route.FilterServers[addr] = b.FilterServers
-			}
+			share.addFilterServers(addr, b.FilterServers)
+		}
+		shares = append(shares, share)
+	}
+	if shares == nil {
+		return nil, message.Errorf(message.NoTopic, "no broker has topic %.140q", topic)
+	}
+	for i := range shares {
+		if routes.ReadOnly[shares[i].Group.Name] {
+			shares[i].Topic.Settings.Perm &^= message.PermWrite
 		}
 	}
-	if route.Queues == nil {
-		return remoting.ErrorReply(message.Errorf(message.NoTopic, "no broker has topic %.140q", topic))
-	}
-	return remoting.JSONReply(route)
+	return shares, nil
 }
 
-func (t tables) clusters() remoting.ClusterInfo {
-	info := remoting.ClusterInfo{Brokers: map[string]remoting.BrokerData{t.opts.BrokerName: t.ownBrokers()}, Clusters: map[string][]string{}}
-	for name, g := range t.state.Routes.Brokers {
-		info.Brokers[name] = brokersOf(name, g)
+func (s *Share) addFilterServers(broker string, addrs []string) {
+	if len(addrs) == 0 {
+		return
 	}
-	for _, name := range slices.Sorted(maps.Keys(info.Brokers)) {
-		cluster := info.Brokers[name].Cluster
-		info.Clusters[cluster] = append(info.Clusters[cluster], name)
+	if s.FilterServers == nil {
+		s.FilterServers = map[string][]string{}
 	}
-	return info
+	s.FilterServers[broker] = addrs
 }
 
-func (t tables) clusterInfo(remoting.Fields) *remoting.Command {
-	return remoting.JSONReply(t.clusters())
+// Groups returns this group and the registered ones, by name. Every principal may ask.
+func (s *Server) Groups(access.Principal) []Group {
+	routes := s.replica.Routes()
+	groups := map[string]Group{s.opts.BrokerName: s.ownGroup(routes)}
+	for name, g := range routes.Brokers {
+		groups[name] = registeredGroup(name, g)
+	}
+	return slices.SortedFunc(maps.Values(groups), func(a, b Group) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-func (t tables) topicList(fields remoting.Fields) *remoting.Command {
-	cluster, topics := fields.Get("cluster"), []string{}
-	if cluster == "" || cluster == t.opts.ClusterName {
-		topics = slices.AppendSeq(topics, maps.Keys(t.state.Topics))
+// Topics returns the sorted names of a cluster's topics, or with none named of all.
+func (s *Server) Topics(who access.Principal, cluster string) ([]string, error) {
+	if err := who.Needs(acl.Monitor); err != nil {
+		return nil, err
 	}
-	for _, g := range t.state.Routes.Brokers {
+	var own []fsm.RoutedTopic
+	if cluster == "" || cluster == s.opts.ClusterName {
+		own, _ = s.replica.RoutedTopics()
+	}
+	var tables []fsm.RouteTable
+	count := len(own)
+	for _, g := range s.replica.Routes().Brokers {
 		if cluster == "" || cluster == g.Cluster {
-			topics = slices.AppendSeq(topics, maps.Keys(g.Topics))
+			tables, count = append(tables, g.Topics), count+g.Topics.Len()
 		}
 	}
-	slices.Sort(topics)
-	return remoting.JSONReply(remoting.TopicList{Topics: slices.Compact(topics)})
-}
-
-// systemTopics lists the topics named after clusters and brokers, and names a broker to ask for the rest.
-func (t tables) systemTopics(remoting.Fields) *remoting.Command {
-	info := t.clusters()
-	topics := slices.AppendSeq(slices.Collect(maps.Keys(info.Clusters)), maps.Keys(info.Brokers))
-	slices.Sort(topics)
-	return remoting.JSONReply(remoting.TopicList{Topics: topics, BrokerAddr: t.ownBrokers().Addrs[remoting.MasterID]})
-}
-
-func (t tables) kv(fields remoting.Fields) *remoting.Command {
-	value, found := t.state.Routes.KV[fields.Get("namespace")][fields.Get("key")]
-	if !found {
-		return remoting.ErrorReply(message.Errorf(message.NotFound, "no such setting"))
+	names := make([]string, 0, count)
+	for _, topic := range own {
+		names = append(names, topic.Settings.Name)
 	}
-	return remoting.OK(remoting.Text("value", value))
+	for _, table := range tables {
+		for name := range table.All {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
+// SystemTopics returns the topics that are named after clusters and brokers, and the
+// address of a broker that knows the other system topics.
+func (s *Server) SystemTopics(who access.Principal) (topics []string, brokerAddr string, err error) {
+	if err := who.Needs(acl.Monitor); err != nil {
+		return nil, "", err
+	}
+	clusters := map[string]bool{}
+	for _, g := range s.Groups(who) {
+		topics, clusters[g.Cluster] = append(topics, g.Name), true
+	}
+	topics = slices.AppendSeq(topics, maps.Keys(clusters))
+	slices.Sort(topics)
+	return topics, s.ownGroup(s.replica.Routes()).Addrs[MasterID], nil
+}
+
+// Setting returns one of the key-value settings.
+func (s *Server) Setting(who access.Principal, namespace, key string) (string, error) {
+	if err := who.Needs(acl.Monitor); err != nil {
+		return "", err
+	}
+	value, found := s.replica.Routes().KV[namespace][key]
+	if !found {
+		return "", message.Errorf(message.NotFound, "no such setting")
+	}
+	return value, nil
 }

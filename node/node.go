@@ -20,6 +20,7 @@ import (
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker"
 	remotingfront "github.com/keelmq/keelmq/front/remoting"
+	"github.com/keelmq/keelmq/front/remoting/names"
 	"github.com/keelmq/keelmq/front/web"
 	"github.com/keelmq/keelmq/front/web/console"
 	"github.com/keelmq/keelmq/internal/admission"
@@ -129,14 +130,16 @@ func (n *Node) run() {
 	n.gate = n.newGate()
 	n.core = broker.New(n.group, n.gate, opts.Options)
 	n.broker = remotingfront.New(n.core, n.group, n.gate, remotingfront.Site{DataDir: opts.DataDir, Advertise: opts.Advertise, Namesrv: opts.Namesrv})
-	names := namesrv.New(n.group, namesrv.Options{
+	routes := namesrv.New(n.group, namesrv.Options{
 		ClusterName: opts.ClusterName, BrokerName: opts.BrokerName, BrokerAddr: opts.Advertise,
-		ScanInterval: opts.ScanInterval, BrokerExpiry: opts.BrokerExpiry, Serving: n.Ready, Status: n.Status, Gate: n.gate, Logger: opts.Logger,
-		Dial: n.dialNamesrv(),
+		ScanInterval: opts.ScanInterval, BrokerExpiry: opts.BrokerExpiry, Logger: opts.Logger,
 	})
+	nameService := &names.Service{
+		Server: routes, Group: n.group, Gate: n.gate, Rights: n.core.Rights, Dial: n.dialNamesrv(), Serving: n.Ready, Status: n.Status,
+	}
 	n.connections = admission.NewConnections(admission.PlanFor(memory.Limit()), openFiles(), opts.ClientExpiry, opts.Logger)
 	n.brokers = &relay.Server{Name: "broker", Service: n.broker, Group: n.group, Connections: n.connections, Host: n.messageHost(), Logger: opts.Logger}
-	n.names = &relay.Server{Name: "namesrv", Service: names, Group: n.group, Connections: n.connections, Logger: opts.Logger}
+	n.names = &relay.Server{Name: "namesrv", Service: nameService, Group: n.group, Connections: n.connections, Logger: opts.Logger}
 	relay.Accept(n.group, n.brokers, n.names)
 	pages := console.Options{Mode: opts.Console, Hosts: opts.ConsoleHosts, Namesrv: n.NamesrvAddr(), Dial: n.dialAsClient, Status: n.Status, Gate: n.gate}
 	n.web = &http.Server{Handler: web.Handler(n, n.metrics(), pages), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
@@ -146,7 +149,7 @@ func (n *Node) run() {
 
 	n.workers.Go(n.core.Run)
 	n.workers.Go(n.broker.Run)
-	n.workers.Go(names.Run)
+	n.workers.Go(routes.Run)
 	n.workers.Go(n.repairer.Run)
 	n.workers.Go(n.closePeerPortWhenDone)
 	n.workers.Go(n.dismissWhenUnready)
@@ -158,7 +161,7 @@ func (n *Node) run() {
 	n.workers.Go(func() { n.names.Serve(n.transport.clients(n.namesrvPort)) })
 	n.workers.Go(func() { _ = n.transport.serveWeb(n.web, netutil.LimitListener(n.httpPort, maxHTTPConns)) }) // it returns when the node closes it
 	for _, addr := range opts.Namesrv {
-		n.workers.Go(func() { names.Register(listed, addr) })
+		n.workers.Go(func() { nameService.Register(listed, addr) })
 	}
 }
 

@@ -83,7 +83,10 @@ func (x *sealedIndex) run(queue uint32) sealedRun {
 	if i == x.counts.runs || be.Uint32(row(i)) != queue {
 		return sealedRun{}
 	}
-	b := row(i)
+	return decodeRun(row(i))
+}
+
+func decodeRun(b []byte) sealedRun {
 	return sealedRun{start: int(be.Uint32(b[4:])), count: int(be.Uint32(b[8:])), first: int64(be.Uint64(b[12:]))}
 }
 
