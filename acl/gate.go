@@ -31,8 +31,8 @@ var (
 
 // Refusals. The second does not tell which accounts exist.
 var (
-	ErrUnsigned = message.Errorf(message.Forbidden, "authentication failed: the request is not signed, and this cluster needs an access key and a secret key")
-	ErrWrongKey = message.Errorf(message.Forbidden, "authentication failed: the access key or the secret key is wrong")
+	ErrUnsigned = message.BadCredentials.Errorf(message.Forbidden, "authentication failed: the request is not signed, and this cluster needs an access key and a secret key")
+	ErrWrongKey = message.BadCredentials.Errorf(message.Forbidden, "authentication failed: the access key or the secret key is wrong")
 	// ErrUnchecked is no fault of the client's, which may try again.
 	ErrUnchecked = message.Errorf(message.Unavailable,
 		"the node that was asked does not check signatures, and its leader does: it is catching up, or lacks --admin-key")
@@ -41,9 +41,9 @@ var (
 // Denied returns the refusal of something that c may not do.
 func (c *Caller) Denied(what string, name ...string) error {
 	if len(name) > 0 {
-		return message.Errorf(message.Forbidden, "account %q may not %s %.140q", c.AccessKey, what, name[0])
+		return message.NoRight.Errorf(message.Forbidden, "account %q may not %s %.140q", c.AccessKey, what, name[0])
 	}
-	return message.Errorf(message.Forbidden, "account %q may not %s", c.AccessKey, what)
+	return message.NoRight.Errorf(message.Forbidden, "account %q may not %s", c.AccessKey, what)
 }
 
 // Needs returns nil if c has a role or a higher one, and the refusal otherwise.

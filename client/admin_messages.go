@@ -93,7 +93,7 @@ func (c *Client) MessagesByID(ctx context.Context, topic, id string) ([]*Deliver
 			return found, err
 		}
 		reply, err := c.admin.call(ctx, share.Broker, remoting.NewCommand(remoting.ViewMessageByID, remoting.ViewHeader{Topic: topic, Position: position}.Fields()...))
-		if hasCode(err, remoting.SystemError) && strings.Contains(err.Error(), "found") {
+		if refusal, ok := errors.AsType[*BrokerError](err); ok && refusal.detail == message.NoMessage {
 			return nil, nil
 		} else if err != nil {
 			return nil, err

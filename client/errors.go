@@ -25,6 +25,8 @@ var (
 	ErrPermission = errors.New("permission denied")
 	// ErrAuthentication means that keelmq wants credentials, or other ones. It comes with ErrPermission.
 	ErrAuthentication = errors.New("authentication failed")
+	// ErrNoRight means that a keelmq account lacks a right or a role. It comes with ErrPermission.
+	ErrNoRight = errors.New("the account lacks a right")
 	// ErrUnsupported means that the broker does not know the request.
 	ErrUnsupported = errors.New("not supported by this broker")
 	// ErrClosed means that the client, producer or consumer has been closed.
@@ -45,6 +47,7 @@ type BrokerError struct {
 	// Code is RocketMQ's response code.
 	Code   int
 	Remark string
+	detail message.Detail
 }
 
 func (e *BrokerError) Error() string { return fmt.Sprintf("%s (code %d)", e.Remark, e.Code) }
@@ -55,7 +58,8 @@ func (e *BrokerError) Is(target error) bool {
 	case remoting.TopicNotExist:
 		return target == ErrTopicNotFound
 	case remoting.NoPermission:
-		return target == ErrPermission || target == ErrAuthentication && strings.HasPrefix(e.Remark, ErrAuthentication.Error())
+		return target == ErrPermission || target == ErrAuthentication && e.detail == message.BadCredentials ||
+			target == ErrNoRight && e.detail == message.NoRight
 	case remoting.AccountChanged:
 		return target == ErrAccountChanged
 	case remoting.CodeNotSupported:
@@ -70,7 +74,7 @@ func replyError(reply *remoting.Command) error {
 	if reply.Code == remoting.Success {
 		return nil
 	}
-	return &BrokerError{Code: int(reply.Code), Remark: strings.Clone(reply.Remark)}
+	return &BrokerError{Code: int(reply.Code), Remark: strings.Clone(reply.Remark), detail: reply.Detail()}
 }
 
 func hasCode(err error, code remoting.Code) bool {
@@ -87,7 +91,7 @@ func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
 }
 
-// invalidName turns the verdict of remoting's name checks into ErrInvalid.
+// invalidName turns the verdict of the name checks into ErrInvalid.
 func invalidName(err error) error {
 	if coded, ok := errors.AsType[*message.Error](err); ok {
 		return invalid("%s", coded.Reason)

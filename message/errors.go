@@ -36,10 +36,32 @@ const (
 	Timeout
 )
 
+// Detail tells apart errors of one kind, so that no program has to read a Reason.
+type Detail string
+
+// The details. Their values go over the wire.
+const (
+	// BadCredentials and NoRight are Forbidden: for credentials that are missing or
+	// wrong, and for an account that lacks a right or a role.
+	BadCredentials Detail = "credentials"
+	NoRight        Detail = "right"
+	// NoMessage is a position in the log at which no message is stored.
+	NoMessage Detail = "no_message"
+	// LeaderLost is a request whose leader stepped down before it knew the outcome.
+	LeaderLost Detail = "leader_lost"
+)
+
+// Errorf is the package's Errorf, for an error with this detail.
+func (d Detail) Errorf(kind Kind, format string, args ...any) error {
+	return &Error{Kind: kind, Reason: fmt.Sprintf(format, args...), Detail: d}
+}
+
 // Error is a refusal or a failure whose reason is fit for the client to see.
 type Error struct {
 	Kind   Kind
 	Reason string
+	// Detail may be empty.
+	Detail Detail
 }
 
 func (e *Error) Error() string { return e.Reason }

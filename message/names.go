@@ -1,7 +1,6 @@
 package message
 
 import (
-	"fmt"
 	"net"
 	"regexp"
 	"strconv"
@@ -57,8 +56,8 @@ func checkName(kind, name string, limit int) error {
 		return !legal
 	}
 	if name == "" || len(name) > limit || strings.ContainsFunc(name, illegal) {
-		return &Error{Invalid, fmt.Sprintf(
-			"%s name %.140q is not 1 to %d of the characters a-z, A-Z, 0-9, %%, |, _ and -", kind, name, limit)}
+		return Errorf(Invalid,
+			"%s name %.140q is not 1 to %d of the characters a-z, A-Z, 0-9, %%, |, _ and -", kind, name, limit)
 	}
 	return nil
 }

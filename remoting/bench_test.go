@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"encoding/json"
 	"slices"
 	"testing"
 
@@ -25,10 +26,26 @@ func BenchmarkEncodeJSONHeader(b *testing.B) {
 func BenchmarkDecodeJSONHeader(b *testing.B) {
 	header := appendJSONHeader(nil, javaSend())
 	scratch := slices.Clone(header)
-	for b.Loop() {
-		copy(scratch, header)
-		if err := decodeJSONHeader(scratch, new(Command)); err != nil {
-			b.Fatal(err)
+	b.Run("fastjson", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			copy(scratch, header)
+			if err := decodeJSONHeader(scratch, new(Command)); err != nil {
+				b.Fatal(err)
+			}
 		}
-	}
+	})
+	b.Run("standard library", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			var decoded struct {
+				Code, Version, Opaque, Flag int32
+				Language, Remark            string
+				ExtFields                   map[string]string
+			}
+			if err := json.Unmarshal(header, &decoded); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
 }

@@ -119,12 +119,23 @@ var codeOf = map[message.Kind]Code{
 	message.Timeout:           ConsumeTimeout,
 }
 
+// detailField is keelmq's own field of an error's reply.
+const detailField = "keelmqDetail"
+
+// Detail returns what a reply says of its error beyond the code, if anything.
+func (c *Command) Detail() message.Detail {
+	return message.Detail(strings.Clone(c.Fields.Get(detailField)))
+}
+
 // ErrorReply turns err into a reply. An error without a kind or a code gets SystemError.
 func ErrorReply(err error) *Command {
 	reply := NewCommand(SystemError)
 	reply.Remark = err.Error()
 	if typed, ok := errors.AsType[*message.Error](err); ok {
 		reply.Code, reply.Remark = codeOf[typed.Kind], typed.Reason
+		if typed.Detail != "" {
+			reply.Fields = Fields{Text(detailField, string(typed.Detail))}
+		}
 	} else if coded, ok := errors.AsType[*Error](err); ok {
 		reply.Code, reply.Remark = coded.Code, coded.Remark
 	}

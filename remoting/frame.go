@@ -111,11 +111,7 @@ func (r *Reader) Read() (*Command, error) {
 	if c.Binary {
 		return c, decodeBinaryHeader(header, c)
 	}
-	err := decodeJSONHeader(header, c)
-	if err == nil && headerSize > maxKeySize && slices.ContainsFunc(c.Fields, func(f Field) bool { return len(f.Key) > maxKeySize }) {
-		err = message.Malformed("header: a field's name has more than %d bytes", maxKeySize)
-	}
-	return c, err
+	return c, decodeJSONHeader(header, c)
 }
 
 func (r *Reader) fill(need int) error {

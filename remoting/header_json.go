@@ -3,8 +3,8 @@ package remoting
 import (
 	"math"
 	"strconv"
+	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
 	"github.com/valyala/fastjson"
 
 	"github.com/keelmq/keelmq/message"
@@ -15,8 +15,8 @@ func appendJSONHeader(dst []byte, c *Command) []byte {
 	if len(c.Fields) > 0 {
 		dst = append(dst, `,"extFields":{`...)
 		for _, f := range c.Fields {
-			dst = append(gjson.AppendJSONString(dst, f.Key), ':')
-			dst = append(gjson.AppendJSONString(dst, f.Value), ',')
+			dst = append(appendJSONString(dst, f.Key), ':')
+			dst = append(appendJSONString(dst, f.Value), ',')
 		}
 		dst[len(dst)-1] = '}'
 	}
@@ -24,12 +24,37 @@ func appendJSONHeader(dst []byte, c *Command) []byte {
 	dst = append(append(dst, `,"language":"`...), c.Language.String()...)
 	dst = strconv.AppendInt(append(dst, `","opaque":`...), int64(c.Opaque), 10)
 	if c.Remark != "" {
-		dst = gjson.AppendJSONString(append(dst, `,"remark":`...), c.Remark)
+		dst = appendJSONString(append(dst, `,"remark":`...), c.Remark)
 	}
 	dst = strconv.AppendInt(append(dst, `,"version":`...), int64(c.Version), 10)
 	return append(dst, '}')
 }
 
+// appendJSONString is what encoding/json does for a string, without its allocation.
+func appendJSONString(dst []byte, s string) []byte {
+	const hex = "0123456789abcdef"
+	dst = append(dst, '"')
+	copied := 0
+	for i, r := range s {
+		if r >= ' ' && r != '"' && r != '\\' && r != utf8.RuneError {
+			continue
+		}
+		dst, copied = append(dst, s[copied:i]...), i+1
+		switch {
+		case r < ' ':
+			dst = append(dst, '\\', 'u', '0', '0', hex[r>>4], hex[r&0xF])
+		case r == utf8.RuneError: // also stands for a byte that is not UTF-8
+			_, size := utf8.DecodeRuneInString(s[i:])
+			dst, copied = append(dst, `\ufffd`...), i+size
+		default:
+			dst = append(dst, '\\', byte(r))
+		}
+	}
+	return append(append(dst, s[copied:]...), '"')
+}
+
+// Every request's header is decoded, so it gets a faster parser than encoding/json.
+// BenchmarkDecodeJSONHeader compares the two.
 var parsers fastjson.ParserPool
 
 // decodeJSONHeader overwrites header with the unescaped strings: the parser
@@ -100,8 +125,8 @@ func (d *jsonHeader) field(key []byte, v *fastjson.Value) {
 		// The C++ client writes numbers bare.
 		value = v.MarshalTo(nil)
 	}
-	if len(key) > math.MaxInt16 {
-		d.err = message.Malformed("header: a field's name is longer than %d bytes", math.MaxInt16)
+	if len(key) > maxKeySize {
+		d.err = message.Malformed("header: a field's name is longer than %d bytes", maxKeySize)
 	}
 	d.command.Fields = append(d.command.Fields, Field{d.keep(key), d.keep(value)})
 }

@@ -55,7 +55,7 @@ func explain(err error) *failure {
 		f.hint = `Run "keelmq topic update" to change it.`
 	case errors.Is(err, client.ErrAuthentication):
 		f.hint = "Give an account with --access-key, and its secret key with --secret-file or " + secretVariable + "."
-	case errors.Is(err, client.ErrPermission) && strings.Contains(err.Error(), `account "`):
+	case errors.Is(err, client.ErrNoRight):
 		f.hint = `An admin can give the right with "keelmq user update".`
 	case errors.Is(err, client.ErrPermission):
 		f.hint = `Run "keelmq topic describe" to see the topic's permission.`

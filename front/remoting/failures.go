@@ -7,7 +7,7 @@ import (
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/relay"
-	"github.com/keelmq/keelmq/raftlog"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -27,11 +27,12 @@ const (
 	// the older Python and Node packages.
 	cpp1
 	cpp2
-	// otherClients includes keelmq's own SDK and command line.
+	// ownSDK is keelmq's SDK and command line, which read every error rightly.
+	ownSDK
 	otherClients
 
 	cpp        = cpp1 | cpp2
-	allClients = java4 | java5 | golang | cpp | otherClients
+	allClients = java4 | java5 | golang | cpp | ownSDK | otherClients
 )
 
 // Values of a frame's version.
@@ -46,7 +47,9 @@ func dialectOf(request *remoting.Command) dialects {
 		return java4
 	case language == remoting.LanguageJava:
 		return java5
-	case language == remoting.LanguageGo && version != remoting.Version:
+	case language == remoting.LanguageGo && version == remoting.Version:
+		return ownSDK
+	case language == remoting.LanguageGo:
 		return golang
 	case language == remoting.LanguageCPP && version < firstCPP2:
 		return cpp1
@@ -72,7 +75,7 @@ const (
 
 func causeOf(failure relay.Failure) causes {
 	switch code := failure.Reply.Code; {
-	case failure.Stage == relay.NoLeader, failure.Reply.Remark == raftlog.ErrUnknownOutcome.Error():
+	case failure.Stage == relay.NoLeader, failure.Reply.Detail() == message.LeaderLost:
 		return noLeader
 	case code == remoting.ServiceNotAvailable || code == remoting.SystemBusy:
 		return busy
@@ -117,7 +120,7 @@ type exception struct {
 // that is missing reads as empty, and it gives up its queues. To silence it, like Java,
 // keeps what it has and asks again. C++ reads the error rightly, and closes its
 // connection at a timeout.
-var silentWhileUnavailable = []exception{{allClients &^ cpp, noLeader | busy, staySilent}}
+var silentWhileUnavailable = []exception{{allClients &^ (cpp | ownSDK), noLeader | busy, staySilent}}
 
 var (
 	// Go does not mark a one-way send, so any of its sends may be one. Every client
@@ -157,7 +160,7 @@ var readings = map[remoting.Code]reading{
 			// Java 4 reads every error so. After a timeout it asks again.
 			{java4, anyCause, staySilent},
 			// Java 5 and Go read only code 22 so, but an unknown client may be like Java 4.
-			{allClients, noLeader | busy, staySilent},
+			{allClients &^ ownSDK, noLeader | busy, staySilent},
 		},
 	},
 	remoting.SearchOffsetByTime: {name: "offset_by_time", exceptions: silentWhileUnavailable},

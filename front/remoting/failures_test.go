@@ -137,6 +137,9 @@ func TestWithoutAMajorityEachClientGetsWhatItReadsRightly(t *testing.T) {
 	for _, as := range []library{java4, java5, cpp2, ownSDK} {
 		told = append(told, k.postBack(as, position))
 	}
+	told = append(told, k.postQuery(ownSDK, kindsGroup), k.post(ownSDK, remoting.GetConsumerList, nil, "consumerGroup", kindsGroup),
+		k.post(ownSDK, remoting.GetMaxOffset, nil, "topic", kindsTopic, "queueId", 0), k.post(ownSDK, remoting.LockQueues, []byte("{}")),
+		k.post(ownSDK, remoting.SearchOffsetByTime, nil, "topic", kindsTopic, "queueId", 0, "timestamp", 0))
 	for _, replies := range told {
 		require.Contains(t, []remoting.Code{remoting.ServiceNotAvailable, remoting.SystemError}, k.await(replies).Code)
 	}

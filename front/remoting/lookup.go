@@ -59,7 +59,7 @@ func (s *session) viewByPosition(request *remoting.Command) (*remoting.Command, 
 
 func notFound(err error, position int64) error {
 	if errors.Is(err, store.ErrNotFound) {
-		return message.Errorf(message.Failed, "message not found at commit log offset %d", position)
+		return message.NoMessage.Errorf(message.Failed, "message not found at commit log offset %d", position)
 	}
 	return err
 }

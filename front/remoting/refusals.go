@@ -10,7 +10,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/tidwall/gjson"
 
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/remoting"
@@ -125,15 +124,12 @@ func namesIn(request *remoting.Command) (clientID, group, topic string) {
 	fields := request.Fields
 	switch request.Code {
 	case remoting.Heartbeat:
-		beat := gjson.ParseBytes(request.Body[:min(len(request.Body), largeBody)])
-		var groups []string
-		for _, name := range beat.Get("consumerDataSet.#.groupName").Array() {
-			groups = append(groups, name.String())
-		}
-		return beat.Get("clientID").String(), cmp.Or(strings.Join(groups, ","), beat.Get("producerDataSet.0.groupName").String()), ""
+		beat := textsIn(request.Body)
+		groups := strings.Join(beat["consumerDataSet.groupName"], ",")
+		return cmp.Or(beat["clientID"]...), cmp.Or(groups, cmp.Or(beat["producerDataSet.groupName"]...)), ""
 	case remoting.LockQueues, remoting.UnlockQueues:
-		body := gjson.ParseBytes(request.Body[:min(len(request.Body), largeBody)])
-		return body.Get("clientId").String(), body.Get("consumerGroup").String(), body.Get("mqSet.0.topic").String()
+		body := textsIn(request.Body)
+		return cmp.Or(body["clientId"]...), cmp.Or(body["consumerGroup"]...), cmp.Or(body["mqSet.topic"]...)
 	}
 	group = cmp.Or(fields.Get("consumerGroup"), fields.Get("group"), fields.Get(longNames.group), fields.Get(shortNames.group))
 	return fields.Get("clientID"), group, cmp.Or(fields.Get("topic"), fields.Get(shortNames.topic), fields.Get("originTopic"))

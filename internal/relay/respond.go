@@ -3,6 +3,7 @@ package relay
 import (
 	"errors"
 
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -13,6 +14,8 @@ func Respond(responder Responder, reply *remoting.Command, err error) {
 	switch {
 	case errors.Is(err, raftlog.ErrNotProposed):
 		responder.Bounce()
+	case errors.Is(err, raftlog.ErrUnknownOutcome):
+		responder.Reply(remoting.ErrorReply(message.LeaderLost.Errorf(message.Failed, "%v", err)))
 	case err != nil:
 		responder.Reply(remoting.ErrorReply(err))
 	case reply == nil:
