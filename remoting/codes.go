@@ -46,6 +46,22 @@ const (
 	RecallMessage        Code = 370
 )
 
+// Requests of RocketMQ's tools to a broker.
+const (
+	ResetOffsetByTime        Code = 222
+	GetConsumerStatus        Code = 223
+	GetGroupsOfTopic         Code = 300
+	GetConsumeTimeSpan       Code = 303
+	GetSystemTopicsOfBroker  Code = 305
+	GetConsumerRunningInfo   Code = 307 // passed on to the client under the same code
+	ConsumeMessageDirectly   Code = 309 // likewise
+	GetStatsData             Code = 315
+	GetAllProducers          Code = 328
+	GetTopicsOfGroup         Code = 343
+	ResetClientOffsets       Code = 220 // from a broker to a client
+	GetConsumerStatusOfOwner Code = 221 // from a broker to a client
+)
+
 // Requests to a name server.
 const (
 	PutKVConfig          Code = 100
@@ -72,20 +88,6 @@ const (
 	PushReplyMessage       Code = 326
 )
 
-// Requests that only keelmq serves.
-const (
-	// GetStatus returns a NodeStatus: the leader's on a broker port, and the
-	// asked node's own on a name server port, where it needs no leader.
-	GetStatus Code = 9001
-	// TransferLeader, on a broker port, hands the leadership to the member in
-	// the field "to", or to the best one. The reply's field "leader" names it.
-	TransferLeader Code = 9002
-	// AddMember takes the fields "name", "addr" and "observer".
-	AddMember Code = 9003
-	// RemoveMember takes the field "name".
-	RemoveMember Code = 9004
-)
-
 // Response codes.
 const (
 	Success Code = 0
@@ -110,53 +112,5 @@ const (
 	ConsumerNotOnline       Code = 206
 )
 
-// Bits of a pull request's sysFlag.
-const (
-	PullCommitOffset = 0x1
-	PullMayHold      = 0x2
-	PullSubscription = 0x4
-	PullClassFilter  = 0x8
-	PullLite         = 0x10
-)
-
-// Version is the RocketMQ release, 4.9.8, that keelmq reports in its frames.
-const Version = 409
-
-// Language is the implementation language that a peer reports.
-type Language uint8
-
-// The languages that keelmq itself refers to.
-const (
-	LanguageJava  Language = 0
-	LanguageCPP   Language = 1
-	LanguageOther Language = 7
-	LanguageGo    Language = 9
-)
-
-var languageNames = []string{
-	"JAVA", "CPP", "DOTNET", "PYTHON", "DELPHI", "ERLANG", "RUBY",
-	"OTHER", "HTTP", "GO", "PHP", "OMS", "RUST", "NODE_JS",
-}
-
-func (l Language) String() string {
-	if int(l) >= len(languageNames) {
-		l = LanguageOther
-	}
-	return languageNames[l]
-}
-
-func parseLanguage(name []byte) Language {
-	for i, known := range languageNames {
-		if known == string(name) {
-			return Language(i)
-		}
-	}
-	return LanguageOther
-}
-
-// EndSession is the last request that the leader gets for a connection. It never comes from a
-// client. Its field "closed" is "true" if the client itself hung up.
-const EndSession Code = 9100
-
-// ReplayField marks a request that a node repeats to a new leader.
-const ReplayField = "keelmqReplay"
+// ConsumeTimeout is the response code for a client that did not answer the broker.
+const ConsumeTimeout Code = 207

@@ -78,7 +78,7 @@ func checkStart(c *cli.Context, mq *client.Client, start client.Position) error 
 	for _, q := range queues {
 		span.Min, span.Max = min(span.Min, q.MinOffset), max(span.Max, q.MaxOffset)
 	}
-	if refusal, refused := errors.AsType[*message.Error](remoting.CheckOffset(offset, span)); refused {
+	if refusal, refused := errors.AsType[*message.Error](message.CheckOffset(offset, span.Min, span.Max)); refused {
 		return usage(c, "--from: %s", refusal.Reason)
 	}
 	return nil

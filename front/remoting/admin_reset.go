@@ -78,7 +78,8 @@ func (s *session) planReset(request *remoting.Command) ([]remoting.Move, error) 
 		return nil, message.Errorf(message.Invalid, "the offset or the time is negative")
 	}
 	if offset >= 0 {
-		if err := remoting.CheckOffset(offset, s.spanOf(places)); err != nil {
+		span := s.spanOf(places)
+		if err := message.CheckOffset(offset, span.Min, span.Max); err != nil {
 			return nil, err
 		}
 	}

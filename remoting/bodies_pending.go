@@ -1,14 +1,5 @@
 package remoting
 
-// Requests of keelmq's own tools about pending messages. The body of each is a PendingQuery.
-const (
-	// ListPending returns a page as a PendingList.
-	ListPending Code = 9035
-	// ResolvePending does the field "action" to the messages of a page, and returns a
-	// PendingList that only counts those.
-	ResolvePending Code = 9037
-)
-
 // The actions of ResolvePending.
 const (
 	// CancelTimers drops delayed messages and retries.

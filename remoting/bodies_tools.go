@@ -1,41 +1,5 @@
 package remoting
 
-// Requests of RocketMQ's tools to a broker.
-const (
-	ResetOffsetByTime        Code = 222
-	GetConsumerStatus        Code = 223
-	GetGroupsOfTopic         Code = 300
-	GetConsumeTimeSpan       Code = 303
-	GetSystemTopicsOfBroker  Code = 305
-	GetConsumerRunningInfo   Code = 307 // passed on to the client under the same code
-	ConsumeMessageDirectly   Code = 309 // likewise
-	GetStatsData             Code = 315
-	GetAllProducers          Code = 328
-	GetTopicsOfGroup         Code = 343
-	ResetClientOffsets       Code = 220 // from a broker to a client
-	GetConsumerStatusOfOwner Code = 221 // from a broker to a client
-)
-
-// ConsumeTimeout is the response code for a client that did not answer the broker.
-const ConsumeTimeout Code = 207
-
-// Requests of keelmq's own tools to a broker.
-const (
-	// GetOverview returns an Overview.
-	GetOverview Code = 9030
-	// ListGroups returns a GroupSummary for each consumer group.
-	ListGroups Code = 9031
-	// DescribeGroup returns the GroupDetail of the field "group": with "deadLettersOnly", just its DeadLetterQueues.
-	DescribeGroup Code = 9032
-	// PlanReset has the fields of ResetOffsetByTime. It changes nothing, and returns a Move for each queue.
-	PlanReset Code = 9033
-	// ApplyReset stores the Moves in its body for the fields "group" and "topic".
-	ApplyReset Code = 9034
-	// Redrive gives "group" some of the dead letters in "queueId" below offset "before" back.
-	// The reply's "count" says how many, and "next" which is the first that is left.
-	Redrive Code = 9036
-)
-
 // GroupList is the reply to GetGroupsOfTopic.
 type GroupList struct {
 	Groups []string `json:"groupList"`
