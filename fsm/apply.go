@@ -22,6 +22,8 @@ type applier struct {
 	// previousTime is the state's Time before the entry.
 	previousTime int64
 	storedRecord bool
+	// pendingCommands counts those that add, move or remove a pending record.
+	pendingCommands int64
 }
 
 func (a *applier) apply(e *store.Entry) error {
@@ -54,7 +56,11 @@ func (a *applier) apply(e *store.Entry) error {
 }
 
 func (a *applier) command(f frame, position int64) (Result, error) {
-	switch k := f.kind(); {
+	k := f.kind()
+	if k == kindCancel || k.hasRecord() && k != kindAppend {
+		a.pendingCommands++
+	}
+	switch {
 	case k.hasRecord():
 		return a.record(f, position)
 	case k == kindOffset:

@@ -20,6 +20,7 @@ func (r *Replica) seal() {
 	r.state.endSegment(&last)
 	r.open, r.sealing = store.NewOpenIndex(r.state.Open.stored()), append(r.sealing, index)
 	frozen := r.state.freeze()
+	r.pendingCommands.Store(0)
 	r.mu.Unlock()
 
 	r.background.addSeal(func() error {

@@ -94,5 +94,12 @@ func (r *Replica) Liabilities() Liabilities {
 	}
 }
 
-// OpenIndexMemory returns the memory of the open segment's index. It takes no lock.
-func (r *Replica) OpenIndexMemory() int64 { return r.indexMemory.Load() }
+// maxPendingCommands bounds a restart, which replays the open segment: a command
+// for a pending record takes many times as long as a message does.
+const maxPendingCommands = 500_000
+
+// SegmentIsFull reports whether the open segment must end, whatever its size: its index takes
+// more than this much memory, or it would be slow to replay. It takes no lock.
+func (r *Replica) SegmentIsFull(indexMemory int64) bool {
+	return r.indexMemory.Load() > indexMemory || r.pendingCommands.Load() >= maxPendingCommands
+}

@@ -45,6 +45,8 @@ type Replica struct {
 	accounts atomic.Pointer[acl.Table] // the state's, for readers without the lock
 	// indexMemory is that of the open index, and tablesSize the JSON part of the newest checkpoint.
 	indexMemory, tablesSize atomic.Int64
+	// pendingCommands counts those of the open segment.
+	pendingCommands atomic.Int64
 	// index and level are the state's, for the pings and the write path, which no reader may hold up.
 	index      atomic.Uint64
 	level      atomic.Int64
@@ -96,6 +98,7 @@ func (r *Replica) adopt(state *State, last store.Entry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.state, r.applied, r.sealing = state, last, nil
+	r.pendingCommands.Store(0)
 	r.open = store.NewOpenIndex(state.Open.stored())
 	r.publish()
 	r.notify()
@@ -247,6 +250,7 @@ func (r *Replica) commitEntry(e *store.Entry, results []Result) ([]Result, error
 	r.applied = *e
 	err = cmp.Or(CheckLevel(r.Level(), r.knownLevel), err)
 	r.indexMemory.Store(r.open.Memory())
+	r.pendingCommands.Add(a.pendingCommands)
 	if a.freedFiles {
 		r.deleteUnlisted()
 	}

@@ -86,13 +86,3 @@ func (r *Replica) deleteUnlisted() {
 		return r.log.Prune(pruned, index)
 	})
 }
-
-// Messages returns how many messages the command would drop.
-func (c Retain) Messages(s *State) (count int64) {
-	for _, topic := range s.Topics {
-		for _, q := range topic.Queues {
-			count += max(c.Minimums[q.ID]-q.Min, 0)
-		}
-	}
-	return count
-}

@@ -233,7 +233,7 @@ func (l *Leadership) proposeLoop(r *raft.Raft) {
 			continue
 		}
 		b.arrange()
-		b.startsSegment = l.segments.next(int64(b.size()), l.group.replica.OpenIndexMemory())
+		b.startsSegment = l.segments.next(int64(b.size()), l.group.replica.SegmentIsFull(l.segments.maxIndex))
 		elapsed := l.served.take()
 		l.mu.Unlock()
 

@@ -11,7 +11,7 @@ import (
 const (
 	// entryOverhead is what the store adds to an entry.
 	entryOverhead = 32
-	// logPerCheckpoint keeps checkpoints to a quarter of the log: a segment grows beyond
+	// logPerCheckpoint keeps the writing of checkpoints to a quarter of the log's: a segment grows beyond
 	// the configured size while the state is large.
 	logPerCheckpoint = 4
 	// A segment ends early once its index takes this share of the memory, or maxIndexMemory.
@@ -39,10 +39,10 @@ func (s *segmenter) resize(configured int64, owed fsm.Liabilities) {
 
 func indexLimit() int64 { return min(memory.Limit()/indexShare, maxIndexMemory) }
 
-// next reports whether an entry of this size starts a segment, and counts it.
-func (s *segmenter) next(size, indexMemory int64) (starts bool) {
+// next reports whether an entry of this size starts a segment, and counts it. full is the replica's SegmentIsFull.
+func (s *segmenter) next(size int64, full bool) (starts bool) {
 	size += entryOverhead
-	starts = s.asked || s.used > 0 && (s.used+size > s.size.Load() || !s.starting && indexMemory > s.maxIndex)
+	starts = s.asked || s.used > 0 && (s.used+size > s.size.Load() || !s.starting && full)
 	if starts {
 		s.used, s.asked, s.starting = 0, false, true
 	}

@@ -1,8 +1,9 @@
-// Package retention drops the log's oldest segments.
+// Package retention drops the log's oldest segments, and the checkpoints that are not needed.
 //
 // Invariants:
 //   - A drop is a command in the log, so all replicas drop the same.
 //   - Ages are in serving time: neither a wrong clock nor a stopped group makes a message expire.
+//   - Whole spans go: the segments from one checkpoint that is kept to the next.
 //   - Pending messages are carried forward before their segment goes.
 package retention
 
@@ -30,7 +31,7 @@ const (
 
 // Options is what Retention needs of the broker's settings.
 type Options struct {
-	// Age is how long messages are kept. Size, unless zero, also bounds the log's bytes.
+	// Age is how long messages are kept. Size, unless zero, also bounds the bytes of the log's files.
 	Age    time.Duration
 	Size   int64
 	Logger hclog.Logger
@@ -53,7 +54,7 @@ func New(lead *raftlog.Leadership, replica *fsm.Replica, pending *pending.Pendin
 func (r *Retention) Run() {
 	complaints := rate.Sometimes{Interval: time.Minute}
 	housekeeping.Every(r.lead.Context(), interval, func() {
-		// One segment at a time, so that carrying forward needs room for no more.
+		// One span at a time, so that carrying forward needs room for no more.
 		more, err := r.step()
 		for more && err == nil {
 			more, err = r.step()
@@ -66,20 +67,32 @@ func (r *Retention) Run() {
 }
 
 // since returns how long ago a serving time was.
-func since(log fsm.LogAges, servingTime int64) time.Duration {
+func since(log fsm.Layout, servingTime int64) time.Duration {
 	return time.Duration(log.ServingTime-servingTime) * time.Millisecond
 }
 
-func (r *Retention) step() (dropped bool, err error) {
-	log := r.replica.LogAges()
-	unlogged, last := r.lead.Unlogged(), r.replica.Log().Last() // read second, so that no time counts twice
-	log.ServingTime += unlogged.Milliseconds()
+// isTooLarge reports whether the files would reach the size even without the oldest segment.
+// Pending records do not count: they would only be carried forward again. And however large
+// the checkpoints are, half of the size is left for the segments.
+func (r *Retention) isTooLarge(log fsm.Layout) bool {
+	files := log.FileBytes - log.OldestBytes - log.PendingBytes
+	segmentsLeft := log.End - log.Spans[0].Next.Position - log.PendingBytes
+	return r.opts.Size > 0 && files >= r.opts.Size && segmentsLeft >= r.opts.Size/2
+}
 
-	switch sealed, keep := log.Oldest.First != 0, r.opts.Age; {
-	case sealed && (log.Oldest.Ended == 0 || since(log, log.Oldest.Ended) > keep):
+// step reports whether it has freed anything.
+func (r *Retention) step() (freed bool, err error) {
+	log := r.replica.Layout()
+	unlogged := r.lead.Unlogged() // read second, so that no time counts twice
+	log.ServingTime += unlogged.Milliseconds()
+	prune := needlessCheckpoints(log, r.opts)
+
+	switch sealed, keep := len(log.Spans) > 0, r.opts.Age; {
+	case sealed && (log.Spans[0].Ended == 0 || since(log, log.Spans[0].Ended) > keep):
 		return r.dropOldest(log, "--retention")
-	// Pending records do not count: they would only be carried forward again.
-	case sealed && r.opts.Size > 0 && last.End()-log.Next.Position-log.PendingBytes >= r.opts.Size:
+	case len(prune.After) > 0:
+		return true, r.lead.Change(prune)
+	case sealed && r.isTooLarge(log):
 		return r.dropOldest(log, "--retention-size")
 	// A slow segment is ended early, or its oldest messages would stay for ever.
 	case log.Open.Begun != 0 && since(log, log.Open.Begun) > keep/4:
@@ -90,10 +103,11 @@ func (r *Retention) step() (dropped bool, err error) {
 	return false, nil
 }
 
-func (r *Retention) dropOldest(log fsm.LogAges, limit string) (dropped bool, err error) {
-	plan, err := r.replica.PlanRetain(log.Oldest)
+func (r *Retention) dropOldest(log fsm.Layout, limit string) (dropped bool, err error) {
+	oldest := log.Spans[0]
+	plan, err := r.replica.PlanRetain(oldest.Last)
 	if err == nil {
-		err = r.pending.CarryForward(log.Next.Position)
+		err = r.pending.CarryForward(oldest.Next.Position)
 	}
 	if err != nil {
 		return false, err
@@ -105,8 +119,8 @@ func (r *Retention) dropOldest(log fsm.LogAges, limit string) (dropped bool, err
 	}
 	if messages > 0 {
 		r.opts.Logger.Info("retention dropped a segment", "limit", limit, "messages", messages,
-			"size", humanize.IBytes(uint64(log.Next.Position-log.Oldest.Position)), "age", since(log, log.Oldest.Ended).Round(time.Second),
-			"stored until", time.UnixMilli(log.Oldest.Newest).UTC().Format(time.RFC3339))
+			"size", humanize.IBytes(uint64(oldest.Bytes())), "age", since(log, oldest.Ended).Round(time.Second),
+			"stored until", time.UnixMilli(oldest.Newest).UTC().Format(time.RFC3339))
 	}
 	return true, nil
 }
