@@ -209,16 +209,16 @@ func (c *Client) Redrive(ctx context.Context, group string, limit int64) (count 
 	for _, q := range queues {
 		// The end is fixed now, so a message that fails again is not taken twice.
 		for next, end := q.Committed, q.Committed+min(q.Lag, limit-count); next < end; {
-			reply, err := c.admin.call(ctx, q.BrokerName, remoting.NewCommand(remoting.Redrive,
-				remoting.Text("group", group), remoting.Number("queueId", q.QueueID), remoting.Number("before", end)))
+			header := remoting.RedriveHeader{Group: group, Queue: q.QueueID, Before: end}
+			reply, err := c.admin.call(ctx, q.BrokerName, remoting.NewCommand(remoting.Redrive, header.Fields()...))
 			if err != nil {
 				return count, err
 			}
-			reached, err := offsetIn(reply, "next")
-			if err != nil || reached <= next {
+			reached, err := remoting.DecodeRedriven(reply)
+			if err != nil || reached.Next <= next {
 				return count, cmp.Or(err, errors.New("the dead letters were deleted meanwhile"))
 			}
-			count, next = count+min(reached, end)-next, reached
+			count, next = count+min(reached.Next, end)-next, reached.Next
 		}
 	}
 	return count, nil

@@ -83,7 +83,7 @@ func (c *Client) resolvePending(ctx context.Context, found []PendingList, action
 			return count, invalid("the list is not one that FindPending returned")
 		}
 		query := remoting.PendingQuery{Filter: list.Filter, End: list.End}
-		done, err := c.pendingPages(ctx, list.Broker, query, remoting.ResolvePending, remoting.Text("action", action))
+		done, err := c.pendingPages(ctx, list.Broker, query, remoting.ResolvePending, remoting.ResolveHeader{Action: action}.Fields()...)
 		count += done.TimerCount + done.TransactionCount
 		if err != nil {
 			return count, err

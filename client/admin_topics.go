@@ -124,11 +124,9 @@ func (c *Client) TopicQueues(ctx context.Context, name string) ([]QueueInfo, err
 	return queues, nil
 }
 
-const maxQueues = 1 << 16
-
 func (s TopicSettings) check() error {
-	if s.Queues < 0 || s.Queues > maxQueues || s.Permission&^ReadWrite != 0 {
-		return invalid("a topic has 1 to %d queues, and is ReadWrite, ReadOnly or WriteOnly", maxQueues)
+	if s.Queues < 0 || s.Queues > message.MaxQueuesPerTopic || s.Permission&^ReadWrite != 0 {
+		return invalid("a topic has 1 to %d queues, and is ReadWrite, ReadOnly or WriteOnly", message.MaxQueuesPerTopic)
 	}
 	return nil
 }
@@ -188,11 +186,8 @@ func (c *Client) UpdateTopic(ctx context.Context, name string, settings TopicSet
 
 func (c *Client) putTopic(ctx context.Context, name string, shares []Topic) error {
 	for _, t := range shares {
-		_, err := c.admin.call(ctx, t.Broker, remoting.NewCommand(remoting.UpdateTopic,
-			remoting.Text("topic", name), remoting.Text("defaultTopic", message.TemplateTopic),
-			remoting.Number("readQueueNums", t.ReadQueues), remoting.Number("writeQueueNums", t.WriteQueues),
-			remoting.Number("perm", t.Permission), remoting.Text("topicFilterType", "SINGLE_TAG"),
-			remoting.Text("topicSysFlag", "0"), remoting.Text("order", "false")))
+		header := remoting.UpdateTopicHeader{Topic: name, ReadQueues: int32(t.ReadQueues), WriteQueues: int32(t.WriteQueues), Perm: int32(t.Permission)}
+		_, err := c.admin.call(ctx, t.Broker, remoting.NewCommand(remoting.UpdateTopic, header.Fields()...))
 		if err != nil {
 			return err
 		}

@@ -67,10 +67,11 @@ func (b *batch) record(items []item, reply *remoting.Command, err error) {
 	var offsetIDs string
 	queueID := b.queue.QueueID
 	if err == nil {
-		fields := reply.Reader()
-		offset, offsetIDs = fields.Int64Or("queueOffset", -1), strings.Clone(reply.Fields.Get("msgId"))
-		queueID = fields.Int32Or("queueId", queueID)
-		b.recallHandle = strings.Clone(reply.Fields.Get("recallHandle"))
+		sent, malformed := remoting.DecodeSent(reply)
+		offset, offsetIDs, b.recallHandle = -1, strings.Clone(sent.IDs), strings.Clone(sent.RecallHandle)
+		if malformed == nil { // the messages are stored in any case
+			offset, queueID = sent.Offset, sent.Queue
+		}
 	}
 	for i := range items {
 		items[i].queueID, items[i].offset, items[i].err = queueID, offset+int64(i), err

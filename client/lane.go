@@ -96,22 +96,14 @@ func (l *lane) send(b *batch) {
 }
 
 func (p *Producer) sendRequest(code remoting.Code, q Queue, sysFlag int32, born time.Time, properties message.Properties, body []byte) *remoting.Command {
-	isBatch := "false"
-	if code == remoting.SendBatchMessage {
-		isBatch = "true"
+	header := remoting.SendHeader{
+		Group: p.group, Topic: q.Topic, Template: message.TemplateTopic, TemplateQueues: autoCreatedQueues,
+		Queue: q.QueueID, SysFlag: sysFlag, BornTime: born.UnixMilli(), Properties: properties, BrokerName: q.BrokerName,
 	}
-	request := remoting.NewCommand(code,
-		remoting.Text("a", p.group), remoting.Text("b", q.Topic),
-		remoting.Text("c", message.TemplateTopic), remoting.Number("d", autoCreatedQueues),
-		remoting.Number("e", q.QueueID), remoting.Number("f", sysFlag), remoting.Number("g", born.UnixMilli()),
-		remoting.Text("h", "0"), remoting.Text("i", string(properties)), remoting.Text("m", isBatch), remoting.Text("n", q.BrokerName),
-		remoting.Text("producerId", p.id), remoting.Number("sequence", p.sequence.Add(1)),
-	).WithBody(body)
-	if code == remoting.SendReplyMessageV2 {
-		// Replies bypass the lanes, so their sequences would not rise.
-		request.Fields = request.Fields[:len(request.Fields)-2]
+	if code != remoting.SendReplyMessageV2 { // replies bypass the lanes, so their sequences would not rise
+		header.Producer, header.Sequence = p.id, p.sequence.Add(1)
 	}
-	return request
+	return header.Command(code).WithBody(body)
 }
 
 // deliver repeats request, unchanged, until its outcome is known or nobody waits for it.

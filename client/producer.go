@@ -156,9 +156,8 @@ func (p *Producer) Recall(ctx context.Context, sent Receipt) error {
 	if sent.RecallHandle == "" {
 		return invalid("the receipt has no recall handle: the message has no timer, or the broker cannot recall")
 	}
-	_, err := p.session.call(ctx, sent.Queue.BrokerName, remoting.NewCommand(remoting.RecallMessage,
-		remoting.Text("producerGroup", p.group), remoting.Text("topic", sent.Queue.Topic),
-		remoting.Text("recallHandle", sent.RecallHandle), remoting.Text("bname", sent.Queue.BrokerName)))
+	header := remoting.RecallHeader{Group: p.group, Topic: sent.Queue.Topic, Handle: sent.RecallHandle, BrokerName: sent.Queue.BrokerName}
+	_, err := p.session.call(ctx, sent.Queue.BrokerName, remoting.NewCommand(remoting.RecallMessage, header.Fields()...))
 	return err
 }
 

@@ -59,19 +59,17 @@ func (p *Producer) Reply(ctx context.Context, request *Delivery, answer Message)
 	id := string(p.ids.append(nil, now))
 	p.mu.Unlock()
 	// The requester is certain to be connected to the group that took its request.
-	queue := Queue{Topic: cluster + "_REPLY_TOPIC", BrokerName: request.Queue.BrokerName}
+	queue := Queue{Topic: cluster + message.ReplySuffix, BrokerName: request.Queue.BrokerName}
 	_, err = p.session.call(ctx, queue.BrokerName, p.sendRequest(remoting.SendReplyMessageV2, queue, e.sysFlag, now,
 		message.Properties(properties).With(message.PropertyUniqueKey, id), body))
 	return err
 }
 
 func (p *Producer) serveReply(conn *remoting.Conn, push *remoting.Command) {
-	fields := push.Reader()
+	h, _ := remoting.DecodePushReply(push) // a reply is worth having without one of its fields
 	reply := new(Delivery)
 	reply.fill(&message.Record{
-		Topic: push.Fields.Get("topic"), SysFlag: fields.Int32Or("sysFlag", 0),
-		BornTime: fields.Int64Or("bornTimestamp", 0), StoreTime: fields.Int64Or("storeTimestamp", 0),
-		Properties: message.Properties(push.Fields.Get("properties")), Body: push.Body,
+		Topic: h.Topic, SysFlag: h.SysFlag, BornTime: h.BornTime, StoreTime: h.StoreTime, Properties: h.Properties, Body: push.Body,
 	}, "")
 	if replies, ok := p.requests.LoadAndDelete(reply.Property(propertyCorrelation)); ok {
 		replies.(chan *Delivery) <- reply

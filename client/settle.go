@@ -2,6 +2,7 @@ package client
 
 import (
 	"errors"
+	"math"
 	"time"
 
 	"github.com/keelmq/keelmq/remoting"
@@ -56,10 +57,10 @@ func (q *claim) fail(d *Delivery, dead bool) bool {
 	if dead {
 		level = deadLetterLevel
 	}
-	_, err := c.session.call(q.held, q.queue.BrokerName, remoting.NewCommand(remoting.SendMessageBack,
-		remoting.Text("group", c.group), remoting.Number("offset", d.position), remoting.Number("delayLevel", level),
-		remoting.Text("originMsgId", d.ID), remoting.Text("originTopic", d.Topic),
-		remoting.Text("unitMode", "false"), remoting.Number("maxReconsumeTimes", c.retryLimit())))
+	header := remoting.SendBackHeader{
+		Group: c.group, Position: d.position, Level: int32(min(level, math.MaxInt32)), RetryLimit: int32(c.retryLimit()), OriginID: d.ID, OriginTopic: d.Topic,
+	}
+	_, err := c.session.call(q.held, q.queue.BrokerName, remoting.NewCommand(remoting.SendMessageBack, header.Fields()...))
 	c.report(err, "return message %s to the broker", d.ID)
 	return err == nil
 }

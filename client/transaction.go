@@ -58,19 +58,17 @@ func (p *Producer) Transact(ctx context.Context, m Message, local func(ctx conte
 		decision = Rollback
 	}
 	// The decision stands even if local used up ctx.
-	_, err = p.session.call(context.WithoutCancel(ctx), half.Queue.BrokerName, p.endRequest(half, position, decision, "false"))
+	_, err = p.session.call(context.WithoutCancel(ctx), half.Queue.BrokerName, p.endRequest(half, position, decision, false))
 	if localErr == nil && err != nil {
 		return half, fmt.Errorf("%w: the local transaction succeeded, but the broker did not confirm the commit: %w", ErrOutcomeUnknown, err)
 	}
 	return half, localErr
 }
 
-func (p *Producer) endRequest(half Receipt, position int64, decision Decision, fromCheck string) *remoting.Command {
-	return remoting.NewCommand(remoting.EndTransaction,
-		remoting.Text("producerGroup", p.group), remoting.Text("topic", half.Queue.Topic),
-		remoting.Number("tranStateTableOffset", half.Offset), remoting.Number("commitLogOffset", position),
-		remoting.Number("commitOrRollback", decision), remoting.Text("fromTransactionCheck", fromCheck),
-		remoting.Text("msgId", half.ID), remoting.Text("transactionId", half.ID))
+func (p *Producer) endRequest(half Receipt, position int64, decision Decision, fromCheck bool) *remoting.Command {
+	return remoting.NewCommand(remoting.EndTransaction, remoting.EndTransactionHeader{
+		Group: p.group, Position: position, Decision: int32(decision), Topic: half.Queue.Topic, ID: half.ID, Offset: half.Offset, FromCheck: fromCheck,
+	}.Fields()...)
 }
 
 // offerChecks connects to every broker group, so that a producer which has sent
@@ -94,9 +92,8 @@ func (p *Producer) offerChecks(ctx context.Context) error {
 func (p *Producer) serveCheck(conn *remoting.Conn, request *remoting.Command) {
 	var record message.Record
 	_, err := record.Decode(request.Body)
-	fields := request.Reader()
-	offset, position := fields.Int64("tranStateTableOffset"), fields.Int64("commitLogOffset")
-	if err = errors.Join(err, fields.Err); err != nil {
+	check, malformed := remoting.DecodeCheckTransaction(request)
+	if err := errors.Join(err, malformed); err != nil {
 		p.client.onError(fmt.Errorf("transaction check: %w", err))
 		return
 	}
@@ -106,7 +103,7 @@ func (p *Producer) serveCheck(conn *remoting.Conn, request *remoting.Command) {
 	p.session.tasks.start(func() {
 		defer p.checks.Release(1)
 		var half Delivery
-		half.fill(&record, request.Fields.Get("bname"))
+		half.fill(&record, check.BrokerName)
 		half.expand()
 		decision := Undecided
 		err := safely(func() error {
@@ -117,7 +114,7 @@ func (p *Producer) serveCheck(conn *remoting.Conn, request *remoting.Command) {
 			p.client.onError(fmt.Errorf("transaction check of message %s: %w", half.ID, err))
 		}
 		// If this is lost the broker asks again.
-		end := p.endRequest(Receipt{ID: half.ID, Queue: half.Queue, Offset: offset}, position, decision, "true")
+		end := p.endRequest(Receipt{ID: half.ID, Queue: half.Queue, Offset: check.Offset}, check.Position, decision, true)
 		_ = conn.Notify(p.client.signer.Sign(end))
 	})
 }

@@ -117,7 +117,7 @@ type SentHeader struct {
 	IDs    string
 	Queue  int32
 	Offset int64
-	// Region is only encoded.
+	// Region, if set, lets clients trace the send. It is only encoded.
 	Region string
 	// Half marks the reply to a half message, which has a TransactionID.
 	Half                        bool
@@ -126,9 +126,9 @@ type SentHeader struct {
 
 // Fields encodes the header.
 func (h *SentHeader) Fields() Fields {
-	fields := Fields{
-		Text("msgId", h.IDs), Number("queueId", h.Queue), Number("queueOffset", h.Offset),
-		Text(message.PropertyRegion, h.Region), Text(message.PropertyTraceOn, "true"),
+	fields := append(make(Fields, 0, 5), Text("msgId", h.IDs), Number("queueId", h.Queue), Number("queueOffset", h.Offset))
+	if h.Region != "" {
+		fields = append(fields, Text(message.PropertyRegion, h.Region), Text(message.PropertyTraceOn, "true"))
 	}
 	if h.Half {
 		fields = append(fields, Text("transactionId", h.TransactionID))

@@ -64,15 +64,15 @@ func Decode(records []byte) (messages []history.Message, err error) {
 
 // sendRequest makes the request for op's messages: a batch, if there are several.
 func sendRequest(op *history.Op, sysFlag int32, properties message.Properties) *remoting.Command {
-	request := remoting.NewCommand(remoting.SendMessageV2,
-		remoting.Text("a", producerGroup), remoting.Text("b", op.Topic), remoting.Text("c", "none"), remoting.Number("d", 1),
-		remoting.Number("e", op.Queue), remoting.Number("f", sysFlag), remoting.Number("g", time.Now().UnixMilli()), remoting.Number("h", 0))
+	header := remoting.SendHeader{
+		Group: producerGroup, Topic: op.Topic, Template: "none", TemplateQueues: 1, Queue: op.Queue, SysFlag: sysFlag, BornTime: time.Now().UnixMilli(),
+	}
 	if len(op.Messages) == 1 {
 		id := op.Messages[0].ID
-		request.Fields = append(request.Fields, remoting.Text("i", string(properties.With(message.PropertyUniqueKey, id))))
-		return request.WithBody(body(id))
+		header.Properties = properties.With(message.PropertyUniqueKey, id)
+		return header.Command(remoting.SendMessageV2).WithBody(body(id))
 	}
-	request.Code, request.Fields = remoting.SendBatchMessage, append(request.Fields, remoting.Text("m", "true"))
+	request := header.Command(remoting.SendBatchMessage)
 	for _, m := range op.Messages {
 		item := message.BatchItem{Body: body(m.ID), Properties: properties.With(message.PropertyUniqueKey, m.ID)}
 		request.Body = item.Append(request.Body)

@@ -72,16 +72,16 @@ func (c *client) send(op history.Op, sysFlag int32, properties message.Propertie
 }
 
 func place(messages []history.Message, reply *remoting.Command) error {
-	in := reply.Reader()
-	first, ids := in.Int64("queueOffset"), strings.Split(in.Text("msgId"), ",")
+	sent, malformed := remoting.DecodeSent(reply)
+	ids := strings.Split(sent.IDs, ",")
 	if len(ids) != len(messages) {
 		return fmt.Errorf("%d IDs for %d messages", len(ids), len(messages))
 	}
 	for i := range messages {
 		_, position, err := message.ParseMessageID(ids[i])
-		messages[i].Offset, messages[i].Position, in.Err = first+int64(i), position, errors.Join(in.Err, err)
+		messages[i].Offset, messages[i].Position, malformed = sent.Offset+int64(i), position, errors.Join(malformed, err)
 	}
-	return in.Err
+	return malformed
 }
 
 // sendHalfAFrame is a client that dies in the middle of a send.

@@ -38,9 +38,8 @@ func (c *client) sendBack(to string, delay time.Duration) func(history.Message) 
 			return
 		}
 		op := history.Op{Kind: history.Schedule, Topic: to, Messages: []history.Message{{ID: m.ID}}, Due: c.rec.Now() + delay}
-		c.call(&op, remoting.NewCommand(remoting.SendMessageBack,
-			remoting.Number("offset", m.Position), remoting.Text("group", retryGroup), remoting.Number("delayLevel", 1),
-			remoting.Number("maxReconsumeTimes", 1), remoting.Text("unitMode", "false")))
+		header := remoting.SendBackHeader{Group: retryGroup, Position: m.Position, Level: 1, RetryLimit: 1}
+		c.call(&op, remoting.NewCommand(remoting.SendMessageBack, header.Fields()...))
 		c.rec.Finish(op)
 	}
 }

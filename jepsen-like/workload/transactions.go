@@ -52,18 +52,14 @@ func (c *client) transact(rng *rand.Rand) {
 }
 
 func (c *client) decide(kind history.Kind, topic string, half history.Message, checked bool) history.Outcome {
-	flag, from := message.SysCommit, "false"
+	flag := message.SysCommit
 	if kind == history.Rollback {
 		flag = message.SysRollback
 	}
-	if checked {
-		from = "true"
-	}
 	op := history.Op{Kind: kind, Topic: topic, Messages: []history.Message{{ID: half.ID}}}
-	c.call(&op, remoting.NewCommand(remoting.EndTransaction,
-		remoting.Text("producerGroup", producerGroup), remoting.Number("tranStateTableOffset", half.Offset),
-		remoting.Number("commitLogOffset", half.Position), remoting.Number("commitOrRollback", flag),
-		remoting.Text("fromTransactionCheck", from), remoting.Text("msgId", half.ID)))
+	c.call(&op, remoting.NewCommand(remoting.EndTransaction, remoting.EndTransactionHeader{
+		Group: producerGroup, Position: half.Position, Decision: int32(flag), ID: half.ID, Offset: half.Offset, FromCheck: checked,
+	}.Fields()...))
 	if op.Outcome == history.Failed {
 		op.Outcome = history.Unknown // a node may pass a decision on twice, and report only the second try
 	}
@@ -77,9 +73,9 @@ func (e *Env) queueCheck(request *remoting.Command) {
 	if _, err := record.Decode(request.Body); request.Code != remoting.CheckTransaction || err != nil {
 		return
 	}
-	in := request.Reader()
+	check, _ := remoting.DecodeCheckTransaction(request) // a wrong position decides nothing
 	select {
-	case e.checks <- history.Message{ID: identify(record.Body), Offset: in.Int64("tranStateTableOffset"), Position: in.Int64("commitLogOffset")}:
+	case e.checks <- history.Message{ID: identify(record.Body), Offset: check.Offset, Position: check.Position}:
 	default: // the server asks again
 	}
 }

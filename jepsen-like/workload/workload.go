@@ -138,10 +138,8 @@ func (e *Env) CreateTopics(workloads []Workload) bool {
 }
 
 func updateTopic(topic string, read, write int32) *remoting.Command {
-	return remoting.NewCommand(remoting.UpdateTopic,
-		remoting.Text("topic", topic), remoting.Text("defaultTopic", message.TemplateTopic),
-		remoting.Number("readQueueNums", read), remoting.Number("writeQueueNums", write),
-		remoting.Number("perm", message.PermReadWrite), remoting.Text("topicFilterType", "SINGLE_TAG"), remoting.Text("order", "false"))
+	header := remoting.UpdateTopicHeader{Topic: topic, ReadQueues: read, WriteQueues: write, Perm: message.PermReadWrite}
+	return remoting.NewCommand(remoting.UpdateTopic, header.Fields()...)
 }
 
 // rand returns a generator for one goroutine.

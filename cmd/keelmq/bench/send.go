@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
-	"strconv"
 	"strings"
 	"time"
 
@@ -46,7 +45,8 @@ type sender struct {
 	*run
 	line       *line
 	counts     bool
-	queueIDs   []string
+	queueIDs   []int32
+	header     remoting.SendHeader
 	turn       int
 	request    *remoting.Command
 	body       []byte
@@ -54,16 +54,12 @@ type sender struct {
 	atKey      int // in properties; 0 for none
 	serial     uint64
 	sentAt     time.Duration
-	bornAt     int64
 	onReply    func(*remoting.Command, error)
 }
 
 // Places in a sender's header and properties.
 const (
-	fieldQueue      = 4
-	fieldBorn       = 6
-	fieldProperties = 8
-	atSerial        = len(message.PropertyUniqueKey) + 1 + 16
+	atSerial = len(message.PropertyUniqueKey) + 1 + 16
 )
 
 func (r *run) startSenders(ctx context.Context, targets []target, counts bool) error {
@@ -93,7 +89,7 @@ func newSender(r *run, t target) *sender {
 	s.onReply = s.acknowledged
 	rand.Read(s.body)
 	for _, q := range t.queues {
-		s.queueIDs = append(s.queueIDs, strconv.Itoa(int(q.QueueID)))
+		s.queueIDs = append(s.queueIDs, q.QueueID)
 	}
 	var id [16]byte
 	rand.Read(id[:8])
@@ -109,11 +105,11 @@ func newSender(r *run, t target) *sender {
 		code = remoting.SendBatchMessage
 	}
 	// The header of the Java client.
-	s.request = remoting.NewCommand(code,
-		remoting.Text("a", "keelmq_bench"), remoting.Text("b", r.Topic), remoting.Text("c", message.TemplateTopic),
-		remoting.Text("d", "4"), remoting.Text("e", ""), remoting.Text("f", "0"), remoting.Text("g", ""), remoting.Text("h", "0"),
-		remoting.Text("i", string(message.Properties("").With("WAIT", "true"))), remoting.Text("j", "0"), remoting.Text("k", "false"),
-		remoting.Text("m", strconv.FormatBool(r.Batch > 1)), remoting.Text("n", t.queues[0].BrokerName))
+	s.header = remoting.SendHeader{
+		Group: "keelmq_bench", Topic: r.Topic, Template: message.TemplateTopic, TemplateQueues: 4,
+		Properties: message.Properties("").With("WAIT", "true"), BrokerName: t.queues[0].BrokerName,
+	}
+	s.request = s.header.Command(code)
 	return s
 }
 
@@ -131,18 +127,14 @@ func (s *sender) nextProperties() string {
 
 func (s *sender) send(now time.Duration) {
 	s.sentAt = now
-	fields := s.request.Fields
 	s.turn++
-	fields[fieldQueue].Value = s.queueIDs[s.turn%len(s.queueIDs)]
-	if born := s.epoch.UnixMilli() + now.Milliseconds(); born != s.bornAt {
-		s.bornAt, fields[fieldBorn].Value = born, strconv.FormatInt(born, 10)
-	}
+	s.header.Queue, s.header.BornTime = s.queueIDs[s.turn%len(s.queueIDs)], s.epoch.UnixMilli()+now.Milliseconds()
 	if len(s.body) >= StampSize {
 		binary.BigEndian.PutUint64(s.body, uint64(s.epoch.UnixNano()))
 		binary.BigEndian.PutUint64(s.body[8:], uint64(now))
 	}
 	if s.Batch == 1 {
-		fields[fieldProperties].Value, s.request.Body = s.nextProperties(), s.body
+		s.header.Properties, s.request.Body = message.Properties(s.nextProperties()), s.body
 	} else {
 		s.request.Body = s.request.Body[:0]
 		for range s.Batch {
@@ -150,6 +142,7 @@ func (s *sender) send(now time.Duration) {
 			s.request.Body = item.Append(s.request.Body)
 		}
 	}
+	s.request.Fields = s.header.AppendFields(s.request.Fields[:0], s.request.Code)
 	s.issue(s.line, s.request, s.onReply)
 }
 

@@ -18,7 +18,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	ack := remoting.OK(remoting.Text("msgId", strings.Repeat("0", 32)), remoting.Text("queueId", "0"), remoting.Text("queueOffset", "0"))
+	ack := remoting.OK((&remoting.SentHeader{IDs: strings.Repeat("0", 32)}).Fields()...)
 	for {
 		socket, err := listener.Accept()
 		if err != nil {
