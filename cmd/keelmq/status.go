@@ -205,6 +205,9 @@ func formatGroup(leader *client.NodeStatus) string {
 			text += "\n" + printable(describeSkew(m))
 		}
 	}
+	if levels := describeLevels(leader.Members); levels != "" {
+		text += "\n" + printable(levels)
+	}
 	return text
 }
 
