@@ -11,9 +11,11 @@ package broker
 
 import (
 	"cmp"
+	"sync"
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/broker/groups"
 	"github.com/keelmq/keelmq/broker/traffic"
 	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/raftlog"
@@ -25,9 +27,10 @@ type Broker struct {
 	Traffic *traffic.Counters
 
 	// opts.Memory is never zero here.
-	opts    Options
-	group   *raftlog.Group
-	leaders raftlog.PerLeadership[*Leader]
+	opts      Options
+	group     *raftlog.Group
+	lockClock *groups.LockClock
+	leaders   raftlog.PerLeadership[*Leader]
 }
 
 // New returns the broker of a group's member. The caller must call Run.
@@ -36,6 +39,7 @@ func New(group *raftlog.Group, gate *acl.Gate, opts Options) *Broker {
 	b := &Broker{opts: opts, group: group}
 	b.Rights = access.New(gate, group.Replica(), opts.ClusterName)
 	b.Traffic = traffic.New(opts.Memory)
+	b.lockClock = groups.NewLockClock(group.Replica(), opts.LockLifetime)
 	b.leaders.New = b.newLeader
 	return b
 }
@@ -48,5 +52,8 @@ func (b *Broker) Leader(lead *raftlog.Leadership) *Leader { return b.leaders.Get
 
 // Run does the subjects' background work until the group stops.
 func (b *Broker) Run() {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { b.lockClock.Run(b.group.Done()) })
 	b.group.Lead(func(lead *raftlog.Leadership) { b.Leader(lead).run() })
 }

@@ -3,6 +3,9 @@ package broker
 import (
 	"sync"
 
+	"github.com/keelmq/keelmq/broker/consuming"
+	"github.com/keelmq/keelmq/broker/groups"
+	"github.com/keelmq/keelmq/broker/namespaces"
 	"github.com/keelmq/keelmq/broker/pending"
 	"github.com/keelmq/keelmq/broker/retention"
 	"github.com/keelmq/keelmq/broker/timers"
@@ -15,9 +18,12 @@ import (
 
 // Leader is the subjects that last for one leadership.
 type Leader struct {
-	Topics  *topics.Topics
-	Pending *pending.Pending
-	Timers  *timers.Timers
+	Namespaces *namespaces.Owners
+	Groups     *groups.Groups
+	Consuming  *consuming.Consuming
+	Topics     *topics.Topics
+	Pending    *pending.Pending
+	Timers     *timers.Timers
 
 	// jobs is the background work. Each returns when the leadership ends.
 	jobs []func()
@@ -31,10 +37,16 @@ func (b *Broker) newLeader(lead *raftlog.Leadership) *Leader {
 	}
 	l := &Leader{}
 	l.Topics = topics.New(lead, replica, topics.Options{ClusterName: opts.ClusterName, BrokerName: opts.BrokerName, Memory: plan.Topics, Logger: opts.Logger})
+	l.Namespaces = namespaces.New(lead, replica, l.Topics.IsSystem)
+	l.Groups = groups.New(lead, replica, groups.Options{
+		BrokerName: opts.BrokerName, AutoCreate: opts.AutoCreateGroups, ScanInterval: opts.ScanInterval, ClientExpiry: opts.ClientExpiry,
+		Memory: plan, Logger: opts.Logger, Rights: b.Rights, Topics: l.Topics, Namespaces: l.Namespaces, LockClock: b.lockClock, Traffic: b.Traffic,
+	})
+	l.Consuming = consuming.New(lead, replica, consuming.Options{Groups: l.Groups, Namespaces: l.Namespaces, Traffic: b.Traffic, Logger: opts.Logger})
 	l.Pending = pending.New(lead, replica, peerCopy, pending.Options{Memory: plan.Pending, Logger: opts.Logger})
 	l.Timers = timers.New(lead, replica, l.Pending, timers.Options{DelayLevels: opts.DelayLevels, Now: b.group.Now})
 	expiry := retention.New(lead, replica, l.Pending, retention.Options{Age: opts.Retention, Size: opts.RetentionSize, Logger: opts.Logger})
-	l.jobs = append(l.jobs, l.Pending.Tidy, l.Pending.Adopt, l.Timers.Run, expiry.Run)
+	l.jobs = append(l.jobs, l.Groups.Run, l.Pending.Tidy, l.Pending.Adopt, l.Timers.Run, expiry.Run)
 	return l
 }
 

@@ -24,8 +24,8 @@ type GroupStatus struct {
 	Exists, Deleted bool
 }
 
-func (s *State) groupStatus(name string) GroupStatus {
-	if g := s.Groups[name]; g != nil {
+func (g *Group) status(name string) GroupStatus {
+	if g != noGroup {
 		return GroupStatus{Settings: g.Config, Exists: true, Deleted: g.Deleted}
 	}
 	return GroupStatus{Settings: DefaultGroupSettings(name)}
@@ -35,7 +35,7 @@ func (s *State) groupStatus(name string) GroupStatus {
 func (r *Replica) GroupStatus(name string) GroupStatus {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return r.state.groupStatus(name)
+	return r.state.groupOrNone(name).status(name)
 }
 
 // AllGroups returns the names of all groups, deleted ones too, in no order.

@@ -5,7 +5,6 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/housekeeping"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -82,32 +81,5 @@ func (s *session) changeAccounts(request *remoting.Command, change fsm.ChangeAcc
 		}
 		s.logger.Info("changed the accounts", "stored", put, "deleted", change.Delete, "by", request.Token, "from", s.caller.Addr().String())
 	}
-	return s.evictRevoked()
-}
-
-// watchRights catches the joins that were on their way when a right was taken, and
-// what an earlier leader left undone.
-func (l *leader) watchRights() {
-	sweep := func() { _ = l.evictRevoked() } // the next round, or the next leader, tries again
-	sweep()
-	housekeeping.Every(l.lead.Context(), l.opts.ScanInterval, sweep)
-}
-
-// evictRevoked removes the consumers whose accounts could not join as they did.
-func (l *leader) evictRevoked() error {
-	return l.evict(func() (revoked []memberKey) {
-		l.replica.View(func(state *fsm.State) {
-			for name, g := range state.Groups {
-				for id, m := range g.Members {
-					if who, err := l.gate.Caller(m.Token); err != nil || l.mayJoin(who, &m.Consumer) != nil {
-						revoked = append(revoked, memberKey{consumer, name, id})
-					}
-				}
-			}
-		})
-		for _, key := range revoked {
-			l.live.clients.Remove(key)
-		}
-		return revoked
-	})
+	return s.subjects.Groups.EvictRevoked()
 }

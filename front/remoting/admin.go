@@ -2,7 +2,6 @@ package remotingfront
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/keelmq/keelmq/fsm"
@@ -40,12 +39,8 @@ func (l *leader) clients() []remoting.ClientInfo {
 	for _, name := range l.groupNames() {
 		l.replica.View(func(s *fsm.State) { clients = append(clients, clientsOf(s, name)...) })
 	}
-	l.live.mu.Lock()
-	defer l.live.mu.Unlock()
-	for _, group := range slices.Sorted(maps.Keys(l.live.producers)) {
-		for _, id := range slices.Sorted(maps.Keys(l.live.producers[group])) {
-			clients = append(clients, remoting.ClientInfo{Connection: remoting.Connection(l.live.producers[group][id]), Group: group, Role: roleProducer})
-		}
+	for _, p := range l.subjects.Groups.Producers() {
+		clients = append(clients, remoting.ClientInfo{Connection: remoting.Connection(p.Client), Group: p.Group, Role: roleProducer})
 	}
 	return clients
 }

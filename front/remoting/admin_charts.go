@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -45,7 +46,7 @@ func (b *Broker) keepSampling() {
 func (b *Broker) sample(now time.Time) {
 	b.traffic.sample(now, func(key flowKey) (exists bool) {
 		b.replica.View(func(s *fsm.State) {
-			exists = s.Topics[key.topic] != nil && (key.group == "" || isSystemGroup(key.group) || s.Groups[key.group] != nil)
+			exists = s.Topics[key.topic] != nil && (key.group == "" || message.IsSystemGroup(key.group) || s.Groups[key.group] != nil)
 		})
 		return exists
 	})
@@ -82,7 +83,7 @@ func (c *charts) upToNow(series func() []remoting.Point, value float64) []remoti
 func (b *Broker) groupNames() (names []string) {
 	b.replica.View(func(s *fsm.State) {
 		for name, g := range s.Groups {
-			if !b.isDeleted(g) {
+			if !(g.Deleted && !b.opts.AutoCreateGroups) {
 				names = append(names, name)
 			}
 		}

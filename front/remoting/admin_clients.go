@@ -16,12 +16,11 @@ import (
 const clientPatience = 10 * time.Second
 
 func (l *leader) callerOf(group, clientID string) (relay.Caller, error) {
-	l.live.mu.Lock()
-	defer l.live.mu.Unlock()
-	if s, connected := l.live.clients.Conn(memberKey{consumer, group, clientID}); connected {
-		return s.caller, nil
+	conn, err := l.subjects.Groups.ConsumerConn(group, clientID)
+	if err != nil {
+		return nil, err
 	}
-	return nil, message.Errorf(message.Failed, "client %.140q of group %.140q is not connected", clientID, group)
+	return conn.Client.(*session).caller, nil
 }
 
 // ask passes a question to a consumer. The answer's body stays opaque: each client has its own dialect.
@@ -54,9 +53,9 @@ func (s *session) consumeDirectly(request *remoting.Command) (*remoting.Command,
 	if err := cmp.Or(header.Err, err); err != nil {
 		return nil, err
 	}
-	record, err := s.replica.Records().ByPosition(position)
+	record, err := s.subjects.Consuming.ByPosition(s.latest(), position)
 	if err != nil {
-		return nil, notFound(err, position)
+		return nil, err
 	}
 	record.StoreHost = s.caller.Host()
 	return s.ask(group, clientID, remoting.NewCommand(remoting.ConsumeMessageDirectly,
@@ -67,7 +66,7 @@ func (s *session) consumeDirectly(request *remoting.Command) (*remoting.Command,
 // consumerStatus gathers the offsets that the members hold in memory. Those that do not answer are left out.
 func (s *session) consumerStatus(request *remoting.Command) (*remoting.Command, error) {
 	group, only := request.Fields.Get("group"), request.Fields.Get("clientAddr")
-	members := slices.DeleteFunc(s.membersOf(group), func(id string) bool { return only != "" && id != only })
+	members := slices.DeleteFunc(s.replica.MemberIDs(group), func(id string) bool { return only != "" && id != only })
 	if len(members) == 0 {
 		return nil, message.Errorf(message.Failed, "group %.140q has no such live member", group)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/keelmq/keelmq/front/convert"
 	"github.com/keelmq/keelmq/fsm"
@@ -89,7 +88,7 @@ func (b *Broker) addWaitingSince(places []remoting.GroupQueue) (err error) {
 	records := b.replica.Records()
 	for i := 0; i < len(places) && err == nil; i++ {
 		if p := &places[i]; p.Lag > 0 {
-			p.WaitingSince, err = storeTime(records, p.Topic, p.QueueID, p.End-p.Lag)
+			p.WaitingSince, err = records.StoreTime(p.Topic, p.QueueID, p.End-p.Lag)
 		}
 	}
 	return err
@@ -97,7 +96,7 @@ func (b *Broker) addWaitingSince(places []remoting.GroupQueue) (err error) {
 
 func (b *Broker) summarize(s *fsm.State, name string) remoting.GroupSummary {
 	g, topics := groupOrEmpty(s, name), topicsOf(s, name)
-	summary := remoting.GroupSummary{Name: name, Broker: b.opts.BrokerName, Members: len(g.Members), Conflict: conflictIn(g)}
+	summary := remoting.GroupSummary{Name: name, Broker: b.opts.BrokerName, Members: len(g.Members)}
 	for _, topic := range topics {
 		for place := range b.placesIn(s, name, topic) {
 			summary.Lag += place.Lag
@@ -117,7 +116,8 @@ func (l *leader) summaries() []remoting.GroupSummary {
 	all := []remoting.GroupSummary{}
 	for _, name := range l.groupNames() {
 		l.replica.View(func(s *fsm.State) { all = append(all, l.summarize(s, name)) })
-		all[len(all)-1].Twins = l.twinsIn(name)
+		all[len(all)-1].Conflict = l.subjects.Groups.Conflict(name)
+		all[len(all)-1].Twins = l.subjects.Groups.Duplicates(name)
 	}
 	return all
 }
@@ -145,7 +145,7 @@ func (s *session) describeGroup(request *remoting.Command) (*remoting.Command, e
 	d := remoting.GroupDetail{DeadLetterQueues: s.places(redriveGroup, message.DeadLetterPrefix+name)}
 	exists := slices.ContainsFunc(d.DeadLetterQueues, func(q remoting.GroupQueue) bool { return q.Lag > 0 })
 	s.replica.View(func(state *fsm.State) {
-		exists = exists || state.Groups[name] != nil && !s.isDeleted(state.Groups[name])
+		exists = exists || state.Groups[name] != nil && !(state.Groups[name].Deleted && !s.opts.AutoCreateGroups)
 	})
 	if !exists {
 		return nil, noGroup(name)
@@ -154,8 +154,9 @@ func (s *session) describeGroup(request *remoting.Command) (*remoting.Command, e
 		return remoting.JSONReply(d), nil
 	}
 	s.replica.View(func(state *fsm.State) { d.GroupSummary, d.Clients = s.summarize(state, name), clientsOf(state, name) })
-	d.Queues, d.Twins = s.places(name), s.twinsIn(name)
-	members := s.membersOf(name)
+	d.Conflict = s.subjects.Groups.Conflict(name)
+	d.Queues, d.Twins = s.places(name), s.subjects.Groups.Duplicates(name)
+	members := s.replica.MemberIDs(name)
 	for i := range d.Queues {
 		q := &d.Queues[i]
 		if f := s.traffic.find(flowKey{topic: q.Topic, group: name}); f != nil {
@@ -204,11 +205,11 @@ func (s *session) consumeTimeSpan(request *remoting.Command) (*remoting.Command,
 	records := s.replica.Records()
 	for _, p := range places {
 		at := func(offset int64) int64 {
-			ms, readErr := storeTime(records, topic, p.QueueID, offset)
+			ms, readErr := records.StoreTime(topic, p.QueueID, offset)
 			err = cmp.Or(err, readErr)
 			return cmp.Or(ms, -1)
 		}
-		first := at(s.bounds(topic, p.QueueID).Min)
+		first := at(s.replica.Extent(topic, p.QueueID).Min)
 		spans = append(spans, span{p.Queue, first, at(p.End - 1), max(at(p.Committed-1), first), s.waited(p)})
 	}
 	return remoting.JSONReply(struct {
@@ -222,9 +223,4 @@ func (b *Broker) waited(p remoting.GroupQueue) int64 {
 		return 0
 	}
 	return max(b.now()-p.WaitingSince, 0)
-}
-
-// isSystemGroup reports whether a group is one of those that RocketMQ's tools use without creating them.
-func isSystemGroup(name string) bool {
-	return name == message.ToolsGroup || name == redriveGroup || strings.HasPrefix(name, "CID_RMQ_SYS_")
 }

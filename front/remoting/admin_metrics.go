@@ -85,9 +85,10 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		e.emit(bytesOut, f.bytes.Load(), labels...)
 		e.emit(missed, f.missed.Load(), labels...)
 	}
-	for role, name := range map[role]string{consumer: "consumer", producer: "producer", filterServer: "filter_server"} {
-		e.emit(evictions, c.traffic.evictions[role].Load(), name)
-	}
+	evicted := &c.core.Traffic.Evicted
+	e.emit(evictions, evicted.Consumers.Load(), "consumer")
+	e.emit(evictions, evicted.Producers.Load(), "producer")
+	e.emit(evictions, evicted.FilterServers.Load(), "filter_server")
 	if lead := c.group.View().Leadership; lead != nil {
 		c.collectState(e)
 		c.collectGroups(e, c.leaders.Get(lead).summaries())
@@ -97,7 +98,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 }
 
 func (c collector) outLabels(topic, group string) []string {
-	return []string{topic, group, strconv.FormatBool(isRetryTopic(topic)), strconv.FormatBool(c.isSystemTopic(topic) || isSystemGroup(group))}
+	return []string{topic, group, strconv.FormatBool(isRetryTopic(topic)), strconv.FormatBool(c.isSystemTopic(topic) || message.IsSystemGroup(group))}
 }
 
 // collectState emits nothing inside the View: a slow scrape must not hold up commits.

@@ -20,7 +20,7 @@ const redriveGroup = message.RedriveGroup
 func (s *session) redrive(request *remoting.Command) (*remoting.Command, error) {
 	header := request.Reader()
 	group, queue, before := header.Text("group"), header.Int32("queueId"), header.Int64("before")
-	if err := cmp.Or(header.Err, s.checkGroup(group)); err != nil {
+	if err := cmp.Or(header.Err, s.subjects.Groups.Check(group)); err != nil {
 		return nil, err
 	}
 	s.redriving.Lock()

@@ -136,7 +136,6 @@ type traffic struct {
 	started time.Time
 	// misses counts the pulls that found nothing, and overflow stands in for the flows beyond maxFlows.
 	in, out, misses, overflow *flow
-	evictions                 [filterServer + 1]atomic.Int64 // by role
 
 	flows    sync.Map // from flowKey to *flow
 	count    atomic.Int32

@@ -33,7 +33,6 @@ type Broker struct {
 	replica  *fsm.Replica
 	gate     *acl.Gate
 	leaders  raftlog.PerLeadership[*leader]
-	history  history
 	site     Site
 	traffic  *traffic
 	room     *room
@@ -58,7 +57,6 @@ func New(core *broker.Broker, group *raftlog.Group, gate *acl.Gate, site Site) *
 func (b *Broker) Run() {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(b.recordHistory)
 	wg.Go(b.keepSampling)
 	b.group.Lead(func(l *raftlog.Leadership) { b.leaders.Get(l).run() })
 }
@@ -83,9 +81,6 @@ type leader struct {
 	*Broker
 	subjects *broker.Leader
 	lead     *raftlog.Leadership
-	live     liveness
-	quotas   *stateQuotas
-	commits  commitsInFlight
 	// redriving lets one request at a time move dead letters.
 	redriving sync.Mutex
 	// changingAccounts lets each change be checked against the one before.
@@ -94,9 +89,6 @@ type leader struct {
 
 func (b *Broker) newLeader(lead *raftlog.Leadership) *leader {
 	l := &leader{Broker: b, subjects: b.core.Leader(lead), lead: lead}
-	l.quotas = l.newQuotas()
-	l.adoptMembers()
-	l.rewindOffsets()
 	return l
 }
 
@@ -104,7 +96,7 @@ func (b *Broker) newLeader(lead *raftlog.Leadership) *leader {
 func (l *leader) run() {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	for _, job := range []func(){l.scanClients, l.scanFilterServers, l.checkTransactions, l.watchConflicts, l.watchRights} {
+	for _, job := range []func(){l.checkTransactions} {
 		wg.Go(job)
 	}
 }

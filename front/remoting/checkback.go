@@ -2,7 +2,6 @@ package remotingfront
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -118,7 +117,7 @@ func (c *checker) choose() (ask []question, undecided []fsm.Half, counted fsm.Ch
 		}
 		q, t := question{h, owner.Topic}, c.turnOf(h.Owner)
 		// Each topic has one check in any case. The sum matters only when many have just become busy.
-		full := t.checks >= checkedPerScan/parts || t.bytes > maxPullBytes/parts || len(ask)+len(undecided) >= 2*checkedPerScan
+		full := t.checks >= checkedPerScan/parts || t.bytes > (4<<20)/parts || len(ask)+len(undecided) >= 2*checkedPerScan
 		switch {
 		case t.checks > 0 && full, pending.Lost(h.Handle), c.subjects.Pending.Rests(h.Handle):
 			return true
@@ -212,14 +211,10 @@ func (c *checker) producersOf(q question) []*session {
 }
 
 func (l *leader) producersByGroup() map[string][]*session {
-	l.live.mu.Lock()
-	defer l.live.mu.Unlock()
 	sessions := map[string][]*session{}
-	for group, clients := range l.live.producers {
-		for _, id := range slices.Sorted(maps.Keys(clients)) {
-			if s, connected := l.live.clients.Conn(memberKey{producer, group, id}); connected && !slices.Contains(sessions[group], s) {
-				sessions[group] = append(sessions[group], s)
-			}
+	for group, conns := range l.subjects.Groups.ProducerConns() {
+		for _, conn := range conns {
+			sessions[group] = append(sessions[group], conn.Client.(*session))
 		}
 	}
 	return sessions

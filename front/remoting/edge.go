@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/housekeeping"
 	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
@@ -21,7 +22,7 @@ type edge struct {
 	conn relay.Endpoint
 
 	mu    sync.Mutex
-	known map[memberKey]announcement
+	known map[housekeeping.Client]announcement
 	notes *admission.Allowance // is charged for all that is known
 	// clientID is that of the last heartbeat.
 	clientID string
@@ -39,7 +40,7 @@ type announcement struct {
 
 // Edge implements relay.Service.
 func (b *Broker) Edge(conn relay.Endpoint) relay.Edge {
-	return &edge{Broker: b, conn: conn, known: map[memberKey]announcement{}, notes: b.room.Notes()}
+	return &edge{Broker: b, conn: conn, known: map[housekeeping.Client]announcement{}, notes: b.room.Notes()}
 }
 
 func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
@@ -71,7 +72,7 @@ func (e *edge) noteSend(request *remoting.Command) error {
 		request.Fields.RespellTrue(names.batch)
 	}
 	if sysFlag, _ := strconv.Atoi(request.Fields.Get(names.sysFlag)); sysFlag&message.SysPrepared != 0 {
-		e.note(request, memberKey{role: producer, group: request.Fields.Get(names.group)}, remoting.ConsumerData{})
+		e.note(request, housekeeping.Client{Role: housekeeping.Producer, Group: request.Fields.Get(names.group)}, remoting.ConsumerData{})
 	}
 	return nil
 }
@@ -86,10 +87,10 @@ func (e *edge) noteHeartbeat(request *remoting.Command) error {
 	e.clientID = beat.ClientID
 	e.mu.Unlock()
 	for _, p := range beat.Producers {
-		e.note(request, memberKey{producer, p.Group, beat.ClientID}, remoting.ConsumerData{})
+		e.note(request, housekeeping.Client{Role: housekeeping.Producer, Group: p.Group, ID: beat.ClientID}, remoting.ConsumerData{})
 	}
 	for _, c := range beat.Consumers {
-		e.note(request, memberKey{consumer, c.Group, beat.ClientID}, c)
+		e.note(request, housekeeping.Client{Role: housekeeping.Consumer, Group: c.Group, ID: beat.ClientID}, c)
 	}
 	return nil
 }
@@ -100,26 +101,27 @@ func (e *edge) heartbeatFields(namespace string) remoting.Fields {
 }
 
 func (e *edge) noteFilterServer(request *remoting.Command) error {
-	e.note(request, filterServerKey(request), remoting.ConsumerData{})
+	e.note(request, housekeeping.Client{Role: housekeeping.FilterServer, ID: remoting.DecodeFilterServer(request).Addr}, remoting.ConsumerData{})
 	return nil
 }
 
 func (e *edge) noteUnregister(request *remoting.Command) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, key := range unregisteredKeys(request) {
-		e.forget(key)
-	}
+	h := remoting.DecodeUnregister(request)
+	e.forget(housekeeping.Client{Role: housekeeping.Consumer, Group: h.ConsumerGroup, ID: h.ClientID})
+	e.forget(housekeeping.Client{Role: housekeeping.Producer, Group: h.ProducerGroup, ID: h.ClientID})
+	e.forget(housekeeping.Client{Role: housekeeping.Producer, Group: h.ProducerGroup})
 	return nil
 }
 
-func (e *edge) note(request *remoting.Command, key memberKey, consumer remoting.ConsumerData) {
+func (e *edge) note(request *remoting.Command, key housekeeping.Client, consumer remoting.ConsumerData) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	size := noteMemory + len(request.Fields.Get(namespaceField)) + len(key.group) + len(key.clientID) + sizeOfAnnounced(&consumer)
+	size := admission.NoteMemory + len(request.Fields.Get(namespaceField)) + len(key.Group) + len(key.ID) + sizeOfAnnounced(&consumer)
 	// Without room, a new leader hears of it only with the next heartbeat.
 	if e.notes.Take(size - e.known[key].size) {
-		e.known[key.clone()] = announcement{
+		e.known[key.Clone()] = announcement{
 			size: size, at: time.Now(), token: request.Token, namespace: strings.Clone(request.Fields.Get(namespaceField)),
 			language: request.Language, version: request.Version, consumer: consumer,
 		}
@@ -135,7 +137,7 @@ func sizeOfAnnounced(c *remoting.ConsumerData) int {
 	return size
 }
 
-func (e *edge) forget(key memberKey) {
+func (e *edge) forget(key housekeeping.Client) {
 	e.notes.Return(e.known[key].size)
 	delete(e.known, key)
 }
@@ -144,19 +146,19 @@ func (e *edge) Replay() (replay []*remoting.Command) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for key, a := range e.known {
-		if age := time.Since(a.at); age > e.opts.ClientExpiry || key.role == filterServer && age > filterServerExpiry {
+		if age := time.Since(a.at); age > e.opts.ClientExpiry || key.Role == housekeeping.FilterServer && age > housekeeping.FilterServerExpiry {
 			e.forget(key)
 			continue
 		}
 		command := remoting.NewCommand(remoting.Heartbeat, append(e.heartbeatFields(a.namespace), remoting.Text(remoting.ReplayField, "true"))...)
 		command.Language, command.Version = a.language, a.version
-		switch key.role {
-		case producer:
-			command.Body = remoting.Marshal(remoting.HeartbeatData{ClientID: key.clientID, Producers: []remoting.ProducerData{{Group: key.group}}})
-		case consumer:
-			command.Body = remoting.Marshal(remoting.HeartbeatData{ClientID: key.clientID, Consumers: []remoting.ConsumerData{a.consumer}})
-		case filterServer:
-			command = remoting.NewCommand(remoting.RegisterFilterServer, remoting.Text("filterServerAddr", key.clientID))
+		switch key.Role {
+		case housekeeping.Producer:
+			command.Body = remoting.Marshal(remoting.HeartbeatData{ClientID: key.ID, Producers: []remoting.ProducerData{{Group: key.Group}}})
+		case housekeeping.Consumer:
+			command.Body = remoting.Marshal(remoting.HeartbeatData{ClientID: key.ID, Consumers: []remoting.ConsumerData{a.consumer}})
+		case housekeeping.FilterServer:
+			command = remoting.NewCommand(remoting.RegisterFilterServer, remoting.FilterServerHeader{Addr: key.ID}.Fields()...)
 		}
 		command.Token = a.token
 		replay = append(replay, command)
@@ -172,8 +174,4 @@ func (e *edge) client() refusedClient {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return refusedClient{e.conn.Client, e.clientID}
-}
-
-func (k memberKey) clone() memberKey {
-	return memberKey{k.role, strings.Clone(k.group), strings.Clone(k.clientID)}
 }

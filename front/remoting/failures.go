@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
@@ -229,27 +228,23 @@ const askAgainOffset = -2
 // olderOffset gives the group's offset as this replica has it. That may lag, which only
 // repeats messages. If there is none, or the caller may not know it, it gives askAgainOffset.
 func (e *edge) olderOffset(request *remoting.Command, mayLook bool) *remoting.Command {
-	header := request.Reader()
-	group, topic, queue := header.Text("consumerGroup"), header.Text("topic"), header.Int32("queueId")
-	offset := int64(askAgainOffset)
-	who, err := e.gate.Caller(request.Token)
-	if mayLook && err == nil && header.Err == nil && e.mayRead(who, topic, group) == nil {
-		e.replica.View(func(s *fsm.State) {
-			if stored, ok := storedOffset(s, group, topic, queue); ok {
-				offset = stored
-			}
-		})
+	h, malformed := remoting.DecodeGroupOffset(request)
+	who, err := e.core.Rights.Lookup(request.Token)
+	if mayLook && err == nil && malformed == nil && who.MayReadAs(h.Group, h.Topic) == nil {
+		if o := e.replica.GroupOffset(fsm.GroupQueue{Group: h.Group, Topic: h.Topic, Queue: h.Queue}); o.Stored {
+			return remoting.OffsetReply(o.Offset)
+		}
 	}
-	return offsetReply(offset)
+	return remoting.OffsetReply(askAgainOffset)
 }
 
 func (e *edge) pullAgain(request *remoting.Command) *remoting.Command {
-	header := request.Reader()
-	page := fsm.Page{Next: header.Int64("queueOffset")}
-	if topic := header.Text("topic"); e.holds(request.Token, acl.Sub, topic) == nil {
-		bounds := e.bounds(topic, header.Int32("queueId"))
-		page.Min, page.Max = bounds.Min, bounds.Max
+	h, _ := remoting.DecodePull(request) // what is malformed is refused when it comes again
+	page := remoting.PullReplyHeader{Next: h.Offset}
+	if who, err := e.core.Rights.Lookup(request.Token); err == nil && who.MayRead(h.Topic) == nil {
+		extent := e.replica.Extent(h.Topic, h.Queue)
+		page.Min, page.Max = extent.Min, extent.Max
 	}
 	page.Max = max(page.Max, page.Next) // this replica may lag
-	return pullReply(remoting.PullRetryImmediately, &page)
+	return remoting.NewCommand(remoting.PullRetryImmediately, page.Fields()...)
 }

@@ -2,106 +2,110 @@ package remotingfront
 
 import (
 	"cmp"
+	"strings"
 
+	"github.com/keelmq/keelmq/broker/groups"
+	"github.com/keelmq/keelmq/front/convert"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
-// groupSettings returns a group's settings. Groups are created on first use, so
-// one that does not exist has the defaults.
-func groupSettings(s *fsm.State, name string) fsm.GroupSettings {
-	if g := s.Groups[name]; g != nil {
-		return g.Config
+// groupRequest is the body of UpdateGroup: the settings, and what this broker cannot keep.
+type groupRequest struct {
+	remoting.GroupConfig
+	Attributes    map[string]string `json:"attributes"`
+	Subscriptions []struct{}        `json:"subscriptionDataSet"`
+	RetryPolicy   struct {
+		Type        string    `json:"type"`
+		Customized  *struct{} `json:"customizedRetryPolicy"`
+		Exponential *struct{} `json:"exponentialRetryPolicy"`
+	} `json:"groupRetryPolicy"`
+}
+
+func (r *groupRequest) check() error {
+	for name := range r.Attributes {
+		if !strings.HasPrefix(name, "-") {
+			return message.Errorf(message.Invalid, "group attribute %.60q is not supported", name)
+		}
 	}
-	return fsm.DefaultGroupSettings(name)
-}
-
-func (b *Broker) settingsOf(group string) (config fsm.GroupSettings) {
-	b.replica.View(func(s *fsm.State) { config = groupSettings(s, group) })
-	return config
-}
-
-// checkGroup refuses a group that its use could not create.
-func (b *Broker) checkGroup(name string) error { return b.checkGroupFor(name, b.opts.AutoCreateGroups) }
-
-func (b *Broker) checkGroupFor(name string, mayCreate bool) (err error) {
-	b.replica.View(func(s *fsm.State) { err = checkGroupIn(s, name, mayCreate) })
-	return err
-}
-
-func checkGroupIn(s *fsm.State, name string, mayCreate bool) error {
-	if g := s.Groups[name]; g != nil && (mayCreate || !g.Deleted) {
-		return nil
-	}
-	switch err := message.CheckGroup(name); {
-	case err != nil:
-		return err
-	case !mayCreate && !isSystemGroup(name):
-		return message.Errorf(message.NoGroup, "group %s does not exist, and this broker does not create groups on first use", name)
+	switch policy := r.RetryPolicy; {
+	case policy.Customized != nil || policy.Exponential != nil || policy.Type != "" && policy.Type != "CUSTOMIZED":
+		return message.Errorf(message.Invalid, "groupRetryPolicy is not supported: retries follow the broker's delay levels")
+	case len(r.Subscriptions) > 0:
+		return message.Errorf(message.Invalid, "subscriptionDataSet is not supported: a group's subscriptions are those of its consumers")
 	}
 	return nil
 }
-
-// isDeleted reports whether a group is kept only for its offsets, and must not be shown.
-func (b *Broker) isDeleted(g *fsm.Group) bool { return g.Deleted && !b.opts.AutoCreateGroups }
 
 func (s *session) updateGroup(request *remoting.Command) (*remoting.Command, error) {
 	body := groupRequest{GroupConfig: remoting.DefaultGroupConfig("")}
 	if err := remoting.Unmarshal(request.Body, &body); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(s.checkGroupFor(body.Name, true), body.check()); err != nil {
+	who, err := s.principal(request)
+	if err := cmp.Or(err, body.check()); err != nil {
 		return nil, err
 	}
-	if err := s.roomInGroup(body.Name, func(*fsm.Group) int { return 0 }); err != nil {
-		return nil, err
-	}
-	changes := []fsm.Change{fsm.PutGroup{Config: fsm.GroupSettings(body.GroupConfig)}}
-	retries, exists := s.topic(message.RetryTopicPrefix + body.Name)
-	if exists && body.RetryQueues > 0 && body.RetryQueues != s.settingsOf(body.Name).RetryQueues {
-		retries.ReadQueues, retries.WriteQueues = body.RetryQueues, body.RetryQueues
-		if err := s.checkRoom(retries); err != nil {
-			return nil, err
-		}
-		changes = append(changes, fsm.PutTopic{Config: retries})
-	}
-	return nil, s.lead.Change(changes...)
+	return nil, s.subjects.Groups.Update(who, fsm.GroupSettings(body.GroupConfig))
 }
 
 func (s *session) deleteGroup(request *remoting.Command) (*remoting.Command, error) {
-	fields := request.Fields
-	name := fields.Get("groupName")
-	if err := message.CheckGroup(name); err != nil {
+	who, err := s.principal(request)
+	if err != nil {
 		return nil, err
 	}
-	// Its retries go with it, waiting or not, so that none reaches a new group of its name.
-	retries := plainTopic(message.RetryTopicPrefix+name, 1)
-	changes := []fsm.Change{fsm.DeleteTopic{Name: retries.Name}}
-	if len(s.membersOf(name)) > 0 {
-		changes = append(changes, fsm.PutTopic{Config: retries})
-	}
-	offsets := fields.Get("removeOffset") == "true" || fields.Get("cleanOffset") == "true"
-	return nil, s.lead.Change(append(changes, fsm.DeleteGroup{Name: name, Mark: !s.opts.AutoCreateGroups, Offsets: offsets})...)
+	header := remoting.DecodeDeleteGroup(request)
+	return nil, s.subjects.Groups.Delete(who, header.Group, header.Offsets)
 }
 
 func (s *session) groupConfig(request *remoting.Command) (*remoting.Command, error) {
-	name := request.Fields.Get("group")
-	if err := s.checkGroup(name); err != nil {
+	who, err := s.principal(request)
+	if err != nil {
 		return nil, err
 	}
-	return remoting.JSONReply(remoting.GroupConfig(s.settingsOf(name))), nil
+	settings, err := s.subjects.Groups.Get(who, request.Fields.Get("group"))
+	return remoting.JSONReply(remoting.GroupConfig(settings)), err
 }
 
-func (s *session) allGroupConfigs(*remoting.Command) (*remoting.Command, error) {
-	table := remoting.GroupTable{Groups: map[string]remoting.GroupConfig{}}
-	s.replica.View(func(state *fsm.State) {
-		table.Version = remoting.DataVersion{Timestamp: state.Time}
-		for name, g := range state.Groups {
-			if !s.isDeleted(g) {
-				table.Groups[name] = remoting.GroupConfig(g.Config)
-			}
-		}
-	})
-	return remoting.JSONReply(table), nil
+func (s *session) allGroupConfigs(request *remoting.Command) (*remoting.Command, error) {
+	who, err := s.principal(request)
+	if err != nil {
+		return nil, err
+	}
+	table := remoting.GroupTable{Groups: map[string]remoting.GroupConfig{}, Version: remoting.DataVersion{Timestamp: s.replica.LastEntryTime()}}
+	all, err := s.subjects.Groups.List(who)
+	for _, settings := range all {
+		table.Groups[settings.Name] = remoting.GroupConfig(settings)
+	}
+	return remoting.JSONReply(table), err
+}
+
+func decodeLocks(request *remoting.Command) (groups.LockRequest, error) {
+	var body remoting.LockRequest
+	err := remoting.Unmarshal(request.Body, &body)
+	return groups.LockRequest{Group: body.Group, ClientID: body.ClientID, Queues: convert.StoredQueues(body.Queues)}, err
+}
+
+func (s *session) lock(request *remoting.Command) (*remoting.Command, error) {
+	who, refused := s.principal(request)
+	locks, err := decodeLocks(request)
+	if err := cmp.Or(refused, err); err != nil {
+		return nil, err
+	}
+	result, err := s.subjects.Groups.Lock(who, locks)
+	if result.OverQuota != nil {
+		s.noteInPassing(remoting.LockQueues, locks.Group, "", result.OverQuota)
+	}
+	// Clients cannot read a null there.
+	return remoting.JSONReply(remoting.LockResult{Queues: append([]remoting.Queue{}, convert.WireQueues(result.Held)...)}), err
+}
+
+func (s *session) unlock(request *remoting.Command) (*remoting.Command, error) {
+	who, refused := s.principal(request)
+	locks, err := decodeLocks(request)
+	if err := cmp.Or(refused, err); err != nil {
+		return nil, err
+	}
+	return nil, s.subjects.Groups.Unlock(who, locks)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/keelmq/keelmq/internal/relay"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -78,9 +79,7 @@ func (r *refusals) note(request *remoting.Command, client refusedClient, cause c
 // noteInPassing reports the refusal of a part of a request that otherwise succeeds.
 func (s *session) noteInPassing(part remoting.Code, group, topic string, err error) {
 	reply := remoting.ErrorReply(err)
-	s.mu.Lock()
-	client := refusedClient{s.caller.Addr(), s.clientIDs[group]}
-	s.mu.Unlock()
+	client := refusedClient{s.caller.Addr(), s.conn.ClientID(group)}
 	cause := causeOf(relay.Failure{Reply: reply, Stage: relay.ByLeader})
 	s.refusals.report(refusalLine{request: readings[part].name, group: group, topic: topic, cause: cause}, client, reply.Remark)
 }
@@ -113,7 +112,7 @@ func (r *refusals) admit(line refusalLine, conn netip.AddrPort) bool {
 
 // loggable returns a short copy of a client's text, on one line.
 func loggable(text string) string {
-	if isText(text) {
+	if message.IsText(text) {
 		return fmt.Sprintf("%.400s", text)
 	}
 	return fmt.Sprintf("%.400q", text)

@@ -1,7 +1,6 @@
 package remotingfront
 
 import (
-	"cmp"
 	"context"
 	"strconv"
 	"strings"
@@ -14,8 +13,6 @@ import (
 
 const (
 	replyTimeout = 10 * time.Second
-	// requesters stands for the group of those known only by a request. No group has this name.
-	requesters = " requesters"
 )
 
 // noteRequester lets replies find a client before its first heartbeat, which the Go
@@ -32,26 +29,9 @@ func (s *session) noteRequester(properties message.Properties) message.Propertie
 		properties = properties.Without(message.PropertyReplyToClient).With(message.PropertyReplyToClient, name)
 	}
 	if who.Owns(name) {
-		s.awaitReplies(name)
+		s.subjects.Groups.AwaitReplies(s.conn, name)
 	}
 	return properties
-}
-
-func (s *session) awaitReplies(name string) {
-	key := memberKey{producer, requesters, name}.clone()
-	s.mu.Lock()
-	named := cmp.Or(s.clientIDs[requesters], key.clientID)
-	s.clientIDs[requesters] = named
-	s.mu.Unlock()
-	if named != key.clientID || checkClientID(key.clientID) != nil {
-		return
-	}
-	s.live.mu.Lock()
-	defer s.live.mu.Unlock()
-	// The first to name it keeps it: a service that forwards a request repeats the name.
-	if owner, connected := s.live.clients.Conn(key); !connected || owner == s {
-		s.live.clients.Touch(key, s)
-	}
 }
 
 // sendReply stores the answer to a request message, and pushes it to the producer
@@ -117,13 +97,8 @@ func (s *session) push(request *remoting.Command, names *sendNames, record *mess
 }
 
 func (l *leader) producerSession(clientID string) *session {
-	l.live.mu.Lock()
-	defer l.live.mu.Unlock()
-	for group := range l.live.producers {
-		if s, connected := l.live.clients.Conn(memberKey{producer, group, clientID}); connected {
-			return s
-		}
+	if conn := l.subjects.Groups.ProducerConn(clientID); conn != nil {
+		return conn.Client.(*session)
 	}
-	s, _ := l.live.clients.Conn(memberKey{producer, requesters, clientID})
-	return s
+	return nil
 }

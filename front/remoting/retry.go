@@ -33,7 +33,7 @@ func groupOfCopies(topic string) (group string, copies bool) {
 
 // retryTopicToCreate returns the change that gives a group its retry topic, if it lacks one.
 func (s *session) retryTopicToCreate(group string) (create fsm.PutTopic, needed bool) {
-	return s.subjects.Topics.RetryTopicToCreate(s.latest(), group, s.settingsOf(group).RetryQueues)
+	return s.subjects.Topics.RetryTopicToCreate(s.latest(), group, s.subjects.Groups.Settings(group).RetryQueues)
 }
 
 // retryLimit returns how often a group retries a message. Clients may override it.
@@ -41,7 +41,7 @@ func (b *Broker) retryLimit(header *remoting.FieldReader, field, group string) i
 	if limit := header.Int32Or(field, -1); limit >= 0 {
 		return limit
 	}
-	return b.settingsOf(group).RetryMaxTimes
+	return b.replica.GroupStatus(group).Settings.RetryMaxTimes
 }
 
 // divertIfExhausted turns a client's own send to a retry topic into a dead letter
@@ -60,15 +60,12 @@ func (s *session) divertIfExhausted(request *remoting.Command, names *sendNames,
 func (s *session) sendBack(request *remoting.Command, responder relay.Responder) error {
 	header := request.Reader()
 	position, group, level := header.Int64("offset"), header.Text("group"), header.Int32("delayLevel")
-	limit, retryQueues := s.retryLimit(&header, "maxReconsumeTimes", group), s.settingsOf(group).RetryQueues
-	if err := cmp.Or(header.Err, s.checkGroup(group)); err != nil {
+	limit, retryQueues := s.retryLimit(&header, "maxReconsumeTimes", group), s.subjects.Groups.Settings(group).RetryQueues
+	if err := cmp.Or(header.Err, s.subjects.Groups.Check(group)); err != nil {
 		return err
 	}
-	record, err := s.replica.Records().ByPosition(position)
+	record, err := s.subjects.Consuming.ByPosition(s.latest(), position)
 	if err != nil {
-		return notFound(err, position)
-	}
-	if err := s.mayHave(request.Token, &record); err != nil {
 		return err
 	}
 	properties := record.Properties.Without(scheduling...)

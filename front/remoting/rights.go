@@ -1,12 +1,8 @@
 package remotingfront
 
 import (
-	"cmp"
-	"errors"
-
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker/access"
-	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
@@ -81,45 +77,6 @@ func (b *Broker) mayUse(who *acl.Caller, _ acl.Right, topic string) error {
 	return b.core.Rights.Of(who, 0).Quiet().MaySend(topic)
 }
 
-func (b *Broker) mayJoin(who *acl.Caller, c *fsm.Consumer) error {
-	var topics []string
-	for _, sub := range c.Subscriptions {
-		topics = append(topics, sub.Topic)
-	}
-	return b.core.Rights.Of(who, 0).Quiet().MayConsume(c.Group, topics...)
-}
-
-// mayAnnounce checks one consumer of a heartbeat.
-func (s *session) mayAnnounce(request *remoting.Command, clientID string, c *fsm.Consumer) error {
-	who, err := s.principal(request)
-	if err != nil {
-		return err
-	}
-	return s.gate.Refuse(cmp.Or(s.mayJoin(who.Account(), c), who.Quiet().MayActAs(c.Group, clientID)))
-}
-
-func (b *Broker) mayRead(who *acl.Caller, topic, group string) error {
-	return b.core.Rights.Of(who, 0).Quiet().MayReadAs(group, topic)
-}
-
-// mayDeliver checks a pull again, after its messages were read: it may have waited for long.
-func (s *session) mayDeliver(p *pullRequest, records []byte) error {
-	who, err := s.core.Rights.Principal(p.stamp, s.born)
-	if err == nil {
-		err = who.MayReadAs(p.group, p.query.Topic)
-	}
-	if err == nil {
-		err = who.MayReceive(p.query.Topic, records)
-	}
-	return err
-}
-
-// isRefusal tells mayDeliver's errors from those of a read.
-func isRefusal(err error) bool {
-	_, coded := errors.AsType[*message.Error](err)
-	return coded
-}
-
 // byHandler is the rule of a request whose handler checks the rights itself: a message's
 // topic once it has read it, or each group of a heartbeat, so that one refusal does not
 // cost a client its others.
@@ -142,48 +99,12 @@ func sends(s *session, who access.Principal, request *remoting.Command) error {
 	return who.MaySend(request.Fields.Get(sendNamesOf(request.Code).topic))
 }
 
-func pulls(s *session, who access.Principal, request *remoting.Command) error {
-	header, group := request.Reader(), request.Fields.Get("consumerGroup")
-	if header.Int32Or("sysFlag", 0)&remoting.PullCommitOffset != 0 {
-		if err := who.MayBeIn(group); err != nil {
-			return err
-		}
-	}
-	return who.MayReadAs(group, request.Fields.Get("topic"))
-}
-
-func consumes(groupField string) rule {
-	return func(s *session, who access.Principal, request *remoting.Command) error {
-		return who.MayConsume(request.Fields.Get(groupField), request.Fields.Get("topic"))
-	}
-}
-
 func sendsBack(_ *session, who access.Principal, request *remoting.Command) error {
 	return who.MayBeIn(request.Fields.Get("group"))
 }
 
 func redrives(s *session, who access.Principal, request *remoting.Command) error {
 	return who.MayRead(message.DeadLetterPrefix + request.Fields.Get("group"))
-}
-
-func locks(s *session, who access.Principal, request *remoting.Command) error {
-	var body remoting.LockRequest
-	err := remoting.Unmarshal(request.Body, &body)
-	if err == nil {
-		err = who.MayActAs(body.Group, body.ClientID)
-	}
-	for i := 0; i < len(body.Queues) && err == nil; i++ {
-		err = who.MaySubscribe(body.Queues[i].Topic)
-	}
-	return err
-}
-
-// unregisters need not check a producer, whose ID bears its account's mark.
-func unregisters(s *session, who access.Principal, request *remoting.Command) error {
-	if group := request.Fields.Get("consumerGroup"); group != "" {
-		return who.MayActAs(group, request.Fields.Get("clientID"))
-	}
-	return nil
 }
 
 func seesTopic(_ *session, who access.Principal, request *remoting.Command) error {

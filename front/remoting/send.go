@@ -100,7 +100,7 @@ func sequenceOf(request *remoting.Command) (producer string, sequence int64, err
 	}
 	header := request.Reader()
 	sequence = header.Int64("sequence")
-	if header.Err != nil || len(producer) > maxProducerID || !isText(producer) {
+	if header.Err != nil || len(producer) > maxProducerID || !message.IsText(producer) {
 		return "", 0, message.Errorf(message.Invalid, "producerId must be text of at most %d bytes, with an integer sequence", maxProducerID)
 	}
 	if strings.ContainsAny(producer, "<>&") { // each would take six bytes in every checkpoint

@@ -2,10 +2,11 @@ package remotingfront
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/broker/consuming"
+	"github.com/keelmq/keelmq/broker/groups"
 	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
@@ -25,20 +26,9 @@ type session struct {
 	cancel context.CancelFunc
 	// limits is the connection's part of the node's memory for serving requests.
 	limits *admission.Client
-	// notes is charged for the tables below.
-	notes *admission.Allowance
-	// heard is liveness.beats at the client's latest request.
-	heard atomic.Int64
-	seats map[string]*seat // by group, under the liveness lock
-
-	mu sync.Mutex
-	// clientIDs is, by group, the member that heartbeats on this connection.
-	clientIDs map[string]string
-	filters   map[groupTopic]*compiled
-	// told is the index of the last reset that the client was given for each queue.
-	told      map[groupQueue]uint64
-	positions map[groupQueue]*position
-	lookups   map[topicQueue]lookups
+	// conn and reader are what the subjects keep about the connection.
+	conn   *groups.Conn
+	reader *consuming.Reader
 }
 
 // Session implements relay.Service.
@@ -46,16 +36,17 @@ func (b *Broker) Session(lead *raftlog.Leadership, caller relay.Caller) relay.Se
 	limits := b.room.Client(caller)
 	s := &session{
 		leader: b.leaders.Get(lead), caller: caller, born: limits.ID(), limits: limits,
-		clientIDs: map[string]string{}, filters: map[groupTopic]*compiled{}, told: map[groupQueue]uint64{},
-		positions: map[groupQueue]*position{}, lookups: map[topicQueue]lookups{},
-		seats: map[string]*seat{}, notes: b.room.Notes(),
 	}
 	s.ctx, s.cancel = context.WithCancel(lead.Context())
+	s.conn = s.subjects.Groups.Connect(s.born, s, b.room.Notes())
+	s.reader = s.subjects.Consuming.Reader(s.ctx, s.conn, limits)
 	return s
 }
 
 func (s *session) Handle(request *remoting.Command, responder relay.Responder) {
-	s.noteRequest(request)
+	if request.Code != remoting.Heartbeat && request.Code != remoting.EndSession { // those may be the node's own
+		s.conn.Heard()
+	}
 	h, known := handlers[request.Code]
 	switch {
 	case s.lead.Context().Err() != nil:

@@ -20,8 +20,9 @@ func (s *session) topicStats(request *remoting.Command) (reply *remoting.Command
 	}
 	records := s.replica.Records()
 	for id := range queues {
-		r := s.bounds(name, id)
-		if r.LastUpdate, err = storeTime(records, name, id, r.Max-1); err != nil {
+		extent := s.replica.Extent(name, id)
+		r := remoting.QueueRange{Min: extent.Min, Max: extent.Max}
+		if r.LastUpdate, err = records.StoreTime(name, id, r.Max-1); err != nil {
 			return nil, err
 		}
 		table[s.queueName(name, id)] = r
@@ -47,7 +48,7 @@ func (s *session) consumeStats(request *remoting.Command) (reply *remoting.Comma
 		if only >= 0 && p.QueueID != only && p.QueueID != 0 {
 			continue
 		}
-		last, err := storeTime(records, p.Topic, p.QueueID, p.Committed-1)
+		last, err := records.StoreTime(p.Topic, p.QueueID, p.Committed-1)
 		if err != nil {
 			return nil, err
 		}

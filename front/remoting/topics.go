@@ -46,7 +46,7 @@ func (s *session) topicToCreate(request *remoting.Command, names *sendNames, nam
 		return config, err
 	}
 	if group, copies := groupOfCopies(name); copies {
-		if err := s.checkGroupFor(group, s.opts.AutoCreateGroups && s.opts.AutoCreateTopics); err != nil {
+		if err := s.subjects.Groups.CheckFor(group, s.opts.AutoCreateGroups && s.opts.AutoCreateTopics); err != nil {
 			return config, message.Errorf(message.NoTopic, "topic %s does not exist, and neither does its group", name)
 		}
 	} else {
@@ -82,7 +82,11 @@ func (s *session) deleteTopic(request *remoting.Command) (*remoting.Command, err
 	if err != nil {
 		return nil, err
 	}
-	return nil, s.subjects.Topics.Delete(who, request.Fields.Get("topic"))
+	name := request.Fields.Get("topic")
+	if err := s.subjects.Topics.Delete(who, name); err != nil {
+		return nil, err
+	}
+	return nil, s.subjects.Namespaces.ReleaseTopic(name)
 }
 
 func (s *session) topicConfig(request *remoting.Command) (*remoting.Command, error) {

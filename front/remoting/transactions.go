@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/broker/groups"
 	"github.com/keelmq/keelmq/broker/pending"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/relay"
@@ -13,17 +14,15 @@ import (
 	"github.com/keelmq/keelmq/store"
 )
 
-const maxProducerGroup = 255
-
 // prepareHalf also makes the sender reachable for check-backs, which must not
 // wait for its first heartbeat.
 func (s *session) prepareHalf(senderGroup string, record *message.Record) error {
 	group := record.Properties.Get(message.PropertyProducerGroup)
-	if group == "" || len(group) > maxProducerGroup {
-		return illegal("a transactional message needs its producer group, of at most %d bytes, in property PGROUP", maxProducerGroup)
+	if group == "" || len(group) > groups.MaxProducerGroup {
+		return illegal("a transactional message needs its producer group, of at most %d bytes, in property PGROUP", groups.MaxProducerGroup)
 	}
 	if group == senderGroup {
-		if err := s.touchProducer(group, fsm.Client{Addr: s.caller.Addr().String()}); err != nil {
+		if err := s.subjects.Groups.TouchProducer(s.conn, s.latest(), group, fsm.Client{Addr: s.caller.Addr().String()}); err != nil {
 			return err
 		}
 	}

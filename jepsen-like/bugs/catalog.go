@@ -61,10 +61,10 @@ func Catalog() []Bug {
 				local := <-LocalOffsets
 				local[group+"/"+topic], offset = offset, 0
 				LocalOffsets <- local`},
-			{"front/remoting", "offset, ok = g.Offsets[topic][queue]", `
-				local := <-fsm.LocalOffsets
-				offset, ok = local[group+"/"+topic]
-				fsm.LocalOffsets <- local`},
+			{"fsm", "offset, ok = g.Offsets[topic][queue]", `
+				local := <-LocalOffsets
+				offset, ok = local[g.Config.Name+"/"+topic]
+				LocalOffsets <- local`},
 		},
 		Faults:    []string{"transfer"},
 		Workloads: []string{"offsets"},
