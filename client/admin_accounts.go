@@ -36,7 +36,7 @@ func (c *Client) PutAccounts(ctx context.Context, broker string, accounts ...Acc
 
 // DeleteAccount removes an account, if it exists.
 func (c *Client) DeleteAccount(ctx context.Context, broker, accessKey string) error {
-	_, err := c.callAbout(ctx, broker, remoting.NewCommand(remoting.DeleteAccount, remoting.Text("name", accessKey)))
+	_, err := c.callAbout(ctx, broker, remoting.NewCommand(remoting.DeleteAccount, remoting.NameHeader{Name: accessKey}.Fields()...))
 	return err
 }
 

@@ -118,11 +118,11 @@ func (c *Client) TransferLeader(ctx context.Context, broker, to string) (string,
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	// One try only: a repeat could move the leadership twice.
-	reply, _, err := c.admin.link(broker).try(ctx, remoting.NewCommand(remoting.TransferLeader, remoting.Text("to", to)), c.timeout)
+	reply, _, err := c.admin.link(broker).try(ctx, remoting.NewCommand(remoting.TransferLeader, remoting.TransferHeader{To: to}.Fields()...), c.timeout)
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
-	return reply.Fields.Get("leader"), replyError(reply)
+	return remoting.DecodeTransferReply(reply).Leader, replyError(reply)
 }
 
 // QueueProgress is a consumer group's place in a queue.
@@ -146,7 +146,7 @@ func (c *Client) GroupProgress(ctx context.Context, group, topic string) ([]Queu
 	var progress []QueueProgress
 	for _, share := range shares {
 		stats, err := decode[remoting.ConsumeStats](c.admin.call(ctx, share.Broker,
-			remoting.NewCommand(remoting.GetConsumeStats, remoting.Text("consumerGroup", group), remoting.Text("topic", topic))))
+			remoting.NewCommand(remoting.GetConsumeStats, remoting.ConsumeStatsHeader{Group: group, Topics: []string{topic}, OnlyQueue: -1}.Fields()...)))
 		if err != nil {
 			return nil, err
 		}

@@ -63,14 +63,14 @@ func (c *Client) Groups(ctx context.Context) ([]GroupSummary, error) {
 
 // Group describes a consumer group on each broker group that knows it.
 func (c *Client) Group(ctx context.Context, name string) ([]GroupDetail, error) {
-	return c.describeGroup(ctx, name)
+	return c.describeGroup(ctx, name, false)
 }
 
-func (c *Client) describeGroup(ctx context.Context, name string, fields ...remoting.Field) ([]GroupDetail, error) {
+func (c *Client) describeGroup(ctx context.Context, name string, deadLettersOnly bool) ([]GroupDetail, error) {
 	if err := invalidName(message.CheckGroup(name)); err != nil {
 		return nil, err
 	}
-	parts, err := gather[GroupDetail](ctx, c, remoting.NewCommand(remoting.DescribeGroup, append(fields, remoting.Text("group", name))...), remoting.GroupNotExist)
+	parts, err := gather[GroupDetail](ctx, c, remoting.NewCommand(remoting.DescribeGroup, remoting.DescribeGroupHeader{Group: name, DeadLettersOnly: deadLettersOnly}.Fields()...), remoting.GroupNotExist)
 	if err == nil && len(parts) == 0 {
 		err = fmt.Errorf("%w: %s", ErrGroupNotFound, name)
 	}
@@ -173,7 +173,7 @@ func (c *Client) Reset(ctx context.Context, group string, moves []Move) error {
 // deadLetterQueues returns the queues that hold a group's dead letters, with
 // Committed at the first that is kept and has not been redriven.
 func (c *Client) deadLetterQueues(ctx context.Context, group string) (queues []remoting.GroupQueue, err error) {
-	parts, err := c.describeGroup(ctx, group, remoting.Text("deadLettersOnly", "true"))
+	parts, err := c.describeGroup(ctx, group, true)
 	for _, part := range parts {
 		for _, q := range part.DeadLetterQueues {
 			q.Committed = q.End - q.Lag

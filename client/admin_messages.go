@@ -147,8 +147,8 @@ const (
 
 // Fates says what has become of a message in each group that reads its topic.
 func (c *Client) Fates(ctx context.Context, d *Delivery) ([]Fate, error) {
-	broker, topic := d.Queue.BrokerName, remoting.Text("topic", d.Queue.Topic)
-	list, err := decode[remoting.GroupList](c.admin.call(ctx, broker, remoting.NewCommand(remoting.GetGroupsOfTopic, topic)))
+	broker, header := d.Queue.BrokerName, remoting.StatsTopicHeader{Topic: d.Queue.Topic}
+	list, err := decode[remoting.GroupList](c.admin.call(ctx, broker, remoting.NewCommand(remoting.GetGroupsOfTopic, header.Fields()...)))
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +166,7 @@ func (c *Client) Fates(ctx context.Context, d *Delivery) ([]Fate, error) {
 func (c *Client) fate(ctx context.Context, d *Delivery, group string) (string, error) {
 	broker := d.Queue.BrokerName
 	stats, err := decode[remoting.ConsumeStats](c.admin.call(ctx, broker, remoting.NewCommand(remoting.GetConsumeStats,
-		remoting.Text("consumerGroup", group), remoting.Number("onlyQueueId", d.Queue.QueueID))))
+		remoting.ConsumeStatsHeader{Group: group, OnlyQueue: d.Queue.QueueID}.Fields()...)))
 	if err != nil {
 		return "", err
 	}

@@ -108,7 +108,7 @@ func (c *Client) TopicQueues(ctx context.Context, name string) ([]QueueInfo, err
 	var queues []QueueInfo
 	for _, share := range shares {
 		stats, err := decode[remoting.TopicStats](c.admin.call(ctx, share.Broker,
-			remoting.NewCommand(remoting.GetTopicStats, remoting.Text("topic", name))))
+			remoting.NewCommand(remoting.GetTopicStats, remoting.StatsTopicHeader{Topic: name}.Fields()...)))
 		if err != nil {
 			return nil, err
 		}
@@ -215,7 +215,7 @@ func (c *Client) DeleteTopic(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	request := remoting.NewCommand(remoting.DeleteTopicInNamesrv, topic)
+	request := remoting.NewCommand(remoting.DeleteTopicInNamesrv, remoting.DeleteRouteHeader{Topic: name}.Fields()...)
 	if _, err := c.names.call(ctx, request); err != nil {
 		return err
 	}

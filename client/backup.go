@@ -33,18 +33,18 @@ func (c *Client) ReadCheckpoint(ctx context.Context, log LogRange) ([]byte, erro
 func (c *Client) readParts(ctx context.Context, code remoting.Code, log LogRange, index uint64) (whole []byte, _ error) {
 	for {
 		reply, err := c.admin.call(ctx, log.BrokerName, remoting.NewCommand(code,
-			remoting.Text("group", log.Group), remoting.Number("index", int64(index)), remoting.Number("skip", len(whole))))
+			remoting.ReadLogHeader{Group: log.Group, Index: int64(index), Skip: int64(len(whole))}.Fields()...))
 		if hasCode(err, remoting.QueryNotFound) {
 			return nil, fmt.Errorf("entry %d is %w", index, ErrLogExpired)
 		} else if err != nil {
 			return nil, err
 		}
-		fields := reply.Reader()
-		size := fields.Int64("size")
-		if fields.Err != nil || len(reply.Body) == 0 {
+		header, err := remoting.DecodeReadLogReply(reply)
+		if err != nil || len(reply.Body) == 0 {
 			return nil, fmt.Errorf("the broker's answer for entry %d is incomplete", index)
 		}
-		if whole = append(whole, reply.Body...); int64(len(whole)) >= size {
+		whole = append(whole, reply.Body...)
+		if int64(len(whole)) >= header.Size {
 			return whole, nil
 		}
 	}

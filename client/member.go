@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -37,7 +36,7 @@ func (c *Client) AddMember(ctx context.Context, broker string, m NewMember) erro
 		return err
 	}
 	_, err := c.admin.call(ctx, broker, remoting.NewCommand(remoting.AddMember,
-		remoting.Text("name", m.Name), remoting.Text("addr", m.PeerAddr), remoting.Text("observer", strconv.FormatBool(m.NonVoting))))
+		remoting.AddMemberHeader{Name: m.Name, Addr: m.PeerAddr, Observer: m.NonVoting}.Fields()...))
 	return err
 }
 
@@ -52,7 +51,8 @@ func (c *Client) RemoveMember(ctx context.Context, broker, name string) error {
 	if !slices.ContainsFunc(members, named) {
 		return invalid("%s has no member named %q", broker, name)
 	}
-	if _, err = c.admin.call(ctx, broker, remoting.NewCommand(remoting.RemoveMember, remoting.Text("name", name))); err == nil {
+	_, err = c.admin.call(ctx, broker, remoting.NewCommand(remoting.RemoveMember, remoting.NameHeader{Name: name}.Fields()...))
+	if err == nil {
 		return nil
 	}
 	// A repeat after a lost reply finds the member gone.

@@ -129,7 +129,7 @@ func (n *nameServers) call(ctx context.Context, request *remoting.Command) (*rem
 }
 
 func routeRequest(topic string) *remoting.Command {
-	return remoting.NewCommand(remoting.GetRoute, remoting.Text("topic", topic))
+	return remoting.NewCommand(remoting.GetRoute, remoting.RouteHeader{Topic: topic}.Fields()...)
 }
 
 func (n *nameServers) route(ctx context.Context, topic string) (remoting.Route, error) {

@@ -43,7 +43,7 @@ func (r *Replica) Backlogs() *Backlogs {
 
 // In returns each group's backlog in a topic. With an error they are complete but for some times.
 func (b *Backlogs) In(topic string, groups []string) (backlogs []AgedBacklog, err error) {
-	queues := int(b.replica.QueuesInUseOf(topic))
+	queues := int(b.replica.QueuesInUse(topic))
 	backlogs = make([]AgedBacklog, len(groups))
 	rows := max(maxWaitingOffsets/max(queues, 1), 1)
 	for start := 0; start < len(groups); start += rows {
@@ -81,8 +81,8 @@ func (b *Backlogs) measure(topic string, queues int, groups []string, backlogs [
 
 // lower brings each group's oldest position down to that of its oldest message in one queue.
 func (b *Backlogs) lower(oldest []int64, topic string, queue, queues int) error {
-	var room [4]store.Run
-	id, runs := b.replica.runsInMemory(room[:0], topic, int32(queue))
+	var buffer [4]store.Run
+	id, runs := b.replica.runsInMemory(buffer[:0], topic, int32(queue))
 	if id == 0 {
 		return nil // the topic has just been deleted
 	}

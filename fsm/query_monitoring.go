@@ -48,16 +48,6 @@ func (r *Replica) QueueRanges(name string) (ranges []QueueRange) {
 	return ranges
 }
 
-// QueuesInUseOf returns how many of a topic's queues are read or written.
-func (r *Replica) QueuesInUseOf(name string) int32 {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	if topic := r.state.Topics[name]; topic != nil {
-		return topic.InUse()
-	}
-	return 0
-}
-
 // Totals is the whole state in numbers.
 type Totals struct {
 	Queues, Timers, Transactions int
@@ -115,16 +105,4 @@ func (r *Replica) GroupReads(group, topic string) bool {
 	}
 	_, subscribed := g.Subscription(topic, "")
 	return subscribed || len(g.Offsets[topic]) > 0
-}
-
-// ListedMembers returns a group's members, in the order of their client IDs.
-func (r *Replica) ListedMembers(group string) (members []Member) {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	if g := r.state.Groups[group]; g != nil {
-		for _, id := range g.Roster().IDs {
-			members = append(members, *g.Members[id])
-		}
-	}
-	return members
 }

@@ -2,7 +2,6 @@ package nemesis
 
 import (
 	"context"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,7 +16,7 @@ func shrink(s *Scene) {
 	s.describe("without %s", names(leaving))
 	for _, n := range leaving {
 		s.change("the removal of "+n.Name, "no member named", func(*cluster.Node) *remoting.Command {
-			return remoting.NewCommand(remoting.RemoveMember, remoting.Text("name", n.Name))
+			return remoting.NewCommand(remoting.RemoveMember, remoting.NameHeader{Name: n.Name}.Fields()...)
 		})
 	}
 	s.onHeal(func() {
@@ -37,8 +36,7 @@ func shrink(s *Scene) {
 func (s *Scene) add(n *cluster.Node, observer bool) {
 	s.change("the addition of "+n.Name, "", func(leader *cluster.Node) *remoting.Command {
 		// The node's own address could lead the group round the proxies.
-		return remoting.NewCommand(remoting.AddMember, remoting.Text("name", n.Name),
-			remoting.Text("addr", s.Cluster.PeerAddr(leader, n)), remoting.Text("observer", strconv.FormatBool(observer)))
+		return remoting.NewCommand(remoting.AddMember, remoting.AddMemberHeader{Name: n.Name, Addr: s.Cluster.PeerAddr(leader, n), Observer: observer}.Fields()...)
 	})
 }
 

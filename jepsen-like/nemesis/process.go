@@ -74,6 +74,6 @@ func (s *Scene) handOver(from, to *cluster.Node) bool {
 		return false
 	}
 	s.onHeal(conn.Close)
-	_, err = conn.Go(remoting.NewCommand(remoting.TransferLeader, remoting.Text("to", to.Name)), func(*remoting.Command, error) {})
+	_, err = conn.Go(remoting.NewCommand(remoting.TransferLeader, remoting.TransferHeader{To: to.Name}.Fields()...), func(*remoting.Command, error) {})
 	return err == nil
 }
