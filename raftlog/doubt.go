@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/keelmq/keelmq/internal/pause"
 	"github.com/keelmq/keelmq/store"
@@ -19,40 +20,48 @@ import (
 
 var errInDoubt = errors.New("it has cut off entries that it may have acknowledged, and votes only for a log that has them")
 
+// doubt knows which logs may get this node's vote.
+type doubt struct {
+	votes *votes
+	log   *store.Store
+	// longestLog is the voters' longest, once a node in doubt has heard from all.
+	longestLog atomic.Pointer[store.Reach]
+}
+
+// neededLog returns how far a log must go to make up for what this node has cut off.
+func (d *doubt) neededLog() store.Reach {
+	needed := d.votes.current().reached
+	if longest := d.longestLog.Load(); longest != nil && longest.Compare(needed) < 0 {
+		needed = *longest
+	}
+	if d.log.Last().Reach().Compare(needed) >= 0 {
+		return store.Reach{} // Raft's own rule covers it
+	}
+	return needed
+}
+
+// check returns errInDoubt if a candidate's log is too short for this node's vote.
+func (d *doubt) check(candidate store.Reach) error {
+	if candidate.Compare(d.neededLog()) < 0 {
+		return errInDoubt
+	}
+	return nil
+}
+
+func (d *doubt) lasts() bool { return d.neededLog() != store.Reach{} }
+
 // beforeCut makes the doubt durable while its cause can still be seen.
 func (g *Group) beforeCut(reach store.Reach) error {
 	g.logger.Warn("the end of the log is torn or damaged: cutting it off; in a group, the node votes only for a log that has those entries", "up to", reach.Index)
 	return g.votes.noteReach(reach)
 }
 
-// neededLog returns how far a log must go to make up for what this node has cut off.
-func (g *Group) neededLog() store.Reach {
-	needed := g.votes.current().reached
-	if longest := g.longestLog.Load(); longest != nil && longest.Compare(needed) < 0 {
-		needed = *longest
-	}
-	if g.log.Last().Reach().Compare(needed) >= 0 {
-		return store.Reach{} // Raft's own rule covers it
-	}
-	return needed
-}
-
-// checkDoubt returns errInDoubt if a candidate's log is too short for this node's vote.
-func (g *Group) checkDoubt(candidate store.Reach) error {
-	if candidate.Compare(g.neededLog()) < 0 {
-		return errInDoubt
-	}
-	return nil
-}
-
-func (g *Group) inDoubt() bool { return g.neededLog() != store.Reach{} }
-
 // resolveDoubt asks the voters for their logs until all answer, or the doubt has ended.
 func (g *Group) resolveDoubt() {
-	for g.inDoubt() && g.ctx.Err() == nil {
+	for g.doubt.lasts() && g.ctx.Err() == nil {
 		longest, err := g.findLongestLog()
 		if err == nil {
-			g.longestLog.Store(&longest)
+			g.doubt.longestLog.Store(&longest)
 			return
 		}
 		if g.View().Leader == "" {

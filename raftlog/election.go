@@ -59,7 +59,7 @@ func (g *Group) opinion() opinion {
 	o.Electing = v.leader.ID == "" && (g.votes.votedWithin(grace) || v.role == raft.Candidate && time.Since(g.campaigned) < grace)
 	o.Lost = v.Leader == "" && v.role != raft.Leader && !v.stalled && !o.Electing
 	o.Willing = v.role == raft.Follower && !draining
-	o.Term, o.Log, o.Needs = v.Term, last.Reach(), g.neededLog()
+	o.Term, o.Log, o.Needs = v.Term, last.Reach(), g.doubt.neededLog()
 	return o
 }
 
@@ -88,7 +88,7 @@ func (g *Group) electLoop() {
 // wrong guess costs an election and never safety.
 func (g *Group) elect(v *View, gap time.Duration) {
 	own, voters := g.opinion(), g.voters()
-	if !own.Lost || !own.accepts(own) || !g.isVoter() || g.groupID() == "" {
+	if !own.Lost || !own.accepts(own) || !g.isVoter() || g.GroupID() == "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(g.ctx, g.opts.LeaderIdle)
@@ -117,7 +117,8 @@ func (g *Group) elect(v *View, gap time.Duration) {
 			if (o.Lost || o.Electing) && o.accepts(own) {
 				lost++
 			}
-			if term = max(term, o.Term); o.ID != "" {
+			term = max(term, o.Term)
+			if o.ID != "" {
 				answered++
 			}
 			if enough == nil && answered > len(voters)/2 {
@@ -156,7 +157,7 @@ func (g *Group) campaign(term uint64) error {
 	if r := g.raft.Load(); r.State() != raft.Follower || r.CurrentTerm() != term || !g.isVoter() {
 		return errors.New("it is not a voting follower in that term")
 	}
-	if g.inDoubt() {
+	if g.doubt.lasts() {
 		return errInDoubt
 	}
 	g.campaigned = time.Now()

@@ -61,10 +61,12 @@ func (fs *followers) change(id raft.ServerID, term uint64, change func(*follower
 	}
 	f := fs.table[id]
 	before := f
-	if change(&f); f == before {
+	change(&f)
+	if f == before {
 		return
 	}
-	if fs.table[id] = f; fs.wake != nil {
+	fs.table[id] = f
+	if fs.wake != nil {
 		close(fs.wake)
 		fs.wake = nil
 	}

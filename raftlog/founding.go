@@ -26,7 +26,7 @@ const (
 // heedCall keeps a blank node from founding once a group has called it. It reports
 // false if it is too late, and the founding has not finished.
 func (g *Group) heedCall(h *hello) bool {
-	if g.groupID() != "" || !g.expectsThisNode(h) {
+	if g.GroupID() != "" || !g.expectsThisNode(h) {
 		return true
 	}
 	g.origin.CompareAndSwap(undecided, called)
@@ -53,7 +53,7 @@ func (g *Group) checkPeers() error {
 // found creates the group if this node has the lowest name and every peer
 // answers that it is blank, unless a group calls it first. Any other blank node waits to be called by a leader.
 func (g *Group) found() {
-	if g.groupID() != "" {
+	if g.GroupID() != "" {
 		return
 	}
 	if g.log.Last().Index == 0 {

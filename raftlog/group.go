@@ -79,8 +79,7 @@ type Group struct {
 	// disowned is the ID under which this node was last found to be rolled back.
 	disowned   atomic.Pointer[raft.ServerID]
 	rolledBack chan struct{}
-	// longestLog is the voters' longest, once a node in doubt has heard from all.
-	longestLog atomic.Pointer[store.Reach]
+	doubt      doubt
 
 	// running is set once the replica and Raft exist.
 	running atomic.Bool
@@ -181,7 +180,8 @@ func (g *Group) openFolder() error {
 		return err
 	}
 	g.closers = append(g.closers, lock)
-	if g.identity, err = loadIdentity(g.opts.FS, g.opts.Dir); err != nil {
+	g.identity, err = loadIdentity(g.opts.FS, g.opts.Dir)
+	if err != nil {
 		return err
 	}
 	if name := nameOf(g.identity.ID); name != "" && name != g.opts.Name {
@@ -200,15 +200,18 @@ func (g *Group) openFolder() error {
 	}
 	g.notes.Read(sightingsName, &g.sightings.table)
 	g.notes.Read(termsName, &g.termStarts.entries)
-	if g.votes, err = openVotes(g.opts.Dir); err != nil {
+	g.votes, err = openVotes(g.opts.Dir)
+	if err != nil {
 		return err
 	}
 	g.closers = append(g.closers, g.votes.file)
 	g.handleConsensus()
-	if g.replica, err = g.openReplica(); err != nil {
+	g.replica, err = g.openReplica()
+	if err != nil {
 		return err
 	}
 	g.log, g.closers = g.replica.Log(), append(g.closers, g.replica)
+	g.doubt.votes, g.doubt.log = g.votes, g.log
 	last := g.log.Last()
 	if g.votes.term == 0 && last.Term > 0 {
 		return &store.DamageError{Path: filepath.Join(g.opts.Dir, votesName), Detail: "it has lost the term and the vote; " + votesHint}

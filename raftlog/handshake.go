@@ -76,7 +76,7 @@ type link struct {
 
 // dial opens a channel to a member. ctx bounds only the handshake.
 func (g *Group) dial(ctx context.Context, to raft.Server, channel peer.Channel, h hello) (*link, welcome, error) {
-	h.Channel, h.levels, h.Group, h.From, h.To = channel, g.levels(), g.groupID(), g.self(), to.ID
+	h.Channel, h.levels, h.Group, h.From, h.To = channel, g.levels(), g.GroupID(), g.self(), to.ID
 	var w welcome
 	if !g.speaksAs(h.From.ID) {
 		return nil, w, errRolledBack
@@ -113,7 +113,7 @@ func (g *Group) handle(channel peer.Channel, open func(*hello) (serve func(*peer
 		if refusal == "" {
 			serve, refusal = open(h)
 		}
-		w := &welcome{Welcome: peer.Welcome{Refusal: refusal}, levels: g.levels(), ID: g.ownID(), Group: g.groupID(), Seen: g.sightings.of(h.From.ID)}
+		w := &welcome{Welcome: peer.Welcome{Refusal: refusal}, levels: g.levels(), ID: g.ownID(), Group: g.GroupID(), Seen: g.sightings.of(h.From.ID)}
 		if g.View().Leadership != nil {
 			w.Leading, w.First, w.Applied = true, g.log.First(), g.replica.Applied()
 		}
@@ -155,7 +155,7 @@ func (g *Group) screen(h *hello) (refusal string) {
 		return ""
 	}
 	err := g.checkSighting(h.To, h.From.ID, h.Seen)
-	if group := g.groupID(); err == nil && (group == "" || group == h.Group) {
+	if group := g.GroupID(); err == nil && (group == "" || group == h.Group) {
 		err = g.stopIfTooOld(h.levels)
 	}
 	if err != nil {

@@ -309,7 +309,8 @@ func (d *door) set(from string, refused bool) {
 	if d.refused == nil {
 		d.refused = map[string]bool{}
 	}
-	if d.refused[from] = refused; refused {
+	d.refused[from] = refused
+	if refused {
 		for _, conn := range d.open[from] {
 			conn.Close()
 		}
@@ -346,7 +347,8 @@ func (c *doorConn) Read(b []byte) (int, error) {
 		if d.open == nil {
 			d.open = map[string][]net.Conn{}
 		}
-		if c.known, d.open[from] = true, append(d.open[from], c.Conn); d.refused[from] {
+		c.known, d.open[from] = true, append(d.open[from], c.Conn)
+		if d.refused[from] {
 			return 0, context.Canceled
 		}
 	}

@@ -119,7 +119,8 @@ func loadIdentity(fsys store.FS, dir string) (id identity, err error) {
 	return id, nil
 }
 
-func (g *Group) groupID() string {
+// GroupID returns the random ID that the group got when it was founded.
+func (g *Group) GroupID() string {
 	g.identityMu.Lock()
 	defer g.identityMu.Unlock()
 	return g.identity.Group

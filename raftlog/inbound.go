@@ -83,7 +83,7 @@ func (g *Group) answer(kind peer.Kind, payload []byte, header raft.RPCHeader) ([
 func ballot[Response, Request any](g *Group, parts func(*Request) (*raft.RPCHeader, store.Reach)) func(*Request) (*Response, error) {
 	return func(req *Request) (*Response, error) {
 		header, log := parts(req)
-		if err := g.checkDoubt(log); err != nil {
+		if err := g.doubt.check(log); err != nil {
 			return nil, err
 		}
 		// The library uses the ID only to refuse a candidate whose promotion this node
@@ -130,8 +130,8 @@ func (g *Group) appendEntries(req *raft.AppendEntriesRequest) (*raft.AppendEntri
 			break
 		}
 	}
-	if err := g.checkAppend(req); err != nil {
-		return nil, err
+	if err := g.history().checkAppend(req); err != nil {
+		return nil, g.fail(err)
 	}
 	// A leader has synced what it calls committed.
 	g.sightings.note(raft.ServerID(req.ID), sighting{Term: req.Term, Held: req.LeaderCommitIndex, HeldSince: req.Term})
@@ -173,8 +173,8 @@ func (g *Group) installSnapshot(m *snapshotMessage) (*raft.InstallSnapshotRespon
 	// Nothing may be appended between the check and the installation.
 	g.gate.Lock()
 	defer g.gate.Unlock()
-	if err := g.checkSnapshot(m); err != nil {
-		return nil, err
+	if err := g.history().checkSnapshot(m); err != nil {
+		return nil, g.fail(err)
 	}
 	covered, err := g.replica.Covers(req.LastLogIndex, req.LastLogTerm)
 	if err != nil {

@@ -46,8 +46,8 @@ func Repeatable(err error) error {
 }
 
 // Waiter is told, once, what became of its commands: one result for each, or an
-// error. That is ErrNotProposed, ErrUnknownOutcome, or the refusal of a full disk or of too
-// new a command, which stores nothing and leaves the leadership standing. Done must not block.
+// error. That is ErrNotProposed, ErrUnknownOutcome, or a refusal (a full disk, too new
+// a command), which stores nothing and leaves the leadership standing. Done must not block.
 type Waiter interface {
 	Done(results []fsm.Result, err error)
 }
@@ -170,7 +170,7 @@ func (l *Leadership) Go(commands fsm.Commands, done WaiterFunc) {
 }
 
 // Start submits encoded commands, and returns how to wait for their results. It
-// lets a caller fix their place in the log under a lock, and wait without it.
+// lets a caller fix their order in the log under a lock, and wait without it.
 func (l *Leadership) Start(commands fsm.Commands) (wait func() ([]fsm.Result, error)) {
 	var results []fsm.Result
 	var err error
@@ -286,7 +286,8 @@ func (l *Leadership) committed(b *batch) {
 	if b.startsSegment {
 		l.segments.starting = false
 	}
-	if l.inRaft--; l.due() {
+	l.inRaft--
+	if l.due() {
 		l.work.Signal()
 	}
 }

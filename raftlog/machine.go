@@ -20,7 +20,7 @@ func (m machine) Apply(log *raft.Log) any {
 	if err != nil {
 		return m.fail(err)
 	}
-	m.noteCommitted(store.Reach{Term: log.Term, Index: log.Index})
+	m.termStarts.note(m.log, store.Reach{Term: log.Term, Index: log.Index})
 	return results
 }
 

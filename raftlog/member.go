@@ -59,7 +59,7 @@ func (m Member) DialLeader(ctx context.Context, v *View, channel peer.Channel, d
 func (m Member) Serve(channel peer.Channel, serve func(*peer.Conn)) {
 	g := m.group
 	g.handle(channel, func(h *hello) (func(*peer.Conn), string) {
-		if h.Group != "" && h.Group == g.groupID() {
+		if h.Group != "" && h.Group == g.GroupID() {
 			return serve, ""
 		}
 		return nil, cmp.Or(g.admit(h), "it has only just joined the group")
@@ -97,7 +97,7 @@ func (m Member) LeaderIsPast(dropped, applied uint64) bool {
 	g := m.group
 	for name := range g.opts.Peers {
 		w, err := g.probe(raft.Server{ID: raft.ServerID(name)})
-		if err == nil && w.Group == g.groupID() && w.First > dropped && w.Applied >= applied {
+		if err == nil && w.Group == g.GroupID() && w.First > dropped && w.Applied >= applied {
 			return true
 		}
 	}

@@ -96,7 +96,7 @@ func (l *Leadership) nextStep() raft.Future {
 	for _, member := range members {
 		f, name := g.followers.get(member.ID, l.term), nameOf(member.ID)
 		successor, addr := f.successor.ID, decodeAddress(member.Address)
-		if f.successor.Group != "" && f.successor.Group != g.groupID() {
+		if f.successor.Group != "" && f.successor.Group != g.GroupID() {
 			continue // a node of another group is not ours to take
 		}
 		switch {

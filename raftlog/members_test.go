@@ -16,7 +16,7 @@ func TestGroupFormsOnlyWhenAllPeersAreUp(t *testing.T) {
 	c.nodes[0].start()
 	c.nodes[1].start()
 	eventually(t, "the founder has asked many times", func() bool { return strings.Contains(c.nodes[0].logs.String(), "only when all its members are up") })
-	require.Empty(t, c.nodes[0].groupID())
+	require.Empty(t, c.nodes[0].GroupID())
 	c.nodes[2].start()
 	c.converge()
 }
@@ -71,7 +71,7 @@ func TestNewMemberHasNoVoteUntilItHasCaughtUp(t *testing.T) {
 	leader, lead := c.leader()
 	joiner := c.add()
 	joiner.start()
-	_, err := joiner.join(leader.groupID())
+	_, err := joiner.join(leader.GroupID())
 	require.NoError(t, err)
 	joiner.hang(faultfs.Write)
 	require.NoError(t, lead.AddMember(joiner.name, c.peers[joiner.name], false))

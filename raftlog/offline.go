@@ -17,9 +17,6 @@ import (
 	"github.com/keelmq/keelmq/store"
 )
 
-// GroupID returns the random ID that the group got when it was founded.
-func (g *Group) GroupID() string { return g.groupID() }
-
 // LockFolder creates dir if need be, and keeps nodes and other tools out of it.
 func LockFolder(dir string) (io.Closer, error) { return lockFolder(dir) }
 
@@ -48,7 +45,7 @@ func CheckVotes(dir string, logTerm uint64) error {
 	return err
 }
 
-// Seat is a member's place in a configuration.
+// Seat is a member as a configuration lists it.
 type Seat struct {
 	Name     string `json:"name"`
 	PeerAddr string `json:"peerAddr,omitempty"`

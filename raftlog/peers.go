@@ -78,7 +78,8 @@ func (g *Group) request(ctx context.Context, to raft.Server, kind peer.Kind, pay
 			dialCtx, cancel := context.WithTimeout(ctx, g.electionTimeout())
 			var err error
 			c, _, err = g.dial(dialCtx, to, channelRPC, hello{})
-			if cancel(); err != nil {
+			cancel()
+			if err != nil {
 				return nil, err
 			}
 		}

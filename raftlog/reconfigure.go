@@ -38,7 +38,7 @@ func (l *Leadership) AddMember(name, addr string, observer bool) error {
 	if err != nil {
 		return refuse("start %s first, with its own entry and a member's in --peers: %v", name, err)
 	}
-	if w.Group != "" && w.Group != g.groupID() {
+	if w.Group != "" && w.Group != g.GroupID() {
 		return refuse("the node at %s belongs to another group: start it with an empty folder, and with this group's members in --peers", addr)
 	}
 	if err := fsm.CheckLevel(g.replica.Level(), w.Level); err != nil {

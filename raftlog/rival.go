@@ -29,7 +29,7 @@ func (g *Group) expectsThisNode(h *hello) bool {
 // this group was founded for want of knowing it. A recovered group never gives way,
 // since its old members are expected to call.
 func (g *Group) isRealGroup(h *hello) bool {
-	own := g.groupID()
+	own := g.GroupID()
 	if own == "" || own == h.Group || !g.expectsThisNode(h) || h.Channel != channelRPC || strings.HasPrefix(own, recoveredPrefix) {
 		return false
 	}

@@ -26,16 +26,15 @@ func (ts *termStarts) all() []store.Reach {
 	return slices.Clone(ts.entries)
 }
 
-// noteCommitted is told of each entry that the library applies.
-func (g *Group) noteCommitted(entry store.Reach) {
-	ts := &g.termStarts
+// note is told of each entry that the library applies.
+func (ts *termStarts) note(log *store.Store, entry store.Reach) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	if n := len(ts.entries); n > 0 && ts.entries[n-1].Term >= entry.Term {
 		return
 	}
 	// The library keeps back the no-op with which a term starts.
-	if before, err := g.log.Entry(entry.Index - 1); err == nil && before.Term == entry.Term {
+	if before, err := log.Entry(entry.Index - 1); err == nil && before.Term == entry.Term {
 		entry = before.Reach()
 	}
 	ts.entries = append(ts.entries[max(len(ts.entries)+1-maxTerms, 0):], entry)

@@ -67,7 +67,7 @@ func canvass[Request, Answer any](g *Group, to raft.Server, kind peer.Kind, requ
 	if g.View().stalled {
 		return errors.New("the disk has stalled")
 	}
-	if g.inDoubt() {
+	if g.doubt.lasts() {
 		return errInDoubt
 	}
 	return call(g.ctx, g, to, kind, request, answer)

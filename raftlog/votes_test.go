@@ -51,7 +51,8 @@ func TestAnyDamageToTheVotesIsHarmlessOrRefused(t *testing.T) {
 			return
 		}
 		require.Equal(t, want, got)
-		if harmless++; harmless%every == 0 {
+		harmless++
+		if harmless%every == 0 {
 			require.NoError(t, os.WriteFile(path, data, 0o600))
 			v, err := openVotes(dir)
 			require.NoError(t, err)

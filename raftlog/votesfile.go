@@ -132,7 +132,8 @@ func openVotesFile(dir string) (*votesFile, promises, error) {
 		return nil, p, err
 	}
 	// Opening commits a transaction, which completes a write that a crash left at one copy.
-	if f.db, err = raftboltdb.NewBoltStore(f.path); err != nil {
+	f.db, err = raftboltdb.NewBoltStore(f.path)
+	if err != nil {
 		return nil, p, fmt.Errorf("opening %s: %w", f.path, err)
 	}
 	if old {

@@ -67,7 +67,8 @@ func (p *Port) secureAccepted(c *Conn) bool {
 	case keyed && first[0] == secure.FirstByte:
 		early, _ := c.in.Peek(c.in.Buffered()) // they are in the buffer
 		conn := secure.Server(c.Conn, slices.Clone(early), p.opts.Key.Config())
-		if err = conn.Handshake(); err == nil {
+		err = conn.Handshake()
+		if err == nil {
 			c.Conn, c.in = conn, bufio.NewReader(conn)
 			return true
 		}
