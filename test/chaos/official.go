@@ -88,7 +88,7 @@ func startConsumer(e *workload.Env, d *driver.Driver) error {
 	}
 	retried := make(chan struct{})
 	noteRetried := sync.OnceFunc(func() { close(retried) })
-	shutDown, err := d.RunApp(config, func(event driver.Reply) {
+	listen := func(event driver.Reply) {
 		for _, delivery := range event.Deliveries {
 			retries, _ := strconv.Atoi(delivery.Properties[driver.Reconsumed])
 			failures, _ := strconv.Atoi(delivery.Properties[driver.Failures])
@@ -97,7 +97,11 @@ func startConsumer(e *workload.Env, d *driver.Driver) error {
 				noteRetried()
 			}
 		}
-	})
+	}
+	shutDown, err := d.RunApp(config, listen)
+	if err != nil { // a cold JVM on a busy machine can miss the library's 3 s for its first request
+		shutDown, err = d.RunApp(config, listen)
+	}
 	if err != nil {
 		return err
 	}
