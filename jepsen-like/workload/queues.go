@@ -26,6 +26,14 @@ var queues = Workload{
 	Name:   "queues",
 	Topics: map[string]int32{plainTopic: plainQueues, hoardTopic: 1},
 	Proof:  []history.Kind{history.Send, history.Pull},
+	// Readers need something to read, even if the first fault refuses every send.
+	Prepare: func(e *Env) error {
+		c := e.newClient("first", e.cluster.Leader())
+		for queue := range int32(plainQueues) {
+			c.send(history.Op{Kind: history.Send, Topic: plainTopic, Queue: queue, Messages: c.newMessage()}, 0, "")
+		}
+		return nil
+	},
 	Start: func(e *Env) {
 		for i, node := range e.cluster.Nodes {
 			e.Go(e.newClient("producer-"+node.Name, node).produce)
