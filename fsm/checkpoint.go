@@ -72,23 +72,6 @@ func (s *State) checkpoint(last *store.Entry, tablesSize int64) *store.Checkpoin
 	return c
 }
 
-// appendTables appends the state's JSON. The groups, which can be most of it, are encoded
-// one at a time, because the library holds three times the size of what it encodes.
-func (s *State) appendTables(b []byte) []byte {
-	others := *s
-	others.Groups = nil
-	before, after, _ := bytes.Cut(marshal(&others), []byte(`,"groups":null`))
-	b = append(append(b, before...), `,"groups":{`...)
-	for i, name := range slices.Sorted(maps.Keys(s.Groups)) {
-		if i > 0 {
-			b = append(b, ',')
-		}
-		b = append(append(b, marshal(name)...), ':')
-		b = append(b, marshal(s.Groups[name])...)
-	}
-	return append(append(b, '}'), after...)
-}
-
 // decodeState reads a line of JSON and then the pending records.
 func decodeState(b []byte) (*State, error) {
 	line, rest, _ := bytes.Cut(b, []byte{'\n'})

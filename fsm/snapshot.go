@@ -59,16 +59,21 @@ func (a *applier) group(name string) *Group {
 	if shared.generation == a.generation {
 		return shared
 	}
-	own := &Group{
-		Config: shared.Config, Deleted: shared.Deleted,
-		Members: maps.Clone(shared.Members), Since: maps.Clone(shared.Since),
-		Offsets: maps.Clone(shared.Offsets), Locks: maps.Clone(shared.Locks),
-		Resets: maps.Clone(shared.Resets), Renewals: maps.Clone(shared.Renewals),
-		generation: a.generation, copiedTopics: map[string]bool{},
-	}
+	own := shared.storedFields()
+	own.Members, own.Since, own.Offsets = maps.Clone(own.Members), maps.Clone(own.Since), maps.Clone(own.Offsets)
+	own.Locks, own.Resets, own.Renewals = maps.Clone(own.Locks), maps.Clone(own.Resets), maps.Clone(own.Renewals)
+	own.generation, own.copiedTopics = a.generation, map[string]bool{}
 	own.roster.Store(shared.roster.Load())
 	a.Groups[name] = own
 	return own
+}
+
+// storedFields returns a copy that shares its maps with g.
+func (g *Group) storedFields() *Group {
+	return &Group{
+		Config: g.Config, Deleted: g.Deleted, Members: g.Members, Since: g.Since,
+		Offsets: g.Offsets, Locks: g.Locks, Resets: g.Resets, Renewals: g.Renewals,
+	}
 }
 
 // groupIn is group for a command that also changes the group's offsets, locks, resets

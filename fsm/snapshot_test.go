@@ -73,3 +73,16 @@ func TestSnapshotsStandStillAndChangeNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestTablesAreEncodedAsTheLibraryWould(t *testing.T) {
+	s := newState()
+	for _, name := range []string{"offsets", `,"offsets":null`, "<é>"} {
+		g := newGroup(name, 0)
+		g.Members[name], g.Since[name], g.Offsets[name] = &Member{Token: name}, 1, map[int32]int64{}
+		for queue := range int32(120) {
+			g.Offsets[name][queue] = int64(queue) << 33
+		}
+		s.Groups[name], s.Topics[name] = g, &Topic{Config: TopicSettings{Attributes: map[string]string{"a": "", "groups": `,"groups":null`}}}
+	}
+	require.Equal(t, string(marshal(s)), string(s.appendTables(nil)))
+}
