@@ -12,5 +12,12 @@
 // An entry carries many commands. A command that no longer fits the state, such
 // as a send to a deleted topic, changes nothing and says so in its Result.
 //
-// Readers see only committed data, and every record is checked as it is read.
+// The state is private, and has types of its own (stored.go). Other packages read it
+// through the queries in query_*.go, which return copies. A short query holds a read
+// lock. One whose work grows with the state walks a snapshot and holds no lock, and
+// so does the encoding of a checkpoint: see snapshot.go. Readers see only committed
+// data, and every record is checked as it is read.
+//
+// Each segment ends with a checkpoint. The leader has most of them deleted again, by a
+// command, so all replicas keep the same few: see prune.go.
 package fsm

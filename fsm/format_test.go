@@ -1,18 +1,31 @@
 package fsm
 
 import (
+	"flag"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/store"
 )
 
-// The folder that pins the format is only as good as what it holds.
-func TestFormatFixtureHasEveryKind(t *testing.T) {
-	folder, err := store.OpenFolder(store.OS{}, "../cmd/keelmq/datacmd/testdata/format1")
+const (
+	format1 = "../cmd/keelmq/datacmd/testdata/format1"
+	format2 = "testdata/format2"
+)
+
+var update = flag.Bool("update", false, "write "+format2+" anew, which is right only until format 2 is released")
+
+// The folder that pins a format is only as good as what it holds.
+func requireKinds(t *testing.T, dir string, inFormat func(kind) bool) {
+	folder, err := store.OpenFolder(store.OS{}, dir)
 	require.NoError(t, err)
 	var entries []uint8
 	var commands []kind
@@ -26,7 +39,107 @@ func TestFormatFixtureHasEveryKind(t *testing.T) {
 	})
 	require.NoError(t, err)
 	require.Subset(t, entries, []uint8{EntryCommands, EntryNoop, EntryConfiguration})
-	binary := []kind{kindAppend, kindTimer, kindHalf, kindRelease, kindCarry, kindOffset, kindSequence, kindCancel}
-	inLaterFormat := func(k kind) bool { return k > kindChangeAccounts }
-	require.Subset(t, commands, slices.DeleteFunc(slices.AppendSeq(binary, maps.Keys(newChange)), inLaterFormat))
+	binary := []kind{kindAppend, kindTimer, kindHalf, kindRelease, kindCarry, kindOffset, kindSequence, kindCancel, kindElapse}
+	for _, k := range slices.AppendSeq(binary, maps.Keys(newChange)) {
+		if inFormat(k) {
+			require.Contains(t, commands, k)
+		}
+	}
+}
+
+func TestFormat1HasEveryKind(t *testing.T) {
+	requireKinds(t, format1, func(k kind) bool { return k <= kindChangeAccounts && k != kindElapse })
+}
+
+func TestFormat2(t *testing.T) {
+	if *update {
+		writeFormat2(t)
+	}
+	requireKinds(t, format2, func(kind) bool { return true })
+
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS(format2)))
+	folder, err := store.OpenFolder(store.OS{}, dir)
+	require.NoError(t, err)
+	for _, file := range folder.Files {
+		if file.Kind == store.KindIndex || file.Kind == store.KindCheckpoint && file.First > folder.Base {
+			require.NoError(t, os.Remove(folder.Path(file)))
+		}
+	}
+	r, err := Open(Options{FS: store.OS{}, Dir: dir})
+	require.NoError(t, err)
+	require.NoError(t, r.Close())
+	require.Equal(t, contents(t, format2), contents(t, dir), "replay must write the same files")
+}
+
+func contents(t *testing.T, dir string) map[string]string {
+	entries, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	files := map[string]string{}
+	for _, entry := range entries {
+		data, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+		require.NoError(t, err)
+		files[entry.Name()] = string(data)
+	}
+	return files
+}
+
+// writeFormat2 ends a segment after each step, so that checkpoints show what the commands did.
+func writeFormat2(t *testing.T) {
+	require.NoError(t, os.RemoveAll(format2))
+	require.NoError(t, os.MkdirAll(format2, 0o700))
+	r, err := Open(Options{FS: store.OS{}, Dir: format2})
+	require.NoError(t, err)
+	add := func(entryKind uint8, data []byte) []Result {
+		index := r.Applied() + 1
+		require.NoError(t, r.Append([]store.Entry{{Index: index, Term: 1, Kind: entryKind, Data: data}}))
+		results, err := r.Commit(index)
+		require.NoError(t, err)
+		return results
+	}
+	const now, due = 4_102_444_800_000, 4_102_444_900_000
+	step := func(commands Commands) []Result {
+		data := append(make([]byte, EntryHeaderSize), commands.Elapse(time.Second)...)
+		FinishEntry(data, now+int64(r.Applied()), true)
+		return add(EntryCommands, data)
+	}
+	record := func(topic string) *message.Record {
+		return &message.Record{Topic: topic, Body: []byte("body"), Properties: "KEYS\x01k\x02PGROUP\x01shop\x02"}
+	}
+	topic := func(name string) PutTopic {
+		return PutTopic{Config: TopicSettings{Name: name, ReadQueues: 2, WriteQueues: 2, Perm: message.PermReadWrite}}
+	}
+	order, gone, queues := record("orders"), record("gone"), []QueueName{{Topic: "orders"}, {Topic: "orders", QueueID: 1}}
+	join := func(id string) Join {
+		consumer := Consumer{Group: "billing", MessageModel: Clustering, Subscriptions: []Subscription{{Topic: "orders", Expression: "*"}, {Topic: "gone"}}}
+		return Join{Member: Member{Client: Client{ClientID: id}, Consumer: consumer, Token: "token"}}
+	}
+	register := func(name string) RegisterBroker {
+		return RegisterBroker{Cluster: "c", Name: name, Addr: "127.0.0.1:1", Topics: map[string]TopicSettings{"x": {Name: "x"}, "y": {Name: "y"}}}
+	}
+
+	step(Encode(topic("orders"), topic("gone")).Append(order))
+	ownerless := Handle{Due: due, Position: step(Commands{}.Timer(order, due))[0].Position}
+	add(EntryNoop, nil)
+	add(EntryConfiguration, []byte("members"))
+	step(Encode(LimitPending{Memory: 1 << 20}, Adopt("orders", []Handle{ownerless}), RaiseLevel{Level: Level}))
+	parked := step(Commands{}.Half(order).Half(order).Half(order).Timer(gone, due).Sequence("producer", 1, 1).Append(order))
+	half := func(i int) Handle { return Handle{Position: parked[i].Position} }
+	step(Encode(Checked{Positions: []int64{parked[2].Position}}).Release(order, half(0), 0).Cancel(half(1)).Carry(order, half(2)))
+	step(Encode(
+		topic("refunds"), PutGroup{Config: DefaultGroupSettings("billing")}, PutGroup{Config: DefaultGroupSettings("old")}, join("a"), join("b"),
+		Lock{Group: "billing", ClientID: "a", Queues: queues}, ResetOffsets{Group: "billing", Topic: "orders", Offsets: map[int32]int64{0: 1, 1: 0}},
+		SetNodes{Nodes: map[string]string{"n0": "127.0.0.1:2"}}, SetFilterServer{Addr: "127.0.0.1:3", Live: true}, register("b1"), register("b2"),
+		SetWritable{Name: "b1"}, SetKV{Namespace: "n", Key: "k", Value: "v"},
+		ChangeAccounts{Put: []acl.Account{{Credentials: acl.Credentials{AccessKey: "someone", SecretKey: "not a real secret"}, Role: acl.User}}},
+	).CommitOffset("ahead", "orders", 0, 99))
+	step(Encode(
+		FinishReset{Group: "billing", Topic: "orders", Index: r.Applied()}, Unlock{Group: "billing", ClientID: "a", Queues: queues[:1]},
+		Leave{Group: "billing", ClientID: "b"}, DeleteGroup{Name: "old"}, UnregisterBroker{Name: "b2", Addr: "127.0.0.1:1"}, DeleteRoute{Topic: "y"},
+		DeleteTopic{Name: "gone", Remember: true}, RewindOffsets{},
+	))
+	step(Encode(SweepPending{Owner: 3}, Restored{}, Follow{Group: "billing", Topic: "orders", Life: r.Applied() + 1, ClientID: "a", MovedFrom: 1}))
+	step(Encode(Retain{Through: 1, Minimums: map[uint32]int64{1: 1}}, PruneCheckpoints{After: []uint64{5}}))
+	step(nil)
+	require.NoError(t, r.Close())
 }

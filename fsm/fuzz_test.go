@@ -19,7 +19,7 @@ func encodeState(s *State) []byte { return s.checkpoint(&store.Entry{}, 0).State
 func everyKind(f *testing.F) (commands []frame, state []byte) {
 	folder, err := store.OpenFolder(store.OS{}, "../cmd/keelmq/datacmd/testdata/format1")
 	require.NoError(f, err)
-	final, err := Inspect(folder, 0, func(e *store.Entry, described []Command) error {
+	summary, err := Inspect(folder, 0, func(e *store.Entry, described []Command) error {
 		for _, c := range described {
 			command, _, _ := nextFrame(e.Data[c.Position-e.Position:])
 			commands = append(commands, slices.Clone(command))
@@ -27,6 +27,7 @@ func everyKind(f *testing.F) (commands []frame, state []byte) {
 		return nil
 	})
 	require.NoError(f, err)
+	final := summary.state
 	a := applier{State: final, index: store.NewOpenIndex(final.Open.stored())}
 	record := &message.Record{Topic: "pending", Properties: message.Properties("").With(message.PropertyProducerGroup, "p")}
 	more := Encode(PutTopic{Config: TopicSettings{Name: "pending", WriteQueues: 1}}).Timer(record, 5).Half(record)

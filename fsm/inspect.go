@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/store"
 )
@@ -25,9 +26,9 @@ type Command struct {
 }
 
 // Inspect applies a folder's log in memory, committed or not, and changes no file.
-// It calls visit, unless that is nil, with each entry from index from on. The state
+// It calls visit, unless that is nil, with each entry from index from on. The summary
 // is that after the last entry reached, and is also returned with damage further on.
-func Inspect(folder *store.Folder, from uint64, visit func(*store.Entry, []Command) error) (*State, error) {
+func Inspect(folder *store.Folder, from uint64, visit func(*store.Entry, []Command) error) (*Summary, error) {
 	checkpoint, err := folder.CheckpointBefore(from)
 	if err != nil {
 		return nil, err
@@ -40,7 +41,7 @@ func Inspect(folder *store.Folder, from uint64, visit func(*store.Entry, []Comma
 		last = checkpoint.Last
 	}
 	index := store.NewOpenIndex(state.Open.stored())
-	return state, folder.Walk(checkpoint, func(e *store.Entry) error {
+	err = folder.Walk(checkpoint, func(e *store.Entry) error {
 		if startsSegment(e) && e.Index > state.Open.First {
 			state.endSegment(&last)
 			index = store.NewOpenIndex(state.Open.stored())
@@ -55,6 +56,38 @@ func Inspect(folder *store.Folder, from uint64, visit func(*store.Entry, []Comma
 		}
 		return visit(e, describeCommands(e, a.results))
 	})
+	return state.summary(), err
+}
+
+// Summary is what a folder's log amounts to.
+type Summary struct {
+	Head
+	// Time is that of the last entry with commands, in epoch ms.
+	Time     int64
+	Topics   int
+	Messages int64
+	// PrunedCheckpoints is for store.Folder.Check.
+	PrunedCheckpoints []uint64
+
+	state *State
+}
+
+func (s *State) summary() *Summary {
+	summary := &Summary{Head: s.head(), Time: s.Time, Topics: len(s.Topics), PrunedCheckpoints: s.prunedCheckpoints(), state: s}
+	for _, topic := range s.Topics {
+		for _, q := range topic.Queues {
+			summary.Messages += q.Max - q.Min
+		}
+	}
+	return summary
+}
+
+// Tables returns a value that encodes as JSON to the topics, offsets, groups and routes,
+// and the accounts without their secrets.
+func (s *Summary) Tables() any {
+	shown := *s.state
+	shown.Accounts = acl.NewTable(acl.WithoutSecrets(shown.Accounts.Accounts()))
+	return &shown
 }
 
 // describeCommands decodes an entry that has been applied, and so is well formed.

@@ -27,7 +27,7 @@ type Records struct {
 // Records returns a reader.
 func (r *Replica) Records() *Records { return &Records{replica: r, reader: r.log.Reader()} }
 
-// At returns the record at a place that the state or an index vouches for.
+// At returns the record at a location that the state or an index vouches for.
 func (rs *Records) At(location Location) (message.Record, error) {
 	return whole(rs.replica, func() (message.Record, error) { return rs.at(location) })
 }

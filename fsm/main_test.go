@@ -50,13 +50,11 @@ func putTopic(name string, queues int) fsm.PutTopic {
 // settle waits for the files that are written and deleted in the background.
 func settle(t require.TestingT, r *fsm.Replica) {
 	var want []uint64
-	var first uint64
-	r.View(func(s *fsm.State) {
-		first = s.SegmentAfter(-1).First
-		for _, seg := range s.Sealed {
-			want = append(want, seg.First)
-		}
-	})
+	s := r.Snapshot()
+	first := s.SegmentAfter(-1).First
+	for _, seg := range s.Sealed {
+		want = append(want, seg.First)
+	}
 	same := func(seg store.Segment, first uint64) bool { return seg.First == first }
 	for r.Log().First() != first || !slices.EqualFunc(r.Log().Sealed(), want, same) {
 		require.NoError(t, r.Err())

@@ -215,16 +215,15 @@ func (m *model) retain(n int) (done bool) {
 // check reads a replica in every way that the broker does.
 func (m *model) check(t *rapid.T, r *fsm.Replica) {
 	offsets, topics := map[string]int64{}, 0
-	r.View(func(s *fsm.State) {
-		topics = len(s.Topics)
-		for name, group := range s.Groups {
-			for topic, byQueue := range group.Offsets {
-				for id, offset := range byQueue {
-					offsets[fmt.Sprint(name, " ", topic, " ", id)] = offset
-				}
+	s := r.Snapshot()
+	topics = len(s.Topics)
+	for name, group := range s.Groups {
+		for topic, byQueue := range group.Offsets {
+			for id, offset := range byQueue {
+				offsets[fmt.Sprint(name, " ", topic, " ", id)] = offset
 			}
 		}
-	})
+	}
 	require.Equal(t, m.offsets, offsets)
 	require.Equal(t, len(m.topics), topics)
 	records := r.Records()

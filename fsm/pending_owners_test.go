@@ -82,10 +82,9 @@ func TestRecordsOfFormat1FindTheirOwner(t *testing.T) {
 
 	require.Equal(t, fsm.NoQueue, commit(t, r, 1, false, fsm.Commands{}.Release(gone, handle(2), 0))[0].Outcome)
 	commit(t, r, 1, false, fsm.Encode(fsm.Adopt("kept", []fsm.Handle{handle(0), handle(1)}), fsm.Adopt("gone", []fsm.Handle{handle(2), handle(3)})))
-	r.View(func(s *fsm.State) {
-		require.Equal(t, s.Pending.Total(), s.OwnerOf("kept").Usage)
-		require.Equal(t, [2]int{1, 1}, [2]int{s.Pending.Total().Timers, s.Pending.Total().Halves})
-	})
+	s := r.Snapshot()
+	require.Equal(t, s.Pending.Total(), s.OwnerOf("kept").Usage)
+	require.Equal(t, [2]int{1, 1}, [2]int{s.Pending.Total().Timers, s.Pending.Total().Halves})
 	require.Equal(t, fsm.Done, commit(t, r, 1, false, fsm.Commands{}.Release(kept, handle(0), 0))[0].Outcome)
 	commit(t, r, 1, false, fsm.Encode(fsm.DeleteTopic{Name: "kept"}))
 	require.Zero(t, r.Pending().Total())

@@ -26,9 +26,9 @@ func (c PruneCheckpoints) apply(a *applier) Outcome {
 	return outcome
 }
 
-// PrunedCheckpoints returns the checkpoints that the log no longer has, each as the
+// prunedCheckpoints returns the checkpoints that the log no longer has, each as the
 // index that follows it, in ascending order.
-func (s *State) PrunedCheckpoints() (firsts []uint64) {
+func (s *State) prunedCheckpoints() (firsts []uint64) {
 	for i, seg := range s.Sealed {
 		if seg.Pruned {
 			firsts = append(firsts, s.SegmentAfter(i).First)

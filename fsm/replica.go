@@ -135,6 +135,14 @@ func (r *Replica) View(read func(*State)) {
 	read(r.state)
 }
 
+// HoldCommit runs a function while a reader holds the state's lock. It is for tests
+// of what must go on while Commit waits.
+func (r *Replica) HoldCommit(meanwhile func()) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	meanwhile()
+}
+
 // Applied returns the index of the last entry applied. It takes no lock.
 func (r *Replica) Applied() uint64 { return r.index.Load() }
 

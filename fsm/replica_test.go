@@ -129,7 +129,7 @@ func TestRestartReadsOneSegment(t *testing.T) {
 		dir := t.TempDir()
 		r := withSegments(t, dir, segments)
 		var openSegment string
-		r.View(func(s *fsm.State) { openSegment = store.LogFile{Kind: store.KindSegment, First: s.Open.First}.Name() })
+		openSegment = store.LogFile{Kind: store.KindSegment, First: r.Snapshot().Open.First}.Name()
 		index, digest := r.Digest()
 		require.NoError(t, r.Close())
 		info, err := os.Stat(dir + "/" + openSegment)

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/faultfs"
 	"github.com/keelmq/keelmq/message"
@@ -178,8 +179,8 @@ func TestSameLogSameReplica(t *testing.T) {
 		h := lead(t, leader)
 		h.check(t, leader)
 		_, digest := leader.Digest()
-		var state []byte
-		leader.View(func(s *fsm.State) { state = remoting.Marshal(s) })
+		state := leader.Snapshot()
+		state.Accounts = acl.NewTable(nil)
 		require.NoError(t, leader.Close())
 		files := logFiles(t, leaderDir)
 
@@ -187,8 +188,8 @@ func TestSameLogSameReplica(t *testing.T) {
 		require.NoError(t, err)
 		inspected, err := fsm.Inspect(folder, 0, func(*store.Entry, []fsm.Command) error { return nil })
 		require.NoError(t, err)
-		require.Equal(t, string(state), string(remoting.Marshal(inspected)))
-		faults, err := folder.Check(inspected.PrunedCheckpoints(), nil)
+		require.Equal(t, string(remoting.Marshal(state)), string(remoting.Marshal(inspected.Tables())))
+		faults, err := folder.Check(inspected.PrunedCheckpoints, nil)
 		require.NoError(t, err)
 		require.Empty(t, faults)
 

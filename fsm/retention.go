@@ -76,7 +76,7 @@ func (r *Replica) DropBefore(base uint64) error {
 // deleteUnlisted has the files deleted that the state no longer lists. It queues behind
 // the sealing, so the checkpoints that take their place are on disk by then.
 func (r *Replica) deleteUnlisted() {
-	first, pruned, index := r.state.SegmentAfter(-1).First, r.state.PrunedCheckpoints(), r.state.Index
+	first, pruned, index := r.state.SegmentAfter(-1).First, r.state.prunedCheckpoints(), r.state.Index
 	r.background.add(func() error {
 		r.dropMu.Lock()
 		defer r.dropMu.Unlock()

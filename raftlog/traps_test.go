@@ -191,7 +191,7 @@ func TestTrapFollowerTakesNoMoreWhileMuchIsUnapplied(t *testing.T) {
 	}
 	last := uint64(len(entries))
 	m.accepts(offer(2, 0, 0, 0, entries...))
-	m.replica.View(func(*fsm.State) { // Commit cannot go on meanwhile
+	m.replica.HoldCommit(func() { // Commit cannot go on meanwhile
 		_, err := deliver[raft.AppendEntriesResponse](m.Group, raft.RPC{Command: offer(2, last, 2, last)}, nil)
 		require.NoError(t, err)
 		go m.appendEntries(offer(2, last, 2, last, command(last+1, 2))) //nolint:errcheck // its effect is checked

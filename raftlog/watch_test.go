@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/keelmq/keelmq/fsm"
 )
 
 func TestPingsGoOnWhileACommitWaitsForAReader(t *testing.T) {
@@ -17,7 +16,7 @@ func TestPingsGoOnWhileACommitWaitsForAReader(t *testing.T) {
 	require.NoError(t, err)
 	defer watch.Close()
 	require.NoError(t, watch.SetDeadline(time.Now().Add(patience)))
-	leader.replica.View(func(*fsm.State) {
+	leader.replica.HoldCommit(func() {
 		_, acknowledged := sendUntilWritten(c, leader, lead, c.nodes)
 		for range 3 {
 			require.NoError(t, watch.ReadWhole(make([]byte, pingSize)))

@@ -8,7 +8,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
@@ -122,10 +121,10 @@ func messageOf(c *fsm.Command, withBody bool) *Message {
 
 // State returns what the whole log amounts to: topics, offsets, groups, routes,
 // and the accounts without their secrets.
-func (f *Folder) State() (*fsm.State, error) {
-	state, err := fsm.Inspect(f.log, math.MaxUint64, nil)
-	if state != nil {
-		state.Accounts = acl.NewTable(acl.WithoutSecrets(state.Accounts.Accounts()))
+func (f *Folder) State() (any, error) {
+	summary, err := fsm.Inspect(f.log, math.MaxUint64, nil)
+	if err != nil {
+		return nil, err
 	}
-	return state, err
+	return summary.Tables(), nil
 }

@@ -47,10 +47,10 @@ func (f *Folder) Verify(ctx context.Context, progress Progress) (*Report, error)
 		return nil, err
 	}
 	var pruned []uint64
-	state, replayErr := fsm.Inspect(f.log, math.MaxUint64, nil)
-	if state != nil {
-		r.describe(state)
-		pruned = state.PrunedCheckpoints()
+	summary, replayErr := fsm.Inspect(f.log, math.MaxUint64, nil)
+	if summary != nil {
+		r.describe(summary)
+		pruned = summary.PrunedCheckpoints
 	}
 	var done int64
 	faults, err := f.log.Check(pruned, func(bytes int) error {
@@ -80,15 +80,11 @@ func (f *Folder) Verify(ctx context.Context, progress Progress) (*Report, error)
 	return r, nil
 }
 
-func (r *Report) describe(state *fsm.State) {
-	r.Last, r.Term, r.Members, r.Topics = state.Index, state.Term, raftlog.Seats(state.Configuration), len(state.Topics)
-	if state.Time != 0 {
-		r.Time = time.UnixMilli(state.Time)
-	}
-	for _, topic := range state.Topics {
-		for _, q := range topic.Queues {
-			r.Messages += q.Max - q.Min
-		}
+func (r *Report) describe(log *fsm.Summary) {
+	r.Last, r.Term, r.Members = log.Index, log.Term, raftlog.Seats(log.Configuration)
+	r.Topics, r.Messages = log.Topics, log.Messages
+	if log.Time != 0 {
+		r.Time = time.UnixMilli(log.Time)
 	}
 }
 

@@ -1,0 +1,4 @@
+package fsm
+
+// Snapshot lets the package's external tests look at the state.
+func (r *Replica) Snapshot() *State { return r.snapshot() }
