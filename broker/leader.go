@@ -3,8 +3,11 @@ package broker
 import (
 	"sync"
 
+	"github.com/keelmq/keelmq/broker/accounts"
+	"github.com/keelmq/keelmq/broker/cluster"
 	"github.com/keelmq/keelmq/broker/consuming"
 	"github.com/keelmq/keelmq/broker/groups"
+	"github.com/keelmq/keelmq/broker/monitoring"
 	"github.com/keelmq/keelmq/broker/namespaces"
 	"github.com/keelmq/keelmq/broker/pending"
 	"github.com/keelmq/keelmq/broker/retention"
@@ -24,6 +27,9 @@ type Leader struct {
 	Topics     *topics.Topics
 	Pending    *pending.Pending
 	Timers     *timers.Timers
+	Monitoring *monitoring.Reports
+	Accounts   *accounts.Accounts
+	Cluster    *cluster.Cluster
 
 	// jobs is the background work. Each returns when the leadership ends.
 	jobs []func()
@@ -46,6 +52,11 @@ func (b *Broker) newLeader(lead *raftlog.Leadership) *Leader {
 	l.Pending = pending.New(lead, replica, peerCopy, pending.Options{Memory: plan.Pending, Logger: opts.Logger})
 	l.Timers = timers.New(lead, replica, l.Pending, timers.Options{DelayLevels: opts.DelayLevels, Now: b.group.Now})
 	expiry := retention.New(lead, replica, l.Pending, retention.Options{Age: opts.Retention, Size: opts.RetentionSize, Logger: opts.Logger})
+	l.Monitoring = b.monitor.Reports(l.Groups, l.Pending)
+	l.Accounts = accounts.New(lead, replica, accounts.Options{
+		BuiltInAdmin: b.gate.Admin.AccessKey, AllowAnonymous: b.gate.AllowAnonymous, EvictRevoked: l.Groups.EvictRevoked, Logger: opts.Logger,
+	})
+	l.Cluster = cluster.New(lead)
 	l.jobs = append(l.jobs, l.Groups.Run, l.Pending.Tidy, l.Pending.Adopt, l.Timers.Run, expiry.Run)
 	return l
 }

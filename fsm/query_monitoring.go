@@ -73,28 +73,6 @@ func (r *Replica) Totals() Totals {
 	}
 }
 
-// ListedGroups returns the groups' sorted names, with or without those marked as deleted.
-func (r *Replica) ListedGroups(withDeleted bool) []string {
-	r.mu.RLock()
-	names := make([]string, 0, len(r.state.Groups))
-	for name, g := range r.state.Groups {
-		if withDeleted || !g.Deleted {
-			names = append(names, name)
-		}
-	}
-	r.mu.RUnlock()
-	slices.Sort(names)
-	return names
-}
-
-// GroupListed reports whether ListedGroups would return a name.
-func (r *Replica) GroupListed(name string, withDeleted bool) bool {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	g := r.state.Groups[name]
-	return g != nil && (withDeleted || !g.Deleted)
-}
-
 // GroupReads reports whether a group subscribes to a topic or has offsets in it.
 func (r *Replica) GroupReads(group, topic string) bool {
 	r.mu.RLock()

@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker"
@@ -34,9 +35,7 @@ type Broker struct {
 	gate     *acl.Gate
 	leaders  raftlog.PerLeadership[*leader]
 	site     Site
-	traffic  *traffic
 	room     *room
-	charts   charts
 	refusals *refusals
 	// stamp is the properties that every message gets.
 	stamp message.Properties
@@ -46,7 +45,7 @@ type Broker struct {
 func New(core *broker.Broker, group *raftlog.Group, gate *acl.Gate, site Site) *Broker {
 	opts := core.Options()
 	limit := opts.Memory
-	b := &Broker{core: core, opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, traffic: newTraffic(limit), room: newRoom(limit)}
+	b := &Broker{core: core, opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, room: newRoom(limit)}
 	b.stamp = b.stamp.With(message.PropertyCluster, opts.ClusterName).With(message.PropertyRegion, region)
 	b.refusals = newRefusals(opts.Logger)
 	b.leaders.New = b.newLeader
@@ -55,9 +54,6 @@ func New(core *broker.Broker, group *raftlog.Group, gate *acl.Gate, site Site) *
 
 // Run does the broker's background work until the group stops.
 func (b *Broker) Run() {
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	wg.Go(b.keepSampling)
 	b.group.Lead(func(l *raftlog.Leadership) { b.leaders.Get(l).run() })
 }
 
@@ -65,13 +61,15 @@ func (b *Broker) Run() {
 func (b *Broker) Status() remoting.NodeStatus {
 	status := wireStatus(b.group.Status())
 	status.Cluster, status.BrokerName = b.opts.ClusterName, b.opts.BrokerName
-	b.replica.View(func(s *fsm.State) {
-		for i := range status.Members {
-			status.Members[i].BrokerAddr = s.Routes.Nodes[status.Members[i].Name]
-		}
-	})
+	nodes := b.replica.Routes().Nodes
+	for i := range status.Members {
+		status.Members[i].BrokerAddr = nodes[status.Members[i].Name]
+	}
 	return status
 }
+
+// Collector returns the count of refusals.
+func (b *Broker) Collector() prometheus.Collector { return b.refusals.count }
 
 // now is the group's wall time, in epoch ms.
 func (b *Broker) now() int64 { return b.group.Now().UnixMilli() }
@@ -83,8 +81,6 @@ type leader struct {
 	lead     *raftlog.Leadership
 	// redriving lets one request at a time move dead letters.
 	redriving sync.Mutex
-	// changingAccounts lets each change be checked against the one before.
-	changingAccounts sync.Mutex
 }
 
 func (b *Broker) newLeader(lead *raftlog.Leadership) *leader {

@@ -3,28 +3,37 @@ package remotingfront
 import (
 	"cmp"
 
-	"github.com/keelmq/keelmq/message"
+	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/remoting"
 )
 
-func (s *session) status(*remoting.Command) (*remoting.Command, error) {
+// status is for every principal.
+func (s *session) status(access.Principal, *remoting.Command) (*remoting.Command, error) {
 	return remoting.JSONReply(s.Status()), nil
 }
 
-func (s *session) transferLeader(request *remoting.Command) (*remoting.Command, error) {
-	name, err := s.lead.Transfer(request.Fields.Get("to"))
-	return remoting.OK(remoting.Text("leader", name)), err
-}
-
-func (s *session) addMember(request *remoting.Command) (*remoting.Command, error) {
-	header := request.Reader()
-	name, addr := header.Text("name"), header.Text("addr")
-	if err := cmp.Or(header.Err, message.CheckAddr(addr)); err != nil {
+func (s *session) transferLeader(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	manager, err := s.subjects.Cluster.Manage(who)
+	if err != nil {
 		return nil, err
 	}
-	return nil, s.lead.AddMember(name, addr, request.Fields.Get("observer") == "true")
+	name, err := manager.Transfer(remoting.DecodeTransfer(request).To)
+	return remoting.OK(remoting.TransferReply{Leader: name}.Fields()...), err
 }
 
-func (s *session) removeMember(request *remoting.Command) (*remoting.Command, error) {
-	return nil, s.lead.RemoveMember(request.Fields.Get("name"))
+func (s *session) addMember(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	manager, err := s.subjects.Cluster.Manage(who)
+	h, malformed := remoting.DecodeAddMember(request)
+	if err := cmp.Or(err, malformed); err != nil {
+		return nil, err
+	}
+	return nil, manager.AddMember(h.Name, h.Addr, h.Observer)
+}
+
+func (s *session) removeMember(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	manager, err := s.subjects.Cluster.Manage(who)
+	if err != nil {
+		return nil, err
+	}
+	return nil, manager.RemoveMember(remoting.DecodeName(request).Name)
 }

@@ -2,6 +2,7 @@ package remotingfront
 
 import (
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -21,6 +22,17 @@ type handler struct {
 }
 
 type serveFunc = func(*session, *remoting.Command) (*remoting.Command, error)
+
+// withPrincipal serves a request with a method that passes its principal on to a subject.
+func withPrincipal(serve func(*session, access.Principal, *remoting.Command) (*remoting.Command, error)) serveFunc {
+	return func(s *session, request *remoting.Command) (*remoting.Command, error) {
+		who, err := s.principal(request)
+		if err != nil {
+			return nil, err
+		}
+		return serve(s, who, request)
+	}
+}
 
 type trait uint8
 
@@ -68,8 +80,8 @@ func init() {
 		remoting.GetMaxOffset:         {serve: (*session).queueBound, rule: byHandler, traits: read},
 		remoting.GetMinOffset:         {serve: (*session).queueBound, rule: byHandler, traits: read},
 		remoting.GetEarliestStoreTime: {serve: (*session).earliestStoreTime, rule: byHandler, traits: read},
-		remoting.GetTopicStats:        {serve: (*session).topicStats, rule: seesTopic, traits: read | largeReply},
-		remoting.GetConsumeStats:      {serve: (*session).consumeStats, rule: seesGroup("consumerGroup"), traits: read | largeReply},
+		remoting.GetTopicStats:        {serve: withPrincipal((*session).topicStats), rule: byHandler, traits: read | largeReply},
+		remoting.GetConsumeStats:      {serve: withPrincipal((*session).consumeStats), rule: byHandler, traits: read | largeReply},
 
 		remoting.Heartbeat:            {serve: (*session).heartbeat, rule: byHandler, traits: inOrder | repeatable, arrive: (*edge).noteHeartbeat},
 		remoting.UnregisterClient:     {serve: (*session).unregister, rule: byHandler, traits: inOrder | repeatable, arrive: (*edge).noteUnregister},
@@ -91,41 +103,41 @@ func init() {
 		remoting.GetGroupConfig:      {serve: (*session).groupConfig, rule: byHandler, traits: read},
 		remoting.GetAllGroupConfig:   {serve: (*session).allGroupConfigs, rule: byHandler, traits: read | largeReply},
 
-		remoting.GetBrokerConfig:         {serve: (*session).brokerConfig, rule: needs(acl.Monitor), traits: read},
-		remoting.GetBrokerRuntimeInfo:    {serve: (*session).runtimeInfo, rule: needs(acl.Monitor), traits: read},
-		remoting.GetStatsData:            {serve: (*session).statsData, rule: needs(acl.Monitor), traits: read},
-		remoting.GetSystemTopicsOfBroker: {serve: (*session).listSystemTopics, rule: needs(acl.Monitor), traits: read},
-		remoting.GetGroupsOfTopic:        {serve: (*session).groupsOfTopic, rule: needs(acl.Monitor), traits: read},
-		remoting.GetTopicsOfGroup:        {serve: (*session).topicsOfGroup, rule: seesGroup("group"), traits: read},
-		remoting.GetConsumeTimeSpan:      {serve: (*session).consumeTimeSpan, rule: seesGroup("group"), traits: read},
-		remoting.GetAllProducers:         {serve: (*session).allProducers, rule: needs(acl.Monitor), traits: read | largeReply},
+		remoting.GetBrokerConfig:         {serve: withPrincipal((*session).brokerConfig), rule: byHandler, traits: read},
+		remoting.GetBrokerRuntimeInfo:    {serve: withPrincipal((*session).runtimeInfo), rule: byHandler, traits: read},
+		remoting.GetStatsData:            {serve: withPrincipal((*session).statsData), rule: byHandler, traits: read},
+		remoting.GetSystemTopicsOfBroker: {serve: withPrincipal((*session).listSystemTopics), rule: byHandler, traits: read},
+		remoting.GetGroupsOfTopic:        {serve: withPrincipal((*session).groupsOfTopic), rule: byHandler, traits: read},
+		remoting.GetTopicsOfGroup:        {serve: withPrincipal((*session).topicsOfGroup), rule: byHandler, traits: read},
+		remoting.GetConsumeTimeSpan:      {serve: withPrincipal((*session).consumeTimeSpan), rule: byHandler, traits: read},
+		remoting.GetAllProducers:         {serve: withPrincipal((*session).allProducers), rule: byHandler, traits: read | largeReply},
 
-		remoting.GetConsumerStatus:      {serve: (*session).consumerStatus, rule: needs(acl.Monitor), traits: read},
-		remoting.GetConsumerRunningInfo: {serve: (*session).runningInfo, rule: needs(acl.Admin), traits: read},
-		remoting.ConsumeMessageDirectly: {serve: (*session).consumeDirectly, rule: needs(acl.Admin)},
+		remoting.GetConsumerStatus:      {serve: withPrincipal((*session).consumerStatus), rule: byHandler, traits: read},
+		remoting.GetConsumerRunningInfo: {serve: withPrincipal((*session).runningInfo), rule: byHandler, traits: read},
+		remoting.ConsumeMessageDirectly: {serve: withPrincipal((*session).consumeDirectly), rule: byHandler},
 		remoting.ResetOffsetByTime:      {serve: (*session).resetByTime, rule: byHandler, traits: barrier},
 
-		remoting.GetOverview:    {serve: (*session).overview, rule: needs(acl.Monitor), traits: read | largeReply},
-		remoting.ListGroups:     {serve: (*session).listGroups, rule: needs(acl.Monitor), traits: read | largeReply},
-		remoting.DescribeGroup:  {serve: (*session).describeGroup, rule: seesGroup("group"), traits: read | largeReply},
+		remoting.GetOverview:    {serve: withPrincipal((*session).overview), rule: byHandler, traits: read | largeReply},
+		remoting.ListGroups:     {serve: withPrincipal((*session).listGroups), rule: byHandler, traits: read | largeReply},
+		remoting.DescribeGroup:  {serve: withPrincipal((*session).describeGroup), rule: byHandler, traits: read | largeReply},
 		remoting.ResolvePending: {serve: (*session).resolvePending, rule: needs(acl.Admin), traits: read},
 		remoting.ListPending:    {serve: (*session).listPending, rule: needs(acl.Monitor), traits: read | largeReply},
 		remoting.PlanReset:      {serve: (*session).previewReset, rule: byHandler, traits: read},
 		remoting.ApplyReset:     {serve: (*session).applyReset, rule: byHandler, traits: barrier},
 		remoting.Redrive:        {serve: (*session).redrive, rule: redrives, traits: repeatable},
 
-		remoting.GetStatus:      {serve: (*session).status, rule: needs(acl.User), traits: repeatable},
-		remoting.TransferLeader: {serve: (*session).transferLeader, rule: needs(acl.Admin)},
-		remoting.AddMember:      {serve: (*session).addMember, rule: needs(acl.Admin), traits: repeatable},
-		remoting.RemoveMember:   {serve: (*session).removeMember, rule: needs(acl.Admin)},
+		remoting.GetStatus:      {serve: withPrincipal((*session).status), rule: byHandler, traits: repeatable},
+		remoting.TransferLeader: {serve: withPrincipal((*session).transferLeader), rule: byHandler},
+		remoting.AddMember:      {serve: withPrincipal((*session).addMember), rule: byHandler, traits: repeatable},
+		remoting.RemoveMember:   {serve: withPrincipal((*session).removeMember), rule: byHandler},
 
-		remoting.GetLogRange: {serve: (*session).logRange, rule: needs(acl.Admin), traits: read},
+		remoting.GetLogRange: {serve: withPrincipal((*session).logRange), rule: byHandler, traits: read},
 		// These run in order, so a connection has one part in memory at a time.
-		remoting.ReadLog:        {serve: inParts((*session).committedEntries), rule: needs(acl.Admin), traits: inOrder | repeatable},
-		remoting.ReadCheckpoint: {serve: inParts((*session).checkpointFile), rule: needs(acl.Admin), traits: inOrder | repeatable},
+		remoting.ReadLog:        {serve: withPrincipal((*session).readPart), rule: byHandler, traits: inOrder | repeatable},
+		remoting.ReadCheckpoint: {serve: withPrincipal((*session).readPart), rule: byHandler, traits: inOrder | repeatable},
 
-		remoting.ListAccounts:  {serve: (*session).listAccounts, rule: needs(acl.Admin), traits: read},
-		remoting.PutAccounts:   {serve: (*session).putAccounts, rule: needs(acl.Admin), traits: repeatable},
-		remoting.DeleteAccount: {serve: (*session).deleteAccount, rule: needs(acl.Admin), traits: repeatable},
+		remoting.ListAccounts:  {serve: withPrincipal((*session).listAccounts), rule: byHandler, traits: read},
+		remoting.PutAccounts:   {serve: withPrincipal((*session).putAccounts), rule: byHandler, traits: repeatable},
+		remoting.DeleteAccount: {serve: withPrincipal((*session).deleteAccount), rule: byHandler, traits: repeatable},
 	}
 }

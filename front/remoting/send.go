@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelmq/keelmq/broker/pending"
 	"github.com/keelmq/keelmq/broker/topics"
+	"github.com/keelmq/keelmq/broker/traffic"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
@@ -203,7 +204,13 @@ func (w *sending) Done(results []fsm.Result, err error) {
 		return
 	}
 	if results[0].Outcome == fsm.Done {
-		w.leader.traffic.stored(w.topic, w.plan, w.count, w.size)
+		kind := traffic.Normal
+		if w.plan.Half {
+			kind = traffic.Transaction
+		} else if w.plan.Due > 0 {
+			kind = traffic.Delayed
+		}
+		w.leader.core.Traffic.Stored(w.topic, kind, w.count, w.size)
 	}
 	reply := storedReply(w.host, w.queue, results)
 	switch handle := (fsm.Handle{Due: w.plan.Due, Position: results[0].Position}); {

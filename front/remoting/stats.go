@@ -1,66 +1,108 @@
 package remotingfront
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/broker/monitoring"
+	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
+
+// The statistics that RocketMQ's tools ask for.
 
 func (b *Broker) queueName(topic string, id int32) remoting.Queue {
 	return remoting.Queue{BrokerName: b.opts.BrokerName, Topic: topic, QueueID: id}
 }
 
-func (s *session) topicStats(request *remoting.Command) (reply *remoting.Command, err error) {
-	name, table := request.Fields.Get("topic"), remoting.QueueTable[remoting.QueueRange]{}
-	queues := s.queuesInUse(name)
-	if queues == 0 {
-		return nil, noTopic(name)
+func (s *session) topicStats(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	topic := remoting.DecodeStatsTopic(request).Topic
+	stats, err := s.subjects.Monitoring.TopicStats(who, topic)
+	if err != nil {
+		return nil, err
 	}
-	records := s.replica.Records()
-	for id := range queues {
-		extent := s.replica.Extent(name, id)
-		r := remoting.QueueRange{Min: extent.Min, Max: extent.Max}
-		if r.LastUpdate, err = records.StoreTime(name, id, r.Max-1); err != nil {
-			return nil, err
-		}
-		table[s.queueName(name, id)] = r
+	table := remoting.QueueTable[remoting.QueueRange]{}
+	for id, q := range stats.Queues {
+		table[s.queueName(topic, int32(id))] = remoting.QueueRange{Min: q.Min, Max: q.Max, LastUpdate: q.Newest}
 	}
-	return tableReply(table, "topicPutTps", rateOf(s.traffic.into(name))), nil
+	return tableReply(table, "topicPutTps", stats.Rate), nil
 }
 
-func (s *session) consumeStats(request *remoting.Command) (reply *remoting.Command, err error) {
-	header := request.Reader()
-	group, only := request.Fields.Get("consumerGroup"), header.Int32Or("onlyQueueId", -1)
-	topics := strings.FieldsFunc(request.Fields.Get("topic")+";"+request.Fields.Get("topicList"), func(r rune) bool { return r == ';' })
-	slices.Sort(topics)
-	topics = slices.Compact(topics)
+func (s *session) consumeStats(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	h, malformed := remoting.DecodeConsumeStats(request)
+	stats, err := s.subjects.Monitoring.ConsumeStats(who, monitoring.ConsumeQuery(h))
+	if err := cmp.Or(err, malformed); err != nil {
+		return nil, err
+	}
 	// RocketMQ 5's tools also read pullOffset. It is not tracked, so nothing shows as in flight.
 	type progress struct {
 		remoting.QueueProgress
 		Pulled int64 `json:"pullOffset"`
 	}
-	table, rate := remoting.QueueTable[progress]{}, 0.0
-	records := s.replica.Records()
-	for _, p := range s.places(group, topics...) {
-		// The field is keelmq's own. Queue 0 stays, to show which topics the group reads.
-		if only >= 0 && p.QueueID != only && p.QueueID != 0 {
-			continue
-		}
-		last, err := records.StoreTime(p.Topic, p.QueueID, p.Committed-1)
-		if err != nil {
-			return nil, err
-		}
-		table[p.Queue] = progress{remoting.QueueProgress{BrokerOffset: p.End, ConsumerOffset: p.Committed, LastTime: last}, p.Committed}
-		if p.QueueID == 0 {
-			rate += rateOf(s.traffic.outOf(p.Topic, group))
-		}
+	table := remoting.QueueTable[progress]{}
+	for _, q := range stats.Queues {
+		table[s.queueName(q.Topic, q.Queue)] = progress{remoting.QueueProgress{BrokerOffset: q.End, ConsumerOffset: q.Committed, LastTime: q.Consumed}, q.Committed}
 	}
-	return tableReply(table, "consumeTps", rate), header.Err
+	return tableReply(table, "consumeTps", stats.Rate), nil
 }
 
 // tableReply puts a rate beside a table of queues.
 func tableReply[V any](table remoting.QueueTable[V], name string, rate float64) *remoting.Command {
 	return remoting.OK().WithBody(fmt.Appendf(nil, `{%q:%s,%s`, name, decimal(rate), remoting.MarshalOffsetTable(table)[1:]))
+}
+
+func (s *session) consumeTimeSpan(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	type span struct {
+		Queue    remoting.Queue `json:"messageQueue"`
+		First    int64          `json:"minTimeStamp"`
+		Last     int64          `json:"maxTimeStamp"`
+		Consumed int64          `json:"consumeTimeStamp"`
+		Delay    int64          `json:"delayTime"`
+	}
+	h := remoting.DecodeStatsGroup(request)
+	spans, err := s.subjects.Monitoring.TimeSpans(who, h.Group, h.Topic)
+	return remoting.JSONReply(struct {
+		Spans []span `json:"consumeTimeSpanSet"`
+	}{listOf(spans, func(t monitoring.TimeSpan) span {
+		first := cmp.Or(t.Oldest, -1)
+		return span{s.queueName(h.Topic, t.Queue), first, cmp.Or(t.Newest, -1), max(cmp.Or(t.Consumed, -1), first), t.Waited.Milliseconds()}
+	})}), err
+}
+
+func (s *session) groupsOfTopic(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	groups, err := s.subjects.Monitoring.GroupsOfTopic(who, remoting.DecodeStatsTopic(request).Topic)
+	return remoting.JSONReply(remoting.GroupList{Groups: groups}), err
+}
+
+func (s *session) topicsOfGroup(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	topics, err := s.subjects.Monitoring.TopicsOfGroup(who, remoting.DecodeStatsGroup(request).Group)
+	return remoting.JSONReply(remoting.TopicList{Topics: topics}), err
+}
+
+func (s *session) allProducers(who access.Principal, _ *remoting.Command) (*remoting.Command, error) {
+	type info struct {
+		ClientID string `json:"clientId"`
+		Addr     string `json:"remoteIP"`
+		Language string `json:"language"`
+		Version  int32  `json:"version"`
+	}
+	producers, err := s.subjects.Monitoring.Producers(who)
+	byGroup := map[string][]info{}
+	for _, p := range producers {
+		if p.ClientID != "" {
+			byGroup[p.Group] = append(byGroup[p.Group], info(p.Client))
+		}
+	}
+	return remoting.JSONReply(struct {
+		Data map[string][]info `json:"data"`
+	}{byGroup}), err
+}
+
+func (s *session) listSystemTopics(who access.Principal, _ *remoting.Command) (*remoting.Command, error) {
+	return remoting.JSONReply(remoting.TopicList{
+		Topics: slices.Concat(message.ClosedTopics(), message.StandingTopics(s.opts.ClusterName, s.opts.BrokerName)),
+	}), who.Needs(acl.Monitor)
 }

@@ -1,7 +1,6 @@
 package remotingfront
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net"
@@ -12,7 +11,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/broker/traffic"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 	"github.com/keelmq/keelmq/store"
@@ -25,7 +25,11 @@ type Site struct {
 }
 
 // brokerConfig gives the leader's settings under RocketMQ's names.
-func (s *session) brokerConfig(*remoting.Command) (*remoting.Command, error) {
+func (s *session) brokerConfig(who access.Principal, _ *remoting.Command) (*remoting.Command, error) {
+	runtime, err := s.subjects.Monitoring.Runtime(who)
+	if err != nil {
+		return nil, err
+	}
 	o := &s.opts
 	host, port, _ := net.SplitHostPort(s.site.Advertise) // the node has checked it
 	levels := make([]string, len(o.DelayLevels))
@@ -58,7 +62,7 @@ func (s *session) brokerConfig(*remoting.Command) (*remoting.Command, error) {
 	put("enablePropertyFilter", true)
 	put("traceTopicEnable", true)
 	put("aclEnable", s.gate.HasAccounts() && !s.gate.AllowAnonymous)
-	return remoting.OK(remoting.Text("version", string(remoting.Marshal(remoting.DataVersion{Timestamp: s.traffic.started.UnixMilli()})))).WithBody(body), nil
+	return remoting.OK(remoting.Text("version", string(remoting.Marshal(remoting.DataVersion{Timestamp: runtime.Traffic.Started.UnixMilli()})))).WithBody(body), nil
 }
 
 // absentParts are keys about parts of RocketMQ that keelmq does without, so that
@@ -74,12 +78,16 @@ var absentParts = []string{
 // unmeasured are keys that tools insist on, and that are given as -1.
 var unmeasured = []string{"putMessageEntireTimeMax", "getMessageEntireTimeMax", "timerDequeueTps"}
 
-func (s *session) runtimeInfo(*remoting.Command) (*remoting.Command, error) {
+func (s *session) runtimeInfo(who access.Principal, _ *remoting.Command) (*remoting.Command, error) {
+	runtime, err := s.subjects.Monitoring.Runtime(who)
+	if err != nil {
+		return nil, err
+	}
 	total, free, err := store.DiskSize(s.site.DataDir)
 	if err != nil {
 		return nil, err
 	}
-	table, t := map[string]string{}, s.traffic
+	table, t := map[string]string{}, runtime.Traffic
 	put := func(value any, keys ...string) {
 		for _, key := range keys {
 			table[key] = fmt.Sprint(value)
@@ -92,47 +100,36 @@ func (s *session) runtimeInfo(*remoting.Command) (*remoting.Command, error) {
 	put(true, "brokerActive")
 	put(remoting.Version, "brokerVersion")
 	put("V4_9_8", "brokerVersionDesc")
-	put(t.started.UnixMilli(), "bootTimestamp")
-	put(time.Since(t.started).Round(time.Second), "runtime")
+	put(t.Started.UnixMilli(), "bootTimestamp")
+	put(time.Since(t.Started).Round(time.Second), "runtime")
 
-	messages := func(t tally) int64 { return t.messages }
-	requests := func(t tally) int64 { return t.requests }
-	put(rates(messages, t.in), "putTps")
-	put(rates(messages, t.out), "getTransferedTps", "getTransferredTps")
-	put(rates(requests, t.out), "getFoundTps")
-	put(rates(requests, t.misses), "getMissTps")
-	put(rates(requests, t.out, t.misses), "getTotalTps")
-	in := t.in.tally(time.Now())
-	put(in.messages, "putMessageTimesTotal", "msgPutTotalTodayNow")
-	put(in.bytes, "putMessageSizeTotal")
-	put(decimal(float64(in.bytes)/float64(max(in.messages, 1))), "putMessageAverageSize")
-	put(t.out.messages.Load(), "msgGetTotalTodayNow")
-	s.charts.mu.Lock()
-	for i, day := range []string{"YesterdayMorning", "TodayMorning"} {
-		put(s.charts.mornings[i].in, "msgPutTotal"+day)
-		put(s.charts.mornings[i].out, "msgGetTotal"+day)
-	}
-	s.charts.mu.Unlock()
-	var delayed []*flow
-	for key, f := range t.all {
-		if key.kind == kindDelay {
+	put(rates(messagesOf, t.In), "putTps")
+	put(rates(messagesOf, t.Out), "getTransferedTps", "getTransferredTps")
+	put(rates(requestsOf, t.Out), "getFoundTps")
+	put(rates(requestsOf, t.EmptyPulls), "getMissTps")
+	put(rates(requestsOf, t.Out, t.EmptyPulls), "getTotalTps")
+	in := t.In.Total()
+	put(in.Messages, "putMessageTimesTotal", "msgPutTotalTodayNow")
+	put(in.Bytes, "putMessageSizeTotal")
+	put(decimal(float64(in.Bytes)/float64(max(in.Messages, 1))), "putMessageAverageSize")
+	put(t.Out.Total().Messages, "msgGetTotalTodayNow")
+	put(runtime.Yesterday.In, "msgPutTotalYesterdayMorning")
+	put(runtime.Yesterday.Out, "msgGetTotalYesterdayMorning")
+	put(runtime.Today.In, "msgPutTotalTodayMorning")
+	put(runtime.Today.Out, "msgGetTotalTodayMorning")
+	var delayed []*traffic.Flow
+	for key, f := range t.All {
+		if key.Kind == traffic.Delayed {
 			delayed = append(delayed, f)
 		}
 	}
-	put(decimal(rateOf(delayed)), "timerEnqueueTps")
+	put(decimal(traffic.Rate(traffic.OneMinute, delayed...)), "timerEnqueueTps")
 
-	last := s.replica.Log().Last()
-	put(last.End(), "commitLogMaxOffset")
-	s.replica.View(func(state *fsm.State) {
-		put(state.SegmentAfter(-1).Position, "commitLogMinOffset")
-		earliest := state.Open.Oldest
-		for _, segment := range slices.Backward(state.Sealed) {
-			earliest = cmp.Or(segment.Oldest, earliest)
-		}
-		put(cmp.Or(earliest, s.now()), "earliestMessageTimeStamp")
-		put(state.Pending.Total().Timers, "timerCongestNum")
-		put(int64(s.overdue(state).Seconds()), "timerReadBehind")
-	})
+	put(runtime.EndPosition, "commitLogMaxOffset")
+	put(runtime.FirstPosition, "commitLogMinOffset")
+	put(runtime.Oldest, "earliestMessageTimeStamp")
+	put(runtime.Timers, "timerCongestNum")
+	put(int64(runtime.Overdue.Seconds()), "timerReadBehind")
 	put(decimal(1-float64(free)/float64(max(total, 1))), "commitLogDiskRatio", "consumeQueueDiskRatio")
 	put(fmt.Sprintf("Total : %s, Free : %s.", humanize.IBytes(uint64(total)), humanize.IBytes(uint64(free))), "commitLogDirCapacity")
 	return remoting.JSONReply(struct {
@@ -140,19 +137,20 @@ func (s *session) runtimeInfo(*remoting.Command) (*remoting.Command, error) {
 	}{table}), nil
 }
 
-// overdue returns how long the most urgent timer has been due.
-func (b *Broker) overdue(s *fsm.State) time.Duration {
-	now := b.now()
-	return time.Duration(max(now-cmp.Or(s.Pending.NextDue(), now), 0)) * time.Millisecond
-}
-
 func decimal(value float64) string { return strconv.FormatFloat(value, 'f', 4, 64) }
 
+// figure picks one number from a tally.
+type figure func(traffic.Tally) int64
+
+func messagesOf(t traffic.Tally) int64 { return t.Messages }
+func bytesOf(t traffic.Tally) int64    { return t.Bytes }
+func requestsOf(t traffic.Tally) int64 { return t.Requests }
+
 // rates returns a figure a second over 10, 60 and 600 seconds.
-func rates(figure func(tally) int64, flows ...*flow) string {
+func rates(of figure, flows ...*traffic.Flow) string {
 	var all []string
-	for _, w := range []window{tenSeconds, oneMinute, tenMinutes} {
-		all = append(all, decimal(statsOver(w, figure, flows).Rate))
+	for _, w := range []traffic.Window{traffic.TenSeconds, traffic.OneMinute, traffic.TenMinutes} {
+		all = append(all, decimal(statsOver(w, of, flows).Rate))
 	}
 	return strings.Join(all, " ")
 }
@@ -163,34 +161,35 @@ type statsItem struct {
 	PerRequest float64 `json:"avgpt"`
 }
 
-func statsOver(w window, figure func(tally) int64, flows []*flow) (item statsItem) {
-	var total tally
+func statsOver(w traffic.Window, of figure, flows []*traffic.Flow) (item statsItem) {
+	var total traffic.Tally
 	for _, f := range flows {
-		flowed, seconds := f.during(w)
-		total, item.Rate = total.plus(flowed), item.Rate+float64(figure(flowed))/seconds
+		flowed, seconds := f.During(w)
+		total, item.Rate = total.Plus(flowed), item.Rate+float64(of(flowed))/seconds
 	}
-	item.Sum, item.PerRequest = figure(total), float64(figure(total))/float64(max(total.requests, 1))
+	item.Sum, item.PerRequest = of(total), float64(of(total))/float64(max(total.Requests, 1))
 	return item
 }
 
-func (s *session) statsData(request *remoting.Command) (*remoting.Command, error) {
-	name, key := request.Fields.Get("statsName"), request.Fields.Get("statsKey")
-	topic, group, _ := strings.Cut(key, "@")
-	sources := map[string][]*flow{
-		"TOPIC_PUT": s.traffic.into(topic), "GROUP_GET": s.traffic.outOf(topic, group), "BROKER_PUT": {s.traffic.in}, "BROKER_GET": {s.traffic.out},
+func (s *session) statsData(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	runtime, err := s.subjects.Monitoring.Runtime(who)
+	if err != nil {
+		return nil, err
 	}
-	figure := func(t tally) int64 { return t.messages }
-	source, sized := strings.CutSuffix(name, "_SIZE")
+	h, t := remoting.DecodeStatsData(request), runtime.Traffic
+	sources := map[string][]*traffic.Flow{"TOPIC_PUT": t.Into(h.Topic), "GROUP_GET": t.OutOf(h.Topic, h.Group), "BROKER_PUT": {t.In}, "BROKER_GET": {t.Out}}
+	of := messagesOf
+	source, sized := strings.CutSuffix(h.Name, "_SIZE")
 	if sized {
-		figure = func(t tally) int64 { return t.bytes }
+		of = bytesOf
 	}
 	flows, known := sources[strings.TrimSuffix(source, "_NUMS")]
 	if !known {
-		return nil, message.Errorf(message.Failed, "there are no statistics %.60q, only those of %s", name, strings.Join(slices.Sorted(maps.Keys(sources)), ", "))
+		return nil, message.Errorf(message.Failed, "there are no statistics %.60q, only those of %s", h.Name, strings.Join(slices.Sorted(maps.Keys(sources)), ", "))
 	}
 	return remoting.JSONReply(struct {
 		Minute statsItem `json:"statsMinute"`
 		Hour   statsItem `json:"statsHour"`
 		Day    statsItem `json:"statsDay"`
-	}{statsOver(oneMinute, figure, flows), statsOver(oneHour, figure, flows), statsOver(oneDay, figure, flows)}), nil
+	}{statsOver(traffic.OneMinute, of, flows), statsOver(traffic.OneHour, of, flows), statsOver(traffic.OneDay, of, flows)}), nil
 }

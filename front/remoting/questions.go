@@ -7,10 +7,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
+
+// RocketMQ's tools ask consumers questions through the broker. Both sides speak this protocol,
+// so the front passes them on by itself.
 
 // clientPatience is how long a consumer has to answer a tool's question.
 const clientPatience = 10 * time.Second
@@ -41,31 +46,36 @@ func (s *session) ask(group, clientID string, question *remoting.Command) (*remo
 	return remoting.OK().WithBody(answer.Body), answer.Err()
 }
 
-func (s *session) runningInfo(request *remoting.Command) (*remoting.Command, error) {
-	fields := request.Fields
-	return s.ask(fields.Get("consumerGroup"), fields.Get("clientId"), remoting.NewCommand(remoting.GetConsumerRunningInfo, fields...))
-}
-
-func (s *session) consumeDirectly(request *remoting.Command) (*remoting.Command, error) {
-	header := request.Reader()
-	group, clientID, id := header.Text("consumerGroup"), header.Text("clientId"), header.Text("msgId")
-	_, position, err := message.ParseMessageID(id)
-	if err := cmp.Or(header.Err, err); err != nil {
+func (s *session) runningInfo(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	if err := who.Needs(acl.Admin); err != nil {
 		return nil, err
 	}
-	record, err := s.subjects.Consuming.ByPosition(s.latest(), position)
+	h := remoting.DecodeRunningInfo(request)
+	return s.ask(h.Group, h.ClientID, remoting.NewCommand(remoting.GetConsumerRunningInfo, request.Fields...))
+}
+
+func (s *session) consumeDirectly(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	h, malformed := remoting.DecodeConsumeDirectly(request)
+	_, position, err := message.ParseMessageID(h.MessageID)
+	if err := cmp.Or(who.Needs(acl.Admin), malformed, err); err != nil {
+		return nil, err
+	}
+	record, err := s.subjects.Consuming.ByPosition(who, position)
 	if err != nil {
 		return nil, err
 	}
 	record.StoreHost = s.caller.Host()
-	return s.ask(group, clientID, remoting.NewCommand(remoting.ConsumeMessageDirectly,
-		remoting.Text("consumerGroup", group), remoting.Text("clientId", clientID), remoting.Text("msgId", id),
-		remoting.Text("brokerName", s.opts.BrokerName), remoting.Text("topic", record.Topic)).WithBody(record.Append(nil)))
+	h.BrokerName, h.Topic = s.opts.BrokerName, record.Topic
+	return s.ask(h.Group, h.ClientID, remoting.NewCommand(remoting.ConsumeMessageDirectly, h.Fields()...).WithBody(record.Append(nil)))
 }
 
 // consumerStatus gathers the offsets that the members hold in memory. Those that do not answer are left out.
-func (s *session) consumerStatus(request *remoting.Command) (*remoting.Command, error) {
-	group, only := request.Fields.Get("group"), request.Fields.Get("clientAddr")
+func (s *session) consumerStatus(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	if err := who.Needs(acl.Monitor); err != nil {
+		return nil, err
+	}
+	h := remoting.DecodeConsumerStatus(request)
+	group, only := h.Group, h.ClientID
 	members := slices.DeleteFunc(s.replica.MemberIDs(group), func(id string) bool { return only != "" && id != only })
 	if len(members) == 0 {
 		return nil, message.Errorf(message.Failed, "group %.140q has no such live member", group)
@@ -75,30 +85,11 @@ func (s *session) consumerStatus(request *remoting.Command) (*remoting.Command, 
 		var status struct {
 			Offsets remoting.QueueTable[int64] `json:"messageQueueTable"`
 		}
-		answer, err := s.ask(group, id, remoting.NewCommand(remoting.GetConsumerStatusOfOwner,
-			remoting.Text("topic", request.Fields.Get("topic")), remoting.Text("group", group)))
+		answer, err := s.ask(group, id, remoting.NewCommand(remoting.GetConsumerStatusOfOwner, h.Fields()...))
 		if err == nil && remoting.Unmarshal(answer.Body, &status) == nil {
 			table := remoting.MarshalOffsetTable(status.Offsets)
 			body, separator = fmt.Appendf(body, "%s%s:%s", separator, remoting.Marshal(id), table[len(`{"offsetTable":`):len(table)-1]), ","
 		}
 	}
 	return remoting.OK().WithBody(append(body, "}}"...)), nil
-}
-
-func (s *session) allProducers(*remoting.Command) (*remoting.Command, error) {
-	type info struct {
-		ClientID string `json:"clientId"`
-		Addr     string `json:"remoteIP"`
-		Language string `json:"language"`
-		Version  int32  `json:"version"`
-	}
-	byGroup := map[string][]info{}
-	for _, c := range s.clients() {
-		if c.Role == roleProducer && c.ClientID != "" {
-			byGroup[c.Group] = append(byGroup[c.Group], info{c.ClientID, c.Addr, c.Language, c.Version})
-		}
-	}
-	return remoting.JSONReply(struct {
-		Data map[string][]info `json:"data"`
-	}{byGroup}), nil
 }
