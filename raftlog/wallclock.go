@@ -15,9 +15,9 @@ const (
 	// maxClockSkew is how far a clock may be from the group's before it counts as wrong.
 	maxClockSkew = time.Second
 	// sameTime is how far apart two clocks may be and still count as one.
-	sameTime = 10 * time.Millisecond
+	sameTime = 2 * time.Millisecond
 	// maxDoubt bounds the benefit of the doubt that this node's clock gets from a reading
-	// that was slow or is old. Otherwise a wrong clock could count twice.
+	// that was slow. Otherwise a wrong clock could count twice.
 	maxDoubt = 250 * time.Millisecond
 )
 
@@ -43,9 +43,9 @@ func (r reading) addsNothingTo(earlier reading) bool {
 // the network's delay is never taken for skew.
 func (r reading) estimate(own, now time.Time) time.Time {
 	earliest := r.earliest(now)
-	// That clock may have been set since it answered, and its answer was a while on the way.
-	behind, ahead := min(now.Sub(r.answered), maxDoubt), min(r.answered.Sub(r.asked), maxDoubt)
-	if offset := own.Sub(earliest); -behind-sameTime < offset && offset < ahead+sameTime {
+	onTheWay := min(r.answered.Sub(r.asked), maxDoubt)
+	standsStill := own.Equal(r.shown)
+	if offset := own.Sub(earliest); standsStill || -sameTime < offset && offset < onTheWay+sameTime {
 		return own
 	}
 	return earliest
@@ -97,12 +97,19 @@ func (c *wallClock) now() time.Time {
 func (c *wallClock) median(times []time.Time, now time.Time) time.Time {
 	slices.SortFunc(times, time.Time.Compare)
 	candidates := times[len(times)-c.majority : c.majority]
+	if c.agreed.shown.IsZero() {
+		return candidates[0]
+	}
+	known, latest := c.agreed.earliest(now), candidates[len(candidates)-1]
 	for _, t := range candidates {
-		if c.agreed.shown.IsZero() || t.After(c.agreed.earliest(now).Add(-maxClockSkew)) {
+		switch behind := known.Sub(t); {
+		case behind < sameTime:
 			return t
+		case behind < maxClockSkew && known.Before(latest):
+			return known // a right clock may be a little behind, and the next may be far ahead
 		}
 	}
-	return candidates[len(candidates)-1]
+	return latest
 }
 
 // lead says who votes beside this node, which leads.
@@ -146,9 +153,9 @@ func (c *wallClock) skew(id raft.ServerID) time.Duration {
 // skewOf is skew for any member, this one included. Only a leader knows it.
 func (c *wallClock) skewOf(id raft.ServerID) time.Duration {
 	if id == c.self() {
-		return c.own().Round(0).Sub(c.now()).Truncate(sameTime)
+		return c.own().Round(0).Sub(c.now()).Truncate(10 * time.Millisecond)
 	}
-	return c.skew(id).Truncate(sameTime)
+	return c.skew(id).Truncate(10 * time.Millisecond)
 }
 
 // skewLog has the members whose clocks were wrong at the last look.

@@ -52,17 +52,17 @@ func (r *Reserve) Held() int64 {
 // Waiting reports whether a write is waiting for room.
 func (r *Reserve) Waiting() bool { return r.waiting.Load() > 0 }
 
-// Fill takes the space that the reserve lacks, but never more than it leaves free.
-func (r *Reserve) Fill() error {
+// Fill takes the space that the reserve lacks of its size and extra, but never more than it leaves free.
+func (r *Reserve) Fill(extra int64) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	held := r.Held()
-	if held >= r.size {
+	held, wanted := r.Held(), r.size+extra
+	if held >= wanted {
 		return nil
 	}
 	free, err := r.Free(filepath.Dir(r.path))
-	size := min(r.size, (held+free)/2)
-	if err != nil || size < min(r.size, held+releaseStep) {
+	size := min(wanted, (held+free)/2)
+	if err != nil || size < min(wanted, held+releaseStep) {
 		return err
 	}
 	f, err := os.OpenFile(r.path, os.O_RDWR|os.O_CREATE, 0o600)

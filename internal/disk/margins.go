@@ -11,18 +11,20 @@ type Margins struct {
 	// releases is set aside for the pending records, and carry for copying those of one segment forward.
 	releases, carry int64
 	seal            int64
+	// members share the disk, and each has a reserve on it.
+	members int64
 }
 
 // Times returns the margins of a disk that several members share.
 func (m Margins) Times(members int64) Margins {
-	return Margins{m.segment, members * m.releases, members * m.carry, members * m.seal}
+	return Margins{m.segment, members * m.releases, members * m.carry, members * m.seal, members}
 }
 
 // Headroom returns, by priority, how much more a disk can take. Only the two
 // highest may use the member's reserve.
 func (m Margins) Headroom(d State) (room [fsm.Priorities]int64) {
 	const mib = 1 << 20
-	all, seals, carry := d.Free+d.Reserve, 2*m.seal, m.carry
+	all, seals, carry := d.Free+m.members*d.Reserve, 2*m.seal, m.carry
 	room[fsm.NewMessages] = d.Free - m.releases - seals - 2*m.segment - 8*mib
 	room[fsm.Retries] = d.Free - m.releases - seals - m.segment - 6*mib
 	room[fsm.Releases] = d.Free - carry - seals - 2*mib
@@ -36,7 +38,7 @@ func (m Margins) Headroom(d State) (room [fsm.Priorities]int64) {
 
 // MarginsFor returns the margins of a replica with these liabilities, whose log ends with last.
 func MarginsFor(segmentSize int64, owed fsm.Liabilities, last store.Entry) Margins {
-	return Margins{segment: segmentSize, releases: owed.Releases, carry: owed.Carry, seal: SealSize(owed, last)}
+	return Margins{segment: segmentSize, releases: owed.Releases, carry: owed.Carry, seal: SealSize(owed, last), members: 1}
 }
 
 // Floor returns what a member must keep, to seal the entries that it has.

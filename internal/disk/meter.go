@@ -18,8 +18,9 @@ const (
 	// Free space is measured at each Interval, and whenever the log has grown by spaceStep.
 	Interval  = 100 * time.Millisecond
 	spaceStep = 256 << 10
-	// The space set aside for a disk that something else fills. It takes a
-	// segment's index and checkpoint, and offsets for a long while.
+	// The space set aside for a disk that something else fills. It takes offsets
+	// for a long while, and grows by extraStep for indexes, checkpoints and retention's copies.
+	extraStep  = 1 << 20
 	minReserve = 4 << 20
 	maxReserve = 64 << 20
 	// ZerosAhead is the most that an append writes beyond its entries.
@@ -80,10 +81,14 @@ func (m *Meter) Last() State { return *m.last.Load() }
 
 // tend refills the reserve, and measures all that takes a while.
 func (m *Meter) tend() {
-	if err := m.reserve.Fill(); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+	owed := m.replica.Liabilities()
+	seal := SealSize(owed, m.log.Last())
+	// In whole steps, so that the file seldom changes.
+	extra := (2*seal + min(owed.Carry, maxReserve) + extraStep/2) / extraStep * extraStep
+	if err := m.reserve.Fill(extra); err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		m.complain("cannot reserve disk space", err)
 	}
-	m.Measure(SealSize(m.replica.Liabilities(), m.log.Last()) + ZerosAhead)
+	m.Measure(seal + ZerosAhead)
 }
 
 // Measure looks at the disk, for a member that must keep floor.
