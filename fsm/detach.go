@@ -6,24 +6,21 @@ package fsm
 // and every queue starts a new life.
 func (r *Replica) Detach() (commands Commands, err error) {
 	commands = Encode(SetNodes{}, Restored{})
-	first, behind := r.log.First(), false
-	r.View(func(s *State) {
-		for name, group := range s.Groups {
-			for id := range group.Members {
-				commands = commands.Change(Leave{Group: name, ClientID: id})
-			}
+	first, s := r.log.First(), r.snapshot()
+	for name, group := range s.Groups {
+		for id := range group.Members {
+			commands = commands.Change(Leave{Group: name, ClientID: id})
 		}
-		for name, group := range s.Routes.Brokers {
-			for addr := range group.Members {
-				commands = commands.Change(UnregisterBroker{Name: name, Addr: addr})
-			}
+	}
+	for name, group := range s.Routes.Brokers {
+		for addr := range group.Members {
+			commands = commands.Change(UnregisterBroker{Name: name, Addr: addr})
 		}
-		for _, addr := range s.Routes.FilterServers {
-			commands = commands.Change(SetFilterServer{Addr: addr})
-		}
-		behind = s.SegmentAfter(-1).First < first
-	})
-	if !behind {
+	}
+	for _, addr := range s.Routes.FilterServers {
+		commands = commands.Change(SetFilterServer{Addr: addr})
+	}
+	if s.SegmentAfter(-1).First >= first {
 		return commands, nil
 	}
 
@@ -39,11 +36,9 @@ func (r *Replica) Detach() (commands Commands, err error) {
 			retain.Minimums[q.ID] = q.Max
 		}
 	}
-	r.View(func(s *State) {
-		s.Pending.Before(base.Open.Position, func(h Handle, _ Location) bool {
-			commands = commands.Cancel(h)
-			return true
-		})
+	s.Pending.Before(base.Open.Position, func(h Handle, _ Location) bool {
+		commands = commands.Cancel(h)
+		return true
 	})
 	return commands.Change(retain), nil
 }

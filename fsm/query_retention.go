@@ -40,6 +40,8 @@ type Layout struct {
 	FileBytes, OldestBytes int64
 	// ServingTime is in ms, and PendingBytes is the size of the pending records.
 	ServingTime, PendingBytes int64
+	// PendingRowBytes estimates what the pending records take in each checkpoint.
+	PendingRowBytes int64
 }
 
 // Layout describes the log as the state lists it, so files that are about to be deleted do not count.
@@ -47,6 +49,7 @@ func (r *Replica) Layout() Layout {
 	r.mu.RLock()
 	state := State{Sealed: slices.Clone(r.state.Sealed), Open: r.state.Open}
 	layout := Layout{Open: state.Open, ServingTime: r.state.ServingTime, PendingBytes: r.state.Pending.Bytes()}
+	layout.PendingRowBytes = int64(r.state.Pending.encodedSize())
 	written := len(state.Sealed) - len(r.sealing)
 	r.mu.RUnlock()
 

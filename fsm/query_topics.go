@@ -13,9 +13,9 @@ func (r *Replica) Topic(name string) (settings TopicSettings, exists bool) {
 }
 
 // AllTopics returns every topic's settings by name, and the version of that table.
-func (r *Replica) AllTopics() (table map[string]TopicSettings, version Version) {
-	r.View(func(s *State) { table, version = s.TopicTable(), s.TopicsVersion })
-	return table, version
+func (r *Replica) AllTopics() (map[string]TopicSettings, Version) {
+	s := r.snapshot()
+	return s.TopicTable(), s.TopicsVersion
 }
 
 // QueuesInUse returns how many of a topic's queues are read or written.
@@ -39,13 +39,12 @@ func (r *Replica) QueueCount(name string) (count int, exists bool) {
 }
 
 // QueueCounts returns the QueueCount of every topic.
-func (r *Replica) QueueCounts() (counts map[string]int) {
-	r.View(func(s *State) {
-		counts = make(map[string]int, len(s.Topics))
-		for name, topic := range s.Topics {
-			counts[name] = len(topic.Queues)
-		}
-	})
+func (r *Replica) QueueCounts() map[string]int {
+	topics := r.snapshot().Topics
+	counts := make(map[string]int, len(topics))
+	for name, topic := range topics {
+		counts[name] = len(topic.Queues)
+	}
 	return counts
 }
 

@@ -72,10 +72,13 @@ func since(log fsm.Layout, servingTime int64) time.Duration {
 }
 
 // isTooLarge reports whether the files would reach the size even without the oldest segment.
-// Pending records do not count: they would only be carried forward again. And however large
-// the checkpoints are, half of the size is left for the segments.
+// Pending records do not count, in segments or in checkpoints: they would only be carried forward
+// again. And however large the checkpoints are, half of the size is left for the segments.
 func (r *Retention) isTooLarge(log fsm.Layout) bool {
 	files := log.FileBytes - log.OldestBytes - log.PendingBytes
+	for _, span := range log.Spans {
+		files -= min(span.CheckpointBytes, log.PendingRowBytes)
+	}
 	segmentsLeft := log.End - log.Spans[0].Next.Position - log.PendingBytes
 	return r.opts.Size > 0 && files >= r.opts.Size && segmentsLeft >= r.opts.Size/2
 }

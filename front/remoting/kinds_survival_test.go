@@ -150,7 +150,7 @@ func TestKindsTimersBeyondTheRetentionSizeLeaveMessagesAlone(t *testing.T) {
 	fill(40, kindsTopic, "DELAY=18")
 	fill(10, "filler")
 	c.until("retention passes", func() bool { return k.offset(remoting.GetMinOffset, "filler", 0) > 10 })
-	require.LessOrEqual(t, k.offset(remoting.GetMinOffset, "filler", 0), int64(15), "256 KiB hold 15 of the 30")
+	require.LessOrEqual(t, k.offset(remoting.GetMinOffset, "filler", 0), int64(22), "the 128 KiB that are left for segments hold 8 of the 30")
 	c.pass(3 * time.Hour)
 	k.settleTimers()
 	require.EqualValues(t, 40, k.offset(remoting.GetMaxOffset, kindsTopic, 0))

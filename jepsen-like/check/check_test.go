@@ -130,8 +130,8 @@ func TestEachAnomalyIsCaughtAndItsInnocentTwinIsNot(t *testing.T) {
 		{"batch shuffled", func(s *script) { s.send(unknown, 0, "a b"); s.pull(0, "b a") }, "reordered"},
 		{"positions fall", func(s *script) { s.send(ok, 0, "a b").Messages[1].Position = 7 }, "reordered"},
 
-		{"retention due", func(s *script) { s.RetentionSize = 400; s.send(ok, 0, "a b c"); s.final(1, "b c") }, ""},
-		{"retention too soon", func(s *script) { s.RetentionSize = 500; s.send(ok, 0, "a b c"); s.final(1, "b c") }, "over-retention"},
+		{"retention due", func(s *script) { s.RetentionSize = 800; s.send(ok, 0, "a b c"); s.final(1, "b c") }, ""},
+		{"retention too soon", func(s *script) { s.RetentionSize = 1000; s.send(ok, 0, "a b c"); s.final(1, "b c") }, "over-retention"},
 		{"retention off", func(s *script) { s.send(ok, 0, "a b c"); s.final(1, "b c") }, "over-retention"},
 		{"old enough", func(s *script) { s.Retention = 3 * time.Second; s.send(ok, 0, "a b"); s.final(1, "b") }, ""},
 		{"too young, whatever the clocks say", func(s *script) {

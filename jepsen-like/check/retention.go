@@ -46,9 +46,9 @@ func (c *checker) endOfLog() (end int64) {
 	return end
 }
 
-// dueBySize demands half of the size, since whole segments go and the log holds more than messages.
+// dueBySize demands a quarter of the size: indexes and checkpoints may take half, and the log holds more than messages.
 func (c *checker) dueBySize(s sighting, end int64) bool {
-	return c.RetentionSize > 0 && end-s.Position >= c.RetentionSize/2
+	return c.RetentionSize > 0 && end-s.Position >= c.RetentionSize/4
 }
 
 // dueByAge goes by the time since the first attempt to store it, which serving time cannot exceed.
