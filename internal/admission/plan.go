@@ -10,7 +10,8 @@ const (
 	LargestDecoder = message.MaxExpandedSize + 8*mib
 )
 
-// Plan is how a node divides its memory. Sizes are in bytes.
+// Plan is how a node divides its memory. Sizes are in bytes. Each is a ceiling, and none is
+// reserved: together they exceed the limit. See Kept and Passing for the sums.
 type Plan struct {
 	// Memory is the limit from which the rest follows.
 	Memory int64
@@ -31,6 +32,9 @@ type Plan struct {
 	// Flows is for the counters of topics and groups, and QueueReaders for who reads each queue.
 	Flows, QueueReaders int64
 
+	// Index is for that of the open segment. Several, and their copies, are alive while segments are sealed.
+	Index int64
+
 	// These are for the replicated state. Their ceilings keep checkpoints and the
 	// leader's scans quick on a large machine.
 	Pending, Topics, Groups, Members, Presences, Routes, Settings int64
@@ -49,12 +53,13 @@ func PlanFor(limit int64) Plan {
 		Frames:       min(limit/16, 256*mib),
 		Relayed:      min(limit/32, 128*mib),
 		Waiting:      limit / 4,
-		Notes:        limit / 8,
+		Notes:        limit / 16,
 		Batches:      max(limit/32, 12*mib),
 		MaxBatch:     min(max(limit/32, 12*mib), 32*mib),
 		Decoders:     max(limit/8, LargestDecoder),
 		Flows:        limit / 16,
-		QueueReaders: limit / 32,
+		QueueReaders: limit / 64,
+		Index:        min(limit/64, 32*mib),
 
 		Pending:   min(limit/8, 320_000_000), // one topic's half is 10 million timers
 		Topics:    min(limit/16, 144*mib),
@@ -69,4 +74,16 @@ func PlanFor(limit int64) Plan {
 		LargeReplies:  int(max(limit/(64*mib), 4)),
 		LargeCommands: int(max(limit/(256*mib), 4)),
 	}
+}
+
+// Kept is the sum of the parts that stay full once they are filled.
+func (p Plan) Kept() int64 {
+	retries := p.Pending / 4 // as Commit derives it
+	state := p.Pending + retries + p.Topics + p.Groups + p.Members + p.Presences + p.Routes + p.Settings
+	return state + p.Notes + p.Flows + p.QueueReaders + p.Index
+}
+
+// Passing is the sum of the parts that are full only while requests are in progress.
+func (p Plan) Passing() int64 {
+	return 3*p.Frames + 2*p.Relayed + p.Waiting + p.Batches + p.Decoders
 }
