@@ -32,11 +32,11 @@ func (g *Groups) newQuotas() groupQuotas {
 	return groupQuotas{
 		groups: &quotas.Quota{
 			Limit: g.opts.Memory.Groups, What: "consumer groups, offsets and locks", Advice: "delete groups that are not used",
-			Count: func(visit func(string, int)) { countGroups(g.replica, visit) }, Settle: g.lead.Barrier,
+			Count: func(visit func(string, int)) { CountGroups(g.replica, visit) }, Settle: g.lead.Barrier,
 		},
 		members: &quotas.Quota{
 			Limit: g.opts.Memory.Members, What: "live consumers and subscriptions", Advice: "stop consumers that are not needed",
-			Count: func(visit func(string, int)) { countMembers(g.replica, visit) }, Settle: g.lead.Barrier,
+			Count: func(visit func(string, int)) { CountMembers(g.replica, visit) }, Settle: g.lead.Barrier,
 		},
 		presences: &quotas.Quota{
 			Limit: g.opts.Memory.Presences, What: "live producers and consumers", Advice: "stop clients that are not needed",
@@ -63,7 +63,8 @@ func sizeOfMember(m *fsm.Member) int {
 	return size
 }
 
-func countGroups(replica *fsm.Replica, visit func(string, int)) {
+// CountGroups visits each group with its memory, without that of its members.
+func CountGroups(replica *fsm.Replica, visit func(string, int)) {
 	for _, name := range replica.AllGroups() {
 		contents := replica.GroupContents(name)
 		size := sizeOfGroup(name) + contents.Offsets*offsetMemory
@@ -80,7 +81,8 @@ func countGroups(replica *fsm.Replica, visit func(string, int)) {
 	}
 }
 
-func countMembers(replica *fsm.Replica, visit func(string, int)) {
+// CountMembers visits each group that has members with their memory.
+func CountMembers(replica *fsm.Replica, visit func(string, int)) {
 	for _, name := range replica.GroupsWithMembers() {
 		size := 0
 		for _, member := range replica.MembersOf(name) {
