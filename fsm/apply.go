@@ -14,7 +14,7 @@ import (
 
 // applier applies one entry.
 type applier struct {
-	*State
+	*replicaState
 	index      *store.OpenIndex
 	results    []Result
 	freedFiles bool // the entry moved the start of the log, or pruned checkpoints

@@ -42,14 +42,14 @@ func (r *Replica) noteCheckpoint(c *store.Checkpoint) {
 }
 
 // endSegment opens the segment after last.
-func (s *State) endSegment(last *store.Entry) {
+func (s *replicaState) endSegment(last *store.Entry) {
 	s.Sealed = append(s.Sealed, s.Open)
 	s.Open = Segment{First: last.Index + 1, Position: last.End()}
 }
 
 // completed returns the index of the segment that has just ended, with an empty run for
 // each queue that got no message in it. The original may have readers, and is not changed.
-func (s *State) completed(index *store.OpenIndex) *store.OpenIndex {
+func (s *replicaState) completed(index *store.OpenIndex) *store.OpenIndex {
 	complete := *index
 	complete.Runs = maps.Clone(index.Runs)
 	for _, topic := range s.Topics {
@@ -63,7 +63,7 @@ func (s *State) completed(index *store.OpenIndex) *store.OpenIndex {
 }
 
 // checkpoint encodes the state after last. tablesSize estimates its line of JSON.
-func (s *State) checkpoint(last *store.Entry, tablesSize int64) *store.Checkpoint {
+func (s *replicaState) checkpoint(last *store.Entry, tablesSize int64) *store.Checkpoint {
 	room := make([]byte, 0, int(tablesSize+tablesSize/16)+s.Pending.encodedSize())
 	c := &store.Checkpoint{Last: *last, State: s.Pending.append(append(s.appendTables(room), '\n'))}
 	for _, seg := range s.Sealed {
@@ -73,7 +73,7 @@ func (s *State) checkpoint(last *store.Entry, tablesSize int64) *store.Checkpoin
 }
 
 // decodeState reads a line of JSON and then the pending records.
-func decodeState(b []byte) (*State, error) {
+func decodeState(b []byte) (*replicaState, error) {
 	line, rest, _ := bytes.Cut(b, []byte{'\n'})
 	state := newState()
 	if err := errors.Join(json.Unmarshal(line, state), state.Pending.decode(rest)); err != nil {
@@ -85,7 +85,7 @@ func decodeState(b []byte) (*State, error) {
 // Base returns the checkpoint file at the start of the retained log, which is
 // where a replica that is too far behind starts from, and its state. It returns
 // store.ErrNotFound while the log is whole.
-func (r *Replica) Base() (file []byte, state *State, err error) {
+func (r *Replica) Base() (file []byte, state *replicaState, err error) {
 	first := r.log.First()
 	if first == 1 {
 		return nil, nil, store.ErrNotFound

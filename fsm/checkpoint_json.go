@@ -12,7 +12,7 @@ import (
 // here fills in the same bytes that it would have written.
 
 // appendTables appends the state's JSON.
-func (s *State) appendTables(b []byte) []byte {
+func (s *replicaState) appendTables(b []byte) []byte {
 	others := *s
 	others.Groups = nil
 	return appendWith(b, &others, "groups", func(b []byte) []byte { return appendObject(b, s.Groups, appendGroup) })

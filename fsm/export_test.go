@@ -1,4 +1,4 @@
 package fsm
 
 // Snapshot lets the package's external tests look at the state.
-func (r *Replica) Snapshot() *State { return r.snapshot() }
+func (r *Replica) Snapshot() *replicaState { return r.snapshot() }

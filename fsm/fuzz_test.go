@@ -13,7 +13,7 @@ import (
 	"github.com/keelmq/keelmq/store"
 )
 
-func encodeState(s *State) []byte { return s.checkpoint(&store.Entry{}, 0).State }
+func encodeState(s *replicaState) []byte { return s.checkpoint(&store.Entry{}, 0).State }
 
 // everyKind returns the commands of the folder that pins the format, and the state that they lead to.
 func everyKind(f *testing.F) (commands []frame, state []byte) {
@@ -28,14 +28,14 @@ func everyKind(f *testing.F) (commands []frame, state []byte) {
 	})
 	require.NoError(f, err)
 	final := summary.state
-	a := applier{State: final, index: store.NewOpenIndex(final.Open.stored())}
+	a := applier{replicaState: final, index: store.NewOpenIndex(final.Open.stored())}
 	record := &message.Record{Topic: "pending", Properties: message.Properties("").With(message.PropertyProducerGroup, "p")}
 	more := Encode(PutTopic{Config: TopicSettings{Name: "pending", WriteQueues: 1}}).Timer(record, 5).Half(record)
 	require.NoError(f, a.apply(nextEntry(final, more)))
 	return commands, encodeState(final)
 }
 
-func nextEntry(s *State, commands Commands) *store.Entry {
+func nextEntry(s *replicaState, commands Commands) *store.Entry {
 	data := append(be.AppendUint64([]byte{0}, uint64(s.Time+1)), commands...)
 	return &store.Entry{Index: s.Index + 1, Term: s.Term, Data: data, Position: int64(s.Index) << 24}
 }
@@ -73,7 +73,7 @@ func FuzzCommands(f *testing.F) {
 		}
 		state, err := decodeState(start)
 		require.NoError(t, err)
-		e, a := nextEntry(state, data), applier{State: state, index: store.NewOpenIndex(state.Open.stored())}
+		e, a := nextEntry(state, data), applier{replicaState: state, index: store.NewOpenIndex(state.Open.stored())}
 		if fuzztest.Bounded(t, len(data), 0, func() { err = a.apply(e) }); err != nil {
 			return
 		}
@@ -83,7 +83,7 @@ func FuzzCommands(f *testing.F) {
 		restored, err := decodeState(encodeState(state))
 		require.NoError(t, err)
 		e = nextEntry(state, Commands(slices.Concat(commands...)))
-		a, b := applier{State: state, index: a.index}, applier{State: restored, index: store.NewOpenIndex(state.Open.stored())}
+		a, b := applier{replicaState: state, index: a.index}, applier{replicaState: restored, index: store.NewOpenIndex(state.Open.stored())}
 		require.NoError(t, a.apply(e))
 		require.NoError(t, b.apply(e))
 		require.Equal(t, a.results, b.results)
@@ -99,7 +99,7 @@ func FuzzCheckpoint(f *testing.F) {
 	f.Add([]byte("{}"), state[line+1:])
 	f.Add([]byte("{}"), []byte{0xFE, 0xFF, 0xFF, 0xFF, 0x0F})
 	f.Fuzz(func(t *testing.T, line, pending []byte) {
-		var state *State
+		var state *replicaState
 		var err error
 		data := slices.Concat(line, []byte{'\n'}, pending)
 		if fuzztest.Bounded(t, len(data), 0, func() { state, err = decodeState(data) }); err != nil {

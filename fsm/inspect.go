@@ -47,7 +47,7 @@ func Inspect(folder *store.Folder, from uint64, visit func(*store.Entry, []Comma
 			index = store.NewOpenIndex(state.Open.stored())
 		}
 		last = *e
-		a := applier{State: state, index: index}
+		a := applier{replicaState: state, index: index}
 		if err := a.apply(e); err != nil {
 			return fmt.Errorf("entry %d: %w", e.Index, err)
 		}
@@ -69,10 +69,10 @@ type Summary struct {
 	// PrunedCheckpoints is for store.Folder.Check.
 	PrunedCheckpoints []uint64
 
-	state *State
+	state *replicaState
 }
 
-func (s *State) summary() *Summary {
+func (s *replicaState) summary() *Summary {
 	summary := &Summary{Head: s.head(), Time: s.Time, Topics: len(s.Topics), PrunedCheckpoints: s.prunedCheckpoints(), state: s}
 	for _, topic := range s.Topics {
 		for _, q := range topic.Queues {

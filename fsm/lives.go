@@ -34,8 +34,8 @@ type Life struct {
 	RestoredAt int64
 }
 
-// LifeOf returns a queue's present life.
-func (s *State) LifeOf(q *Queue) Life {
+// lifeOf returns a queue's present life.
+func (s *replicaState) lifeOf(q *Queue) Life {
 	return Life{Index: max(q.Created, s.Restoration.Index), RestoredAt: s.Restoration.Time}
 }
 
@@ -82,7 +82,7 @@ func (r *Renewal) Followed(queue int32) bool {
 
 // StartOfLife returns the first offset of a queue that may have meant another message
 // to a group. r may be nil.
-func (s *State) StartOfLife(r *Renewal, id int32, q *Queue) int64 {
+func (s *replicaState) StartOfLife(r *Renewal, id int32, q *Queue) int64 {
 	start := s.Restoration.Ends[q.ID]
 	if r != nil {
 		if older, found := r.Starts[id]; found {
@@ -154,7 +154,7 @@ func (Restored) apply(a *applier) Outcome {
 }
 
 // missedStarts returns where the present life starts in each queue that a group has not followed into it.
-func (s *State) missedStarts(g *Group, name string) map[int32]int64 {
+func (s *replicaState) missedStarts(g *Group, name string) map[int32]int64 {
 	starts, r, topic := map[int32]int64{}, g.Renewals[name], s.Topics[name]
 	if r == nil || !r.Earlier || topic == nil {
 		return nil
@@ -184,7 +184,7 @@ func (Follow) kind() kind { return kindFollow }
 
 func (c Follow) apply(a *applier) Outcome {
 	q := a.Queue(c.Topic, c.Queue)
-	if q == nil || a.LifeOf(q).Index != c.Life {
+	if q == nil || a.lifeOf(q).Index != c.Life {
 		return NoQueue
 	}
 	g := a.groupIn(c.Group, c.Topic)
@@ -234,12 +234,12 @@ func (RewindOffsets) apply(a *applier) Outcome {
 }
 
 // HasOffsetBeyondEnd reports whether RewindOffsets would change anything.
-func (s *State) HasOffsetBeyondEnd() (found bool) {
+func (s *replicaState) HasOffsetBeyondEnd() (found bool) {
 	s.offsetsBeyondEnd(func(string, string, int32, *Queue) { found = true })
 	return found
 }
 
-func (s *State) offsetsBeyondEnd(visit func(group, topic string, id int32, q *Queue)) {
+func (s *replicaState) offsetsBeyondEnd(visit func(group, topic string, id int32, q *Queue)) {
 	for group, g := range s.Groups {
 		for name, offsets := range g.Offsets {
 			topic := s.Topics[name]

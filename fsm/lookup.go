@@ -59,7 +59,7 @@ func (rs *Records) Pending(h Handle) (record message.Record, err error) {
 	// Retention may move the record, and delete its old location, between the two steps.
 	for err = store.ErrNotFound; errors.Is(err, store.ErrNotFound); tried = location {
 		pending, lost := false, false
-		rs.replica.View(func(s *State) {
+		rs.replica.view(func(s *replicaState) {
 			location, pending = s.Pending.Location(h)
 			lost = s.Pending.Lost(h)
 		})

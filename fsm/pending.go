@@ -87,7 +87,7 @@ func (p *Pending) clone() Pending {
 }
 
 // Pending returns a copy of the pending records that costs next to nothing, for
-// a walk that would be too long for View.
+// a walk that would hold the lock too long.
 func (r *Replica) Pending() *Pending {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -180,15 +180,15 @@ func (p *Pending) Soonest(after Handle, limit int, wanted func(*Owner) bool) (so
 	return soonest
 }
 
-// Pins reports whether any record, even a dropped one, lies in a segment that starts before a position.
-func (p *Pending) Pins(position int64) bool {
+// pins reports whether any record, even a dropped one, lies in a segment that starts before a position.
+func (p *Pending) pins(position int64) bool {
 	return len(p.shares) > 0 && p.shares[0].segment < position
 }
 
 // Before calls visit with each record, even a dropped one, that lies before a
 // position, until it returns false.
 func (p *Pending) Before(position int64, visit func(Handle, Location) bool) {
-	if !p.Pins(position) {
+	if !p.pins(position) {
 		return
 	}
 	more := true

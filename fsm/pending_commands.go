@@ -92,7 +92,7 @@ func (a *applier) move(k kind, record *message.Record, q *Queue, location Locati
 		return a.carry(h, location, record.SysFlag&sysRemains != 0), nil
 	}
 	var due int64
-	orphan := a.Pending.ownerless(h) && !a.Adopts(record.Topic)
+	orphan := a.Pending.ownerless(h) && !a.adopts(record.Topic)
 	switch _, err := readNumbers(extra, &due); {
 	case err != nil:
 		return Result{}, err

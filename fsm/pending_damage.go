@@ -25,7 +25,7 @@ func (p *Pending) LostCount() int { return p.lost.Len() }
 func (rs *Records) Remains(h Handle) message.Record {
 	remains := message.Record{SysFlag: sysRemains}
 	var location Location
-	rs.replica.View(func(s *State) {
+	rs.replica.view(func(s *replicaState) {
 		location, _ = s.Pending.Location(h)
 		if half, pending := s.Pending.Half(h.Position); pending {
 			h.Owner = half.Owner

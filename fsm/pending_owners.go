@@ -146,7 +146,7 @@ func (t *Topic) ownerID() uint32 {
 }
 
 // OwnerOf returns the owner of a topic's pending records. Its ID is zero if there is no such topic.
-func (s *State) OwnerOf(topic string) Owner {
+func (s *replicaState) OwnerOf(topic string) Owner {
 	t := s.Topics[topic]
 	if t.ownerID() == 0 || s.Pending.limit == 0 {
 		return Owner{}
@@ -156,14 +156,14 @@ func (s *State) OwnerOf(topic string) Owner {
 	return owner
 }
 
-// Adopts reports whether a record that names a topic, and has no owner yet, belongs to today's topic of that name.
-func (s *State) Adopts(topic string) bool {
+// adopts reports whether a record that names a topic, and has no owner yet, belongs to today's topic of that name.
+func (s *replicaState) adopts(topic string) bool {
 	id := s.Topics[topic].ownerID()
 	return id != 0 && (s.Pending.limit == 0 || id <= s.Pending.oldQueues)
 }
 
 // HasRoomForPending reports whether a topic may have one more pending record.
-func (s *State) HasRoomForPending(topic string) bool {
+func (s *replicaState) HasRoomForPending(topic string) bool {
 	p, owner := &s.Pending, s.OwnerOf(topic)
 	if p.limit == 0 {
 		return true
@@ -232,7 +232,7 @@ func (c AdoptPending) apply(a *applier) Outcome {
 		}
 		r, _, _ := p.extract(h)
 		r.Owner, changed = owner.ID, true
-		if a.Adopts(c.Topic) {
+		if a.adopts(c.Topic) {
 			p.insert(r, owner.Topic)
 		} else {
 			p.forget(r.Handle, r.Location)
@@ -279,8 +279,8 @@ func (p *Pending) NextSweep(from int64) (sweep SweepPending, due bool) {
 	return sweep, due
 }
 
-// NeedsSweep reports whether records of deleted topics are left.
-func (p *Pending) NeedsSweep() bool { return p.dropped.Memory > 0 }
+// needsSweep reports whether records of deleted topics are left.
+func (p *Pending) needsSweep() bool { return p.dropped.Memory > 0 }
 
 func (SweepPending) kind() kind { return kindSweepPending }
 

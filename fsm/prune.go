@@ -28,7 +28,7 @@ func (c PruneCheckpoints) apply(a *applier) Outcome {
 
 // prunedCheckpoints returns the checkpoints that the log no longer has, each as the
 // index that follows it, in ascending order.
-func (s *State) prunedCheckpoints() (firsts []uint64) {
+func (s *replicaState) prunedCheckpoints() (firsts []uint64) {
 	for i, seg := range s.Sealed {
 		if seg.Pruned {
 			firsts = append(firsts, s.SegmentAfter(i).First)
@@ -38,7 +38,7 @@ func (s *State) prunedCheckpoints() (firsts []uint64) {
 }
 
 // largestCarry returns the most bytes that pending records take in one span.
-func (s *State) largestCarry() (largest int64) {
+func (s *replicaState) largestCarry() (largest int64) {
 	var inSpan int64
 	next := 0 // the first sealed segment that does not lie before the share
 	for _, share := range s.Pending.shares {

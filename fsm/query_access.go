@@ -7,7 +7,7 @@ import (
 
 // TopicsUsedBy lists every topic that a group has used, in no order.
 func (r *Replica) TopicsUsedBy(group string) (topics []string) {
-	r.View(func(s *State) {
+	r.view(func(s *replicaState) {
 		if g := s.Groups[group]; g != nil {
 			topics = slices.Collect(maps.Keys(g.Since))
 		}
@@ -17,7 +17,7 @@ func (r *Replica) TopicsUsedBy(group string) (topics []string) {
 
 // MemberToken returns the token of the principal under which a client joined a group.
 func (r *Replica) MemberToken(group, clientID string) (token string, isMember bool) {
-	r.View(func(s *State) {
+	r.view(func(s *replicaState) {
 		if g := s.Groups[group]; g != nil && g.Members[clientID] != nil {
 			token, isMember = g.Members[clientID].Token, true
 		}

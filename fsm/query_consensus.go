@@ -13,7 +13,7 @@ type Head struct {
 	ConfigurationIndex uint64
 }
 
-func (s *State) head() Head {
+func (s *replicaState) head() Head {
 	return Head{Index: s.Index, Term: s.Term, Configuration: slices.Clone(s.Configuration), ConfigurationIndex: s.ConfigurationIndex}
 }
 

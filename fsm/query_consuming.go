@@ -17,11 +17,11 @@ type Extent struct {
 // Exists tells a queue's extent from the zero value, which stands for no queue.
 func (e Extent) Exists() bool { return e.Life != Life{} }
 
-func (s *State) extent(q *Queue) Extent {
+func (s *replicaState) extent(q *Queue) Extent {
 	if q == nil {
 		return Extent{}
 	}
-	return Extent{Min: q.Min, Max: q.Max, Life: s.LifeOf(q)}
+	return Extent{Min: q.Min, Max: q.Max, Life: s.lifeOf(q)}
 }
 
 // Extent returns a queue's extent.
@@ -101,7 +101,7 @@ type Lives struct {
 	UsedEarlier, Restored bool
 }
 
-func (s *State) lives(g *Group, q *Queue, topic string) Lives {
+func (s *replicaState) lives(g *Group, q *Queue, topic string) Lives {
 	renewal := g.Renewals[topic]
 	return Lives{Extent: s.extent(q), GroupExists: g != noGroup, UsedEarlier: renewal != nil && renewal.Earlier, Restored: s.Restoration.Index != 0}
 }

@@ -10,7 +10,7 @@ import (
 // noGroup stands in for a group that does not exist. It is only read.
 var noGroup = &Group{}
 
-func (s *State) groupOrNone(name string) *Group {
+func (s *replicaState) groupOrNone(name string) *Group {
 	if g := s.Groups[name]; g != nil {
 		return g
 	}

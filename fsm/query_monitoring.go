@@ -41,7 +41,7 @@ func (r *Replica) QueueRanges(name string) (ranges []QueueRange) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	if topic := r.state.Topics[name]; topic != nil {
-		for _, q := range topic.Queues[:topic.InUse()] {
+		for _, q := range topic.Queues[:topic.inUse()] {
 			ranges = append(ranges, QueueRange{q.Min, q.Max})
 		}
 	}

@@ -72,7 +72,7 @@ func (r *Replica) eachProgress(group, name string, visit func(QueueProgress)) {
 		g = &Group{}
 	}
 	offsets, resets, readable := g.Offsets[name], g.Resets[name], topic.Readable()
-	for id := range topic.InUse() {
+	for id := range topic.inUse() {
 		q := topic.Queues[id]
 		offset, stored := offsets[id]
 		if !stored {

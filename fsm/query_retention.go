@@ -47,7 +47,7 @@ type Layout struct {
 // Layout describes the log as the state lists it, so files that are about to be deleted do not count.
 func (r *Replica) Layout() Layout {
 	r.mu.RLock()
-	state := State{Sealed: slices.Clone(r.state.Sealed), Open: r.state.Open}
+	state := replicaState{Sealed: slices.Clone(r.state.Sealed), Open: r.state.Open}
 	layout := Layout{Open: state.Open, ServingTime: r.state.ServingTime, PendingBytes: r.state.Pending.Bytes()}
 	layout.PendingRowBytes = int64(r.state.Pending.encodedSize())
 	written := len(state.Sealed) - len(r.sealing)

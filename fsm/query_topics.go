@@ -4,7 +4,7 @@ import "github.com/keelmq/keelmq/message"
 
 // Topic returns a topic's settings.
 func (r *Replica) Topic(name string) (settings TopicSettings, exists bool) {
-	r.View(func(s *State) {
+	r.view(func(s *replicaState) {
 		if topic := s.Topics[name]; topic != nil {
 			settings, exists = topic.Config, true
 		}
@@ -15,14 +15,14 @@ func (r *Replica) Topic(name string) (settings TopicSettings, exists bool) {
 // AllTopics returns every topic's settings by name, and the version of that table.
 func (r *Replica) AllTopics() (map[string]TopicSettings, Version) {
 	s := r.snapshot()
-	return s.TopicTable(), s.TopicsVersion
+	return s.topicTable(), s.TopicsVersion
 }
 
 // QueuesInUse returns how many of a topic's queues are read or written.
 func (r *Replica) QueuesInUse(name string) (count int32) {
-	r.View(func(s *State) {
+	r.view(func(s *replicaState) {
 		if topic := s.Topics[name]; topic != nil {
-			count = topic.InUse()
+			count = topic.inUse()
 		}
 	})
 	return count
@@ -30,7 +30,7 @@ func (r *Replica) QueuesInUse(name string) (count int32) {
 
 // QueueCount returns how many queues the state keeps for a topic, in use or not.
 func (r *Replica) QueueCount(name string) (count int, exists bool) {
-	r.View(func(s *State) {
+	r.view(func(s *replicaState) {
 		if topic := s.Topics[name]; topic != nil {
 			count, exists = len(topic.Queues), true
 		}
@@ -50,13 +50,13 @@ func (r *Replica) QueueCounts() map[string]int {
 
 // HasRoomForTopic reports whether Commit would accept these settings, by MaxTopics and MaxQueues.
 func (r *Replica) HasRoomForTopic(settings TopicSettings) (hasRoom bool) {
-	r.View(func(s *State) { hasRoom = s.HasRoomFor(settings) })
+	r.view(func(s *replicaState) { hasRoom = s.hasRoomFor(settings) })
 	return hasRoom
 }
 
 // QueueHoldsMessages reports whether a queue has any message, and whether it has ever existed.
 func (r *Replica) QueueHoldsMessages(topic string, id int32) (holds, existed bool) {
-	r.View(func(s *State) {
+	r.view(func(s *replicaState) {
 		if q := s.Queue(topic, id); q != nil {
 			holds, existed = q.Min < q.Max, true
 		}
@@ -66,6 +66,6 @@ func (r *Replica) QueueHoldsMessages(topic string, id int32) (holds, existed boo
 
 // IsServing reports whether the group has what clients need first: the template topic, and a node in the routes.
 func (r *Replica) IsServing() (serving bool) {
-	r.View(func(s *State) { serving = s.Topics[message.TemplateTopic] != nil && len(s.Routes.Nodes) > 0 })
+	r.view(func(s *replicaState) { serving = s.Topics[message.TemplateTopic] != nil && len(s.Routes.Nodes) > 0 })
 	return serving
 }

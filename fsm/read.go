@@ -94,7 +94,7 @@ func (r *Replica) Read(dst []byte, q Query) (Page, error) {
 func (r *Replica) slots(page *Page, topic string, id int32, limit int) ([]store.Slot, error) {
 	r.mu.RLock()
 	queue := r.state.Queue(topic, id)
-	if queue == nil || page.life != (Life{}) && page.life != r.state.LifeOf(queue) {
+	if queue == nil || page.life != (Life{}) && page.life != r.state.lifeOf(queue) {
 		r.mu.RUnlock()
 		return nil, ErrNoQueue
 	}

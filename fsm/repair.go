@@ -43,11 +43,11 @@ func (r *Replica) Rebuild(first, last uint64) error {
 
 // replaySegment applies a state's open segment, which ends with the entry last, and ends it.
 // ends is the position after each entry.
-func (r *Replica) replaySegment(state *State, last uint64) (index *store.OpenIndex, ends []int64, final store.Entry, err error) {
+func (r *Replica) replaySegment(state *replicaState, last uint64) (index *store.OpenIndex, ends []int64, final store.Entry, err error) {
 	index = store.NewOpenIndex(state.Open.stored())
 	err = r.log.Scan(index.Segment, last, func(e *store.Entry) error {
 		final, ends = *e, append(ends, e.End())
-		a := applier{State: state, index: index}
+		a := applier{replicaState: state, index: index}
 		return a.apply(e)
 	})
 	state.endSegment(&final)

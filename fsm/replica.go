@@ -55,7 +55,7 @@ type Replica struct {
 	wake atomic.Pointer[chan struct{}]
 
 	mu      sync.RWMutex
-	state   *State
+	state   *replicaState
 	open    *store.OpenIndex
 	sealing []*store.OpenIndex // full segments whose index is not on disk yet
 }
@@ -94,7 +94,7 @@ func Open(opts Options) (*Replica, error) {
 }
 
 // adopt starts afresh from a state, which is empty or a checkpoint's.
-func (r *Replica) adopt(state *State, last store.Entry) {
+func (r *Replica) adopt(state *replicaState, last store.Entry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.state, r.applied, r.sealing = state, last, nil
@@ -127,9 +127,9 @@ func (r *Replica) Err() error {
 // Mark records the replica's progress on disk. Call it now and then.
 func (r *Replica) Mark() error { return r.log.Mark(r.Applied()) }
 
-// View runs read with the state, which stands still meanwhile. read must be
-// quick, must not call the replica, and must keep no pointer into the state.
-func (r *Replica) View(read func(*State)) {
+// view runs a short query with the state, which stands still meanwhile. read must
+// not call the replica, and must keep no pointer into the state.
+func (r *Replica) view(read func(*replicaState)) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	read(r.state)
@@ -248,7 +248,7 @@ func (r *Replica) commitEntry(e *store.Entry, results []Result) ([]Result, error
 		r.seal()
 	}
 	r.mu.Lock()
-	a := applier{State: r.state, index: r.open, results: results}
+	a := applier{replicaState: r.state, index: r.open, results: results}
 	err := a.apply(e)
 	r.publish()
 	if a.Routes.Changed == e.Index || a.ConfigurationIndex == e.Index {

@@ -21,7 +21,7 @@ func (c Retain) apply(a *applier) Outcome {
 	if last < 0 || a.Sealed[last].Pruned && !c.AtBase {
 		return Unchanged
 	}
-	if a.Pending.Pins(a.SegmentAfter(last).Position) {
+	if a.Pending.pins(a.SegmentAfter(last).Position) {
 		return Unchanged
 	}
 	a.Sealed, a.freedFiles = slices.Delete(a.Sealed, 0, last+1), true
@@ -37,7 +37,7 @@ func (c Retain) apply(a *applier) Outcome {
 
 // SegmentAfter returns the segment that follows s.Sealed[i]. For -1 that is the
 // oldest retained one.
-func (s *State) SegmentAfter(i int) Segment {
+func (s *replicaState) SegmentAfter(i int) Segment {
 	if i+1 < len(s.Sealed) {
 		return s.Sealed[i+1]
 	}

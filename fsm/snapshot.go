@@ -11,7 +11,7 @@ import (
 // and groupIn.
 
 // snapshot returns the state as of the last entry applied, for work that grows with it.
-func (r *Replica) snapshot() *State {
+func (r *Replica) snapshot() *replicaState {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.state.freeze()
@@ -19,7 +19,7 @@ func (r *Replica) snapshot() *State {
 
 // freeze copies a pointer for each topic and each group, and nothing for a queue,
 // an offset, a member, a route or a pending record.
-func (s *State) freeze() *State {
+func (s *replicaState) freeze() *replicaState {
 	frozen := *s
 	s.generation++
 	frozen.Sealed = slices.Clone(s.Sealed)

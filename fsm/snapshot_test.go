@@ -13,7 +13,7 @@ import (
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 // anyCommand returns a command that is likely to change a state.
-func anyCommand(random *rand.Rand, s *State) Commands {
+func anyCommand(random *rand.Rand, s *replicaState) Commands {
 	group, topic, client := pick(random, "g", "groups", "<é>"), pick(random, "a", "groups"), pick(random, "", "x", "y")
 	queue, offset := random.Int32N(2), random.Int64N(4)
 	record := &message.Record{Topic: topic, QueueID: queue}
@@ -21,7 +21,7 @@ func anyCommand(random *rand.Rand, s *State) Commands {
 	var life, reset uint64
 	minimums := map[uint32]int64{}
 	if q := s.Queue(topic, queue); q != nil {
-		life, minimums[q.ID] = s.LifeOf(q).Index, q.Max
+		life, minimums[q.ID] = s.lifeOf(q).Index, q.Max
 	}
 	if g := s.Groups[group]; g != nil {
 		reset = g.Resets[topic][queue]
@@ -50,17 +50,17 @@ func TestSnapshotsStandStillAndChangeNothing(t *testing.T) {
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		frozenOften, neverFrozen := newState(), newState()
-		snapshots := map[*State]string{}
+		snapshots := map[*replicaState]string{}
 		last := store.Entry{}
 		for range 500 {
 			data := append(make([]byte, EntryHeaderSize), anyCommand(random, neverFrozen)...)
 			FinishEntry(data, int64(last.Index), false)
 			e := store.Entry{Index: last.Index + 1, Term: 1, Position: last.End(), Data: data}
-			for _, s := range []*State{frozenOften, neverFrozen} {
+			for _, s := range []*replicaState{frozenOften, neverFrozen} {
 				if e.Index%20 == 0 {
 					s.endSegment(&last)
 				}
-				a := applier{State: s, index: store.NewOpenIndex(s.Open.stored())}
+				a := applier{replicaState: s, index: store.NewOpenIndex(s.Open.stored())}
 				require.NoError(t, a.apply(&e))
 			}
 			last = e

@@ -7,9 +7,9 @@ import (
 	"github.com/keelmq/keelmq/store"
 )
 
-// State is everything that the committed log amounts to. Its JSON form is part
-// of the checkpoint format. Outside this package it is read-only, through View.
-type State struct {
+// replicaState is everything that the committed log amounts to. Its JSON form is part
+// of the checkpoint format.
+type replicaState struct {
 	// Index and Term are those of the last entry applied.
 	Index uint64 `json:"index"`
 	Term  uint64 `json:"term"`
@@ -85,8 +85,8 @@ type Queue struct {
 	wake atomic.Pointer[chan struct{}]
 }
 
-func newState() *State {
-	return &State{
+func newState() *replicaState {
+	return &replicaState{
 		Open:    Segment{First: 1},
 		Topics:  map[string]*Topic{},
 		Groups:  map[string]*Group{},
@@ -96,7 +96,7 @@ func newState() *State {
 }
 
 // Queue returns a topic's queue, or nil.
-func (s *State) Queue(topic string, id int32) *Queue { return s.Topics[topic].queue(id) }
+func (s *replicaState) Queue(topic string, id int32) *Queue { return s.Topics[topic].queue(id) }
 
 // queue returns a queue, or nil. t may be nil.
 func (t *Topic) queue(id int32) *Queue {

@@ -6,8 +6,8 @@ const (
 	MaxQueues = 200_000
 )
 
-// HasRoomFor reports whether a topic's settings keep the state within those limits.
-func (s *State) HasRoomFor(config TopicSettings) bool {
+// hasRoomFor reports whether a topic's settings keep the state within those limits.
+func (s *replicaState) hasRoomFor(config TopicSettings) bool {
 	topics, queues := len(s.Topics)+1, s.Queues+int(max(config.ReadQueues, config.WriteQueues))
 	if topic := s.Topics[config.Name]; topic != nil {
 		topics, queues = topics-1, queues-len(topic.Queues)
@@ -30,7 +30,7 @@ func (c PutTopic) apply(a *applier) Outcome {
 	switch {
 	case topic != nil && (c.IfAbsent || topic.Config.Equal(c.Config)):
 		return Unchanged
-	case !a.HasRoomFor(c.Config):
+	case !a.hasRoomFor(c.Config):
 		return NoQueue
 	case topic == nil:
 		a.Topics[c.Config.Name] = &Topic{generation: a.generation}
@@ -56,8 +56,8 @@ func (t *Topic) Readable() int32 {
 	return t.Config.ReadQueues
 }
 
-// InUse returns how many queues are read or written.
-func (t *Topic) InUse() int32 { return max(t.Readable(), t.Config.WriteQueues) }
+// inUse returns how many queues are read or written.
+func (t *Topic) inUse() int32 { return max(t.Readable(), t.Config.WriteQueues) }
 
 // DeleteTopic removes a topic, its messages, pending or not, and every group's progress in it.
 type DeleteTopic struct {
@@ -104,8 +104,8 @@ func (a *applier) topicsChanged() {
 	a.Routes.Changed = a.Index
 }
 
-// TopicTable returns every topic's settings.
-func (s *State) TopicTable() map[string]TopicSettings {
+// topicTable returns every topic's settings.
+func (s *replicaState) topicTable() map[string]TopicSettings {
 	table := make(map[string]TopicSettings, len(s.Topics))
 	for name, topic := range s.Topics {
 		table[name] = topic.Config
