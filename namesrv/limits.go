@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/internal/memory"
 	"github.com/keelmq/keelmq/message"
 )
@@ -22,8 +23,8 @@ const (
 )
 
 // routesLimit and settingsLimit are their parts of the node's memory.
-func routesLimit() int   { return int(memory.Limit() / 16) }
-func settingsLimit() int { return int(min(memory.Limit()/64, 64<<20)) }
+func routesLimit() int   { return int(admission.PlanFor(memory.Limit()).Routes) }
+func settingsLimit() int { return int(admission.PlanFor(memory.Limit()).Settings) }
 
 func sizeOfBroker(name, cluster string, b *fsm.Broker) int {
 	return brokerMemory + memory.OfText(name, cluster, b.HAAddr) + memory.OfText(b.FilterServers...) + 16*len(b.FilterServers)

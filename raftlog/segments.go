@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/disk"
+	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/internal/memory"
 )
 
@@ -14,10 +15,6 @@ const (
 	// logPerCheckpoint keeps the writing of checkpoints to a quarter of the log's: a segment grows beyond
 	// the configured size while the state is large.
 	logPerCheckpoint = 4
-	// A segment ends early once its index takes this share of the memory, or maxIndexMemory.
-	// Several indexes and their copies are alive while segments are sealed.
-	indexShare     = 64
-	maxIndexMemory = 32 << 20
 )
 
 // segmenter decides which entries start a segment. All but size is under the leadership's lock.
@@ -37,7 +34,8 @@ func (s *segmenter) resize(configured int64, owed fsm.Liabilities) {
 	s.size.Store(max(configured, logPerCheckpoint*owed.Checkpoint))
 }
 
-func indexLimit() int64 { return min(memory.Limit()/indexShare, maxIndexMemory) }
+// indexLimit is the memory of its index at which a segment ends early.
+func indexLimit() int64 { return admission.PlanFor(memory.Limit()).Index }
 
 // next reports whether an entry of this size starts a segment, and counts it. full is the replica's SegmentIsFull.
 func (s *segmenter) next(size int64, full bool) (starts bool) {
