@@ -34,18 +34,19 @@ var offsets = Workload{
 		})
 		e.onEachNode("offsets", 25*time.Millisecond, func(c *client, rng *rand.Rand) {
 			group := fmt.Sprintf("group-%d", rng.IntN(registers))
-			fields := []remoting.Field{remoting.Text("consumerGroup", group), remoting.Text("topic", offsetsTopic), remoting.Number("queueId", 0)}
 			if rng.IntN(3) == 0 && serial.Load()+int64(len(e.cluster.Nodes)) < end.Load() {
 				op := history.Op{Kind: history.CommitOffset, Key: group, Value: serial.Add(1)}
-				c.do(op, remoting.NewCommand(remoting.UpdateConsumerOffset, append(fields, remoting.Number("commitOffset", op.Value))...))
+				header := remoting.CommitHeader{Group: group, Topic: offsetsTopic, Offset: op.Value}
+				c.do(op, remoting.NewCommand(remoting.UpdateConsumerOffset, header.Fields()...))
 				return
 			}
 			op := history.Op{Kind: history.QueryOffset, Key: group}
-			reply := c.call(&op, remoting.NewCommand(remoting.QueryConsumerOffset, fields...), remoting.QueryNotFound)
+			header := remoting.GroupOffsetHeader{Group: group, Topic: offsetsTopic}
+			reply := c.call(&op, remoting.NewCommand(remoting.QueryConsumerOffset, header.Fields()...), remoting.QueryNotFound)
 			if reply != nil && reply.Code == remoting.Success {
-				in := reply.Reader()
-				op.Value = in.Int64("offset")
-				malformed(&op, in.Err)
+				offset, err := remoting.DecodeOffsetReply(reply)
+				op.Value = offset
+				malformed(&op, err)
 			}
 			c.rec.Finish(op)
 		})
