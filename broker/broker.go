@@ -20,6 +20,7 @@ import (
 	"github.com/keelmq/keelmq/broker/backup"
 	"github.com/keelmq/keelmq/broker/groups"
 	"github.com/keelmq/keelmq/broker/monitoring"
+	"github.com/keelmq/keelmq/broker/producing"
 	"github.com/keelmq/keelmq/broker/traffic"
 	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/internal/memory"
@@ -34,12 +35,13 @@ type Broker struct {
 	Backup  *backup.Source
 
 	// opts.Memory is never zero here.
-	opts      Options
-	group     *raftlog.Group
-	gate      *acl.Gate
-	monitor   *monitoring.Monitor
-	lockClock *groups.LockClock
-	leaders   raftlog.PerLeadership[*Leader]
+	opts       Options
+	group      *raftlog.Group
+	gate       *acl.Gate
+	monitor    *monitoring.Monitor
+	lockClock  *groups.LockClock
+	sendMemory *producing.Memory
+	leaders    raftlog.PerLeadership[*Leader]
 }
 
 // New returns the broker of a group's member. The caller must call Run.
@@ -55,6 +57,7 @@ func New(group *raftlog.Group, gate *acl.Gate, opts Options) *Broker {
 		Charts:        admission.PlanFor(opts.Memory).Charts, Logger: opts.Logger,
 	})
 	b.Backup = backup.New(group.Replica(), group.GroupID)
+	b.sendMemory = producing.NewMemory(admission.PlanFor(opts.Memory))
 	b.leaders.New = b.newLeader
 	return b
 }

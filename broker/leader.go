@@ -10,9 +10,11 @@ import (
 	"github.com/keelmq/keelmq/broker/monitoring"
 	"github.com/keelmq/keelmq/broker/namespaces"
 	"github.com/keelmq/keelmq/broker/pending"
+	"github.com/keelmq/keelmq/broker/producing"
 	"github.com/keelmq/keelmq/broker/retention"
 	"github.com/keelmq/keelmq/broker/timers"
 	"github.com/keelmq/keelmq/broker/topics"
+	"github.com/keelmq/keelmq/broker/transactions"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/internal/repair"
@@ -21,15 +23,17 @@ import (
 
 // Leader is the subjects that last for one leadership.
 type Leader struct {
-	Namespaces *namespaces.Owners
-	Groups     *groups.Groups
-	Consuming  *consuming.Consuming
-	Topics     *topics.Topics
-	Pending    *pending.Pending
-	Timers     *timers.Timers
-	Monitoring *monitoring.Reports
-	Accounts   *accounts.Accounts
-	Cluster    *cluster.Cluster
+	Producing    *producing.Producing
+	Transactions *transactions.Transactions
+	Namespaces   *namespaces.Owners
+	Groups       *groups.Groups
+	Consuming    *consuming.Consuming
+	Topics       *topics.Topics
+	Pending      *pending.Pending
+	Timers       *timers.Timers
+	Monitoring   *monitoring.Reports
+	Accounts     *accounts.Accounts
+	Cluster      *cluster.Cluster
 
 	// jobs is the background work. Each returns when the leadership ends.
 	jobs []func()
@@ -51,13 +55,22 @@ func (b *Broker) newLeader(lead *raftlog.Leadership) *Leader {
 	l.Consuming = consuming.New(lead, replica, consuming.Options{Groups: l.Groups, Namespaces: l.Namespaces, Traffic: b.Traffic, Logger: opts.Logger})
 	l.Pending = pending.New(lead, replica, peerCopy, pending.Options{Memory: plan.Pending, Logger: opts.Logger})
 	l.Timers = timers.New(lead, replica, l.Pending, timers.Options{DelayLevels: opts.DelayLevels, Now: b.group.Now})
+	l.Producing = producing.New(lead, replica, producing.Options{
+		ClusterName: opts.ClusterName, MaxMessageSize: opts.MaxMessageSize, AutoCreateTopics: opts.AutoCreateTopics, AutoCreateGroups: opts.AutoCreateGroups,
+		Now: b.group.Now, ByPosition: l.Consuming.ByPosition, Memory: b.sendMemory,
+		Topics: l.Topics, Groups: l.Groups, Namespaces: l.Namespaces, Pending: l.Pending, Timers: l.Timers, Traffic: b.Traffic,
+	})
+	l.Transactions = transactions.New(lead, replica, transactions.Options{
+		Timeout: opts.TransactionTimeout, CheckInterval: opts.TransactionCheckInterval, CheckMax: opts.TransactionCheckMax,
+		Now: b.group.Now, Logger: opts.Logger, Groups: l.Groups, Pending: l.Pending, Timers: l.Timers,
+	})
 	expiry := retention.New(lead, replica, l.Pending, retention.Options{Age: opts.Retention, Size: opts.RetentionSize, Logger: opts.Logger})
 	l.Monitoring = b.monitor.Reports(l.Groups, l.Pending)
 	l.Accounts = accounts.New(lead, replica, accounts.Options{
 		BuiltInAdmin: b.gate.Admin.AccessKey, AllowAnonymous: b.gate.AllowAnonymous, EvictRevoked: l.Groups.EvictRevoked, Logger: opts.Logger,
 	})
 	l.Cluster = cluster.New(lead)
-	l.jobs = append(l.jobs, l.Groups.Run, l.Pending.Tidy, l.Pending.Adopt, l.Timers.Run, expiry.Run)
+	l.jobs = append(l.jobs, l.Groups.Run, l.Pending.Tidy, l.Pending.Adopt, l.Timers.Run, l.Transactions.Run, expiry.Run)
 	return l
 }
 

@@ -12,15 +12,12 @@
 package remotingfront
 
 import (
-	"sync"
-
 	"github.com/hashicorp/go-hclog"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker"
 	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -37,8 +34,6 @@ type Broker struct {
 	site     Site
 	room     *room
 	refusals *refusals
-	// stamp is the properties that every message gets.
-	stamp message.Properties
 }
 
 // New returns the broker of a group's member. The caller must call Run.
@@ -46,7 +41,6 @@ func New(core *broker.Broker, group *raftlog.Group, gate *acl.Gate, site Site) *
 	opts := core.Options()
 	limit := opts.Memory
 	b := &Broker{core: core, opts: opts, logger: opts.Logger, group: group, gate: gate, replica: group.Replica(), site: site, room: newRoom(limit)}
-	b.stamp = b.stamp.With(message.PropertyCluster, opts.ClusterName).With(message.PropertyRegion, region)
 	b.refusals = newRefusals(opts.Logger)
 	b.leaders.New = b.newLeader
 	return b
@@ -54,7 +48,6 @@ func New(core *broker.Broker, group *raftlog.Group, gate *acl.Gate, site Site) *
 
 // Run does the broker's background work until the group stops.
 func (b *Broker) Run() {
-	b.group.Lead(func(l *raftlog.Leadership) { b.leaders.Get(l).run() })
 }
 
 // Status describes this node and its group.
@@ -79,20 +72,9 @@ type leader struct {
 	*Broker
 	subjects *broker.Leader
 	lead     *raftlog.Leadership
-	// redriving lets one request at a time move dead letters.
-	redriving sync.Mutex
 }
 
 func (b *Broker) newLeader(lead *raftlog.Leadership) *leader {
 	l := &leader{Broker: b, subjects: b.core.Leader(lead), lead: lead}
 	return l
-}
-
-// run is every job that only the leader does.
-func (l *leader) run() {
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	for _, job := range []func(){l.checkTransactions} {
-		wg.Go(job)
-	}
 }

@@ -2,7 +2,6 @@ package remotingfront
 
 import (
 	"errors"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/keelmq/keelmq/housekeeping"
 	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/internal/relay"
-	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -67,12 +65,12 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 }
 
 func (e *edge) noteSend(request *remoting.Command) error {
-	names := sendNamesOf(request.Code)
 	if request.Language == remoting.LanguageCPP {
-		request.Fields.RespellTrue(names.batch)
+		request.Fields.RespellTrue(remoting.SendBatchKey(request.Code))
 	}
-	if sysFlag, _ := strconv.Atoi(request.Fields.Get(names.sysFlag)); sysFlag&message.SysPrepared != 0 {
-		e.note(request, housekeeping.Client{Role: housekeeping.Producer, Group: request.Fields.Get(names.group)}, remoting.ConsumerData{})
+	if remoting.IsHalfSend(request) {
+		group, _ := remoting.SendNames(request)
+		e.note(request, housekeeping.Client{Role: housekeeping.Producer, Group: group}, remoting.ConsumerData{})
 	}
 	return nil
 }

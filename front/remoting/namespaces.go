@@ -3,8 +3,6 @@ package remotingfront
 import (
 	"cmp"
 
-	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -20,28 +18,11 @@ func (s *session) keepNamespacesApart(request *remoting.Command) error {
 	}
 	group, topic := cmp.Or(fields.Get("consumerGroup"), fields.Get("group")), fields.Get("topic")
 	switch request.Code {
-	case remoting.SendMessage, remoting.SendMessageV2, remoting.SendBatchMessage:
-		return s.claimForSend(namespace, request)
-	case remoting.Heartbeat, remoting.PullMessage, remoting.LitePullMessage, remoting.UpdateConsumerOffset:
+	case remoting.SendMessage, remoting.SendMessageV2, remoting.SendBatchMessage,
+		remoting.Heartbeat, remoting.PullMessage, remoting.LitePullMessage, remoting.UpdateConsumerOffset:
 		return nil // their subjects claim the names
 	case remoting.LockQueues, remoting.UnlockQueues:
 		_, group, topic = namesIn(request)
 	}
 	return s.subjects.Namespaces.Check(s.latest(), namespace, group, topic)
-}
-
-// claimForSend creates the topic first, if the send would: it must have its owner before its first message.
-func (s *session) claimForSend(namespace string, request *remoting.Command) error {
-	names := sendNamesOf(request.Code)
-	topic := request.Fields.Get(names.topic)
-	if _, exists := s.topic(topic); !exists {
-		config, err := s.topicToCreate(request, names, topic)
-		if err == nil {
-			err = raftlog.Repeatable(s.lead.Change(fsm.PutTopic{Config: config, IfAbsent: true}))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return s.subjects.Namespaces.Claim(s.latest(), namespace, "", topic)
 }

@@ -3,7 +3,6 @@ package remotingfront
 import (
 	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/pending"
-	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
@@ -17,20 +16,12 @@ func (s *session) resolvePending(request *remoting.Command) (*remoting.Command, 
 	case remoting.CancelTimers:
 		return s.pendingPage(request, s.subjects.Pending.CancelTimers)
 	case remoting.CommitTransactions:
-		return s.pendingPage(request, s.commitMatching)
+		return s.pendingPage(request, s.subjects.Transactions.CommitMatching)
 	case remoting.RollBackTransactions:
 		return s.pendingPage(request, s.subjects.Pending.RollBackHalves)
 	default:
 		return nil, message.Errorf(message.Invalid, "the action %.40q is none of cancel, commit and rollback", action)
 	}
-}
-
-func (s *session) commitMatching(who access.Principal, query pending.Query) (pending.Page, error) {
-	defer s.subjects.Timers.Wake()
-	return s.subjects.Pending.CommitHalves(who, query, func(c fsm.Commands, record *message.Record, h fsm.Handle) fsm.Commands {
-		c, _ = s.commitHalf(c, record, h)
-		return c
-	})
 }
 
 // pendingPage serves a request whose body is a query, and whose reply is a page.

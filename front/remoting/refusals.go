@@ -130,6 +130,7 @@ func namesIn(request *remoting.Command) (clientID, group, topic string) {
 		body := textsIn(request.Body)
 		return cmp.Or(body["clientId"]...), cmp.Or(body["consumerGroup"]...), cmp.Or(body["mqSet.topic"]...)
 	}
-	group = cmp.Or(fields.Get("consumerGroup"), fields.Get("group"), fields.Get(longNames.group), fields.Get(shortNames.group))
-	return fields.Get("clientID"), group, cmp.Or(fields.Get("topic"), fields.Get(shortNames.topic), fields.Get("originTopic"))
+	sender, sentTo := remoting.SendNames(request)
+	group = cmp.Or(fields.Get("consumerGroup"), fields.Get("group"), fields.Get("producerGroup"), sender)
+	return fields.Get("clientID"), group, cmp.Or(fields.Get("topic"), sentTo, fields.Get("originTopic"))
 }

@@ -53,30 +53,6 @@ func (s *session) authorize(h handler, request *remoting.Command) error {
 	return h.rule(s, who, request)
 }
 
-// holds says whether the principal with a token still has a right to a message's topic.
-func (b *Broker) holds(token string, right acl.Right, topic string) error {
-	who, err := b.core.Rights.Principal(token, 0)
-	switch {
-	case err != nil:
-		return err
-	case right == acl.Pub:
-		return who.MayDecide(topic)
-	}
-	return who.MayHave(&message.Record{Topic: topic})
-}
-
-func (b *Broker) mayHave(token string, record *message.Record) error {
-	who, err := b.core.Rights.Principal(token, 0)
-	if err != nil {
-		return err
-	}
-	return who.MayHave(record)
-}
-
-func (b *Broker) mayUse(who *acl.Caller, _ acl.Right, topic string) error {
-	return b.core.Rights.Of(who, 0).Quiet().MaySend(topic)
-}
-
 // byHandler is the rule of a request whose handler checks the rights itself: a message's
 // topic once it has read it, or each group of a heartbeat, so that one refusal does not
 // cost a client its others.
@@ -84,27 +60,6 @@ func byHandler(*session, access.Principal, *remoting.Command) error { return nil
 
 func needs(role acl.Role) rule {
 	return func(_ *session, who access.Principal, _ *remoting.Command) error { return who.Needs(role) }
-}
-
-func topicRight(right acl.Right) rule {
-	return func(_ *session, who access.Principal, request *remoting.Command) error {
-		if right == acl.Pub {
-			return who.MaySend(request.Fields.Get("topic"))
-		}
-		return who.MayRead(request.Fields.Get("topic"))
-	}
-}
-
-func sends(s *session, who access.Principal, request *remoting.Command) error {
-	return who.MaySend(request.Fields.Get(sendNamesOf(request.Code).topic))
-}
-
-func sendsBack(_ *session, who access.Principal, request *remoting.Command) error {
-	return who.MayBeIn(request.Fields.Get("group"))
-}
-
-func redrives(s *session, who access.Principal, request *remoting.Command) error {
-	return who.MayRead(message.DeadLetterPrefix + request.Fields.Get("group"))
 }
 
 func seesTopic(_ *session, who access.Principal, request *remoting.Command) error {

@@ -1,7 +1,6 @@
 package remotingfront
 
 import (
-	"github.com/keelmq/keelmq/broker/topics"
 	"github.com/keelmq/keelmq/front/convert"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
@@ -9,13 +8,10 @@ import (
 )
 
 const (
-	maxQueuesPerTopic = message.MaxQueuesPerTopic
-	undecidedTopic    = message.UndecidedTopic
+	undecidedTopic = message.UndecidedTopic
 )
 
 var closedTopics = message.ClosedTopics()
-
-func plainTopic(name string, queues int32) fsm.TopicSettings { return topics.Plain(name, queues) }
 
 func (b *Broker) systemTopics() (all []fsm.TopicSettings) {
 	for _, name := range message.StandingTopics(b.opts.ClusterName, b.opts.BrokerName) {
@@ -33,34 +29,6 @@ func (b *Broker) queuesInUse(name string) int32 { return b.replica.QueuesInUse(n
 
 func (b *Broker) isSystemTopic(name string) bool {
 	return message.IsSystemTopic(name, b.opts.ClusterName, b.opts.BrokerName)
-}
-
-func (s *session) checkRoom(config fsm.TopicSettings) error {
-	return s.subjects.Topics.CheckRoom(s.latest(), config)
-}
-
-// topicToCreate returns the settings of a topic that a send is to create.
-func (s *session) topicToCreate(request *remoting.Command, names *sendNames, name string) (fsm.TopicSettings, error) {
-	config := plainTopic(name, 1)
-	if err := s.subjects.Topics.CheckUserTopic(name); err != nil {
-		return config, err
-	}
-	if group, copies := groupOfCopies(name); copies {
-		if err := s.subjects.Groups.CheckFor(group, s.opts.AutoCreateGroups && s.opts.AutoCreateTopics); err != nil {
-			return config, message.Errorf(message.NoTopic, "topic %s does not exist, and neither does its group", name)
-		}
-	} else {
-		template, exists := s.topic(request.Fields.Get(names.template))
-		if !s.opts.AutoCreateTopics || !exists || template.Perm&message.PermInherit == 0 {
-			return config, noTopic(name)
-		}
-		header := request.Reader()
-		config = plainTopic(name, max(min(header.Int32Or(names.templateQueues, 4), template.WriteQueues), 1))
-		if config.Perm = template.Perm &^ message.PermInherit; header.Err != nil {
-			return config, header.Err
-		}
-	}
-	return config, s.checkRoom(config)
 }
 
 func (s *session) updateTopic(request *remoting.Command) (*remoting.Command, error) {

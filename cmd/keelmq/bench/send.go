@@ -57,10 +57,8 @@ type sender struct {
 	onReply    func(*remoting.Command, error)
 }
 
-// Places in a sender's header and properties.
-const (
-	atSerial = len(message.PropertyUniqueKey) + 1 + 16
-)
+// atSerial is where a sender's properties hold the number of its message.
+const atSerial = len(message.PropertyUniqueKey) + 1 + 16
 
 func (r *run) startSenders(ctx context.Context, targets []target, counts bool) error {
 	lines := make([][]*line, len(targets))

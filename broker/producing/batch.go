@@ -1,16 +1,16 @@
-package remotingfront
+package producing
 
 import (
 	"strings"
 
+	"github.com/keelmq/keelmq/broker/timers"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 )
 
 const (
-	// A batch as stored, where each message repeats the batch's properties, may have a part of
-	// the node's memory, within these bounds.
-	leastBatchLimit, mostBatchLimit = 12 << 20, 32 << 20
+	// smallBatch is the most that a batch may take, as stored, without waiting for memory.
+	smallBatch = 64 << 10
 	// maxBatchKeys bounds what one batch adds to the open segment's index.
 	maxBatchKeys = 1_000_000
 )
@@ -19,18 +19,19 @@ const (
 type batch struct {
 	records []message.Record
 	size    int
-	// held is what it has of the room for batches.
+	// held is what it has of the memory for batches.
 	held int64
 }
 
 // splitBatch returns the records in the body of whole. Unless it fails, the caller must call releaseBatch.
-func (s *session) splitBatch(whole *message.Record) (b batch, err error) {
+func (p *Producing) splitBatch(whole *message.Record) (b batch, err error) {
 	// A few bytes can stand for megabytes, so the size is worked out before anything is built.
-	count, shared := 0, int64(whole.Size()-len(whole.Body)+len(s.stamp))
+	count, shared := 0, int64(whole.Size()-len(whole.Body)+len(p.brokerProperties))
 	var size int64
 	for body := whole.Body; len(body) > 0; count++ {
 		var item message.BatchItem
-		if body, err = item.Decode(body); err != nil {
+		body, err = item.Decode(body)
+		if err != nil {
 			return b, illegal("message %d of the batch: %v", count+1, err)
 		}
 		size += shared + int64(len(item.Body)+len(item.Properties))
@@ -38,28 +39,29 @@ func (s *session) splitBatch(whole *message.Record) (b batch, err error) {
 	switch {
 	case count == 0:
 		return b, illegal("the batch is empty")
-	case size > s.room.maxBatch:
-		return b, illegal("the batch would take more than %d bytes", s.room.maxBatch)
-	case size > largeBody:
-		if s.room.batches.Acquire(s.lead.Context(), size) != nil {
+	case size > p.opts.Memory.maxBatch:
+		return b, illegal("the batch would take more than %d bytes", p.opts.Memory.maxBatch)
+	case size > smallBatch:
+		if err := p.opts.Memory.batches.Acquire(p.lead.Context(), size); err != nil {
 			return b, raftlog.ErrNotProposed
 		}
 		b.held = size
 	}
 	b.records = make([]message.Record, count)
-	if b.size, err = s.fillBatch(b.records, whole); err != nil {
-		s.room.releaseBatch(b.held)
+	b.size, err = p.fillBatch(b.records, whole)
+	if err != nil {
+		p.opts.Memory.releaseBatch(b.held)
 	}
 	return b, err
 }
 
-func (r *room) releaseBatch(held int64) {
+func (m *Memory) releaseBatch(held int64) {
 	if held > 0 {
-		r.batches.Release(held)
+		m.batches.Release(held)
 	}
 }
 
-func (s *session) fillBatch(records []message.Record, whole *message.Record) (size int, err error) {
+func (p *Producing) fillBatch(records []message.Record, whole *message.Record) (size int, err error) {
 	body := whole.Body
 	for i := range records {
 		var item message.BatchItem
@@ -70,10 +72,11 @@ func (s *session) fillBatch(records []message.Record, whole *message.Record) (si
 		if err := item.Properties.Check(checkSupported); err != nil {
 			return 0, inBatch(i, err)
 		}
-		if record.Properties, err = s.finishProperties(whole.Properties.Join(item.Properties)); err != nil {
+		record.Properties, err = p.withBrokerProperties(whole.Properties.Join(item.Properties))
+		if err != nil {
 			return 0, err
 		}
-		if plan, err := s.subjects.Timers.PlanOf(record.Properties); err != nil || plan != (storePlan{}) {
+		if plan, err := p.opts.Timers.PlanOf(record.Properties); err != nil || plan != (timers.Plan{}) {
 			return 0, illegal("a batch cannot hold delayed or transactional messages")
 		}
 		size += record.Size()
@@ -82,7 +85,7 @@ func (s *session) fillBatch(records []message.Record, whole *message.Record) (si
 	if size > 2*maxBatchKeys && countKeys(records) > maxBatchKeys {
 		return 0, illegal("the batch has more than %d keys", maxBatchKeys)
 	}
-	return size, s.room.checkBatchBodies(records)
+	return size, p.checkBatchBodies(records)
 }
 
 func countKeys(records []message.Record) (keys int) {

@@ -1,19 +1,49 @@
-package remotingfront
+package producing
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"strings"
 
+	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/message"
-	"github.com/keelmq/keelmq/remoting"
 )
 
 // What is acknowledged must reach every client as it was sent. That matters beyond the
 // message itself: Java drops the rest of a page that it cannot decode, and commits past it.
 
-// checkHeader refuses what a send's header says about its message, if that cannot be kept.
-func checkHeader(record *message.Record, sysFlag int32) error {
+// sparePropertyBytes is kept free in a message's properties for those that a retry or a
+// dead letter adds, so that what was accepted can always be sent back.
+const sparePropertyBytes = 512
+
+// checkRecord refuses a record by all but its body's content, and drops the flags that are the broker's to set.
+func (p *Producing) checkRecord(record *message.Record) error {
+	if err := cmp.Or(p.checkPropertiesSize(record.Properties), checkMarks(record)); err != nil {
+		return err
+	}
+	if int64(len(record.Body)) > p.opts.MaxMessageSize {
+		return illegal("the body has %d bytes, and the limit is %d", len(record.Body), p.opts.MaxMessageSize)
+	}
+	record.SysFlag &= message.SysCompressed | message.SysCodecMask | message.SysMultiTag
+	return nil
+}
+
+// withBrokerProperties adds them, and checks the size.
+func (p *Producing) withBrokerProperties(properties message.Properties) (message.Properties, error) {
+	return properties.Join(p.brokerProperties), p.checkPropertiesSize(properties)
+}
+
+func (p *Producing) checkPropertiesSize(properties message.Properties) error {
+	if limit := message.MaxPropertiesSize - sparePropertyBytes - len(p.brokerProperties); len(properties) > limit {
+		return illegal("the properties have %d bytes, and the limit is %d", len(properties), limit)
+	}
+	return nil
+}
+
+// checkMarks refuses the flags and properties that ask for what this broker cannot do.
+func checkMarks(record *message.Record) error {
+	sysFlag := record.SysFlag
 	undecided := sysFlag&message.SysPrepared != 0 // a rollback has this bit too
 	switch {
 	case sysFlag&^message.SysKnown != 0:
@@ -39,18 +69,18 @@ func checkSupported(property string) error {
 }
 
 // decoderMemory is the most that a codec's decoder takes. A body of a few bytes can ask for all of it.
-var decoderMemory = map[int32]int64{message.SysCodecLZ4: 16 << 20, message.SysCodecZstd: largestDecoder}
+var decoderMemory = map[int32]int64{message.SysCodecLZ4: 16 << 20, message.SysCodecZstd: admission.LargestDecoder}
 
-const leastDecoder, largestDecoder = 1 << 20, message.MaxExpandedSize + 8<<20
+const leastDecoder = 1 << 20
 
 // expandedSize expands a compressed body, which is the only way to know that it can be.
-func (r *room) expandedSize(record *message.Record) (size int64, err error) {
+func (p *Producing) expandedSize(record *message.Record) (size int64, err error) {
 	size = int64(len(record.Body))
 	if size > 0 && record.SysFlag&message.SysCompressed != 0 {
 		memory := max(decoderMemory[record.SysFlag&message.SysCodecMask], leastDecoder)
-		_ = r.decoders.Acquire(context.Background(), memory) // it fails only with its context
+		_ = p.opts.Memory.decoders.Acquire(context.Background(), memory) // it fails only with its context
 		size, err = message.Expand(io.Discard, record.Body, record.SysFlag)
-		r.decoders.Release(memory)
+		p.opts.Memory.decoders.Release(memory)
 	}
 	switch {
 	case err != nil:
@@ -61,20 +91,21 @@ func (r *room) expandedSize(record *message.Record) (size int64, err error) {
 	return size, nil
 }
 
-func (r *room) checkBody(record *message.Record) error {
-	_, err := r.expandedSize(record)
+func (p *Producing) checkBody(record *message.Record) error {
+	_, err := p.expandedSize(record)
 	return err
 }
 
 // checkBatchBodies lets a batch cost no more work than a single message may.
-func (r *room) checkBatchBodies(records []message.Record) error {
+func (p *Producing) checkBatchBodies(records []message.Record) error {
 	total := int64(0)
 	for i := range records {
-		size, err := r.expandedSize(&records[i])
+		size, err := p.expandedSize(&records[i])
 		if err != nil {
 			return inBatch(i, err)
 		}
-		if total += size; total > message.MaxExpandedSize {
+		total += size
+		if total > message.MaxExpandedSize {
 			return illegal("the batch expands to more than %d bytes", message.MaxExpandedSize)
 		}
 	}
@@ -83,19 +114,5 @@ func (r *room) checkBatchBodies(records []message.Record) error {
 
 // inBatch says which message of a batch a refusal is about.
 func inBatch(index int, refusal error) error {
-	return illegal("message %d of the batch: %s", index+1, remoting.ErrorReply(refusal).Remark)
-}
-
-// checkReplyBody allows for the Go client. It marks a large reply as compressed without
-// compressing it, and its CreateReplyMessage makes replies with no body.
-func (r *room) checkReplyBody(request *remoting.Command, record *message.Record) error {
-	if !remoting.FitsFrame(len(record.Body), len(record.Properties)) {
-		return illegal("the reply and its properties are too large for a frame to the requester")
-	}
-	err := r.checkBody(record)
-	if err == nil || request.Language != remoting.LanguageGo || !strings.HasSuffix(record.Topic, message.ReplySuffix) {
-		return err
-	}
-	record.SysFlag &^= message.SysCompressed | message.SysCodecMask
-	return nil
+	return illegal("message %d of the batch: %v", index+1, refusal)
 }
