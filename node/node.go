@@ -42,7 +42,7 @@ type Node struct {
 	gate      *acl.Gate
 	transport *transport
 	core      *broker.Broker
-	broker    *remotingfront.Broker
+	broker    *remotingfront.Front
 
 	brokerPort, namesrvPort, httpPort net.Listener
 	connections                       *admission.Connections
@@ -148,7 +148,6 @@ func (n *Node) run() {
 	n.close = sync.OnceValue(n.stop)
 
 	n.workers.Go(n.core.Run)
-	n.workers.Go(n.broker.Run)
 	n.workers.Go(routes.Run)
 	n.workers.Go(n.repairer.Run)
 	n.workers.Go(n.closePeerPortWhenDone)

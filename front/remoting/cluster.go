@@ -9,7 +9,7 @@ import (
 
 // status is for every principal.
 func (s *session) status(access.Principal, *remoting.Command) (*remoting.Command, error) {
-	return remoting.JSONReply(s.Status()), nil
+	return remoting.JSONReply(s.front.Status()), nil
 }
 
 func (s *session) transferLeader(who access.Principal, request *remoting.Command) (*remoting.Command, error) {

@@ -16,8 +16,8 @@ import (
 // edge remembers what a connection has told the leader about itself, so that a
 // new leader knows it at once and not only after the next heartbeat.
 type edge struct {
-	*Broker
-	conn relay.Endpoint
+	front *Front
+	conn  relay.Endpoint
 
 	mu    sync.Mutex
 	known map[housekeeping.Client]announcement
@@ -37,13 +37,13 @@ type announcement struct {
 }
 
 // Edge implements relay.Service.
-func (b *Broker) Edge(conn relay.Endpoint) relay.Edge {
-	return &edge{Broker: b, conn: conn, known: map[housekeeping.Client]announcement{}, notes: b.room.Notes()}
+func (f *Front) Edge(conn relay.Endpoint) relay.Edge {
+	return &edge{front: f, conn: conn, known: map[housekeeping.Client]announcement{}, notes: f.requests.Notes()}
 }
 
 func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
-	if err := e.gate.Admit(request); err != nil {
-		if errors.Is(err, acl.ErrWrongKey) && !e.Serving() {
+	if err := e.front.gate.Admit(request); err != nil {
+		if errors.Is(err, acl.ErrWrongKey) && !e.front.Serving() {
 			// This replica may not have the account yet, so the client should try another.
 			if reactionTo(request, busy) != giveOlderOffset {
 				e.conn.HangUp()
@@ -95,7 +95,7 @@ func (e *edge) noteHeartbeat(request *remoting.Command) error {
 
 // heartbeatFields is all that the leader needs of a heartbeat's header.
 func (e *edge) heartbeatFields(namespace string) remoting.Fields {
-	return remoting.Fields{remoting.Text(namespaceField, namespace), remoting.Text(portField, e.group.Name()+" "+e.conn.Local.String())}
+	return remoting.Fields{remoting.Text(namespaceField, namespace), remoting.Text(portField, e.front.group.Name()+" "+e.conn.Local.String())}
 }
 
 func (e *edge) noteFilterServer(request *remoting.Command) error {
@@ -144,7 +144,7 @@ func (e *edge) Replay() (replay []*remoting.Command) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for key, a := range e.known {
-		if age := time.Since(a.at); age > e.opts.ClientExpiry || key.Role == housekeeping.FilterServer && age > housekeeping.FilterServerExpiry {
+		if age := time.Since(a.at); age > e.front.opts.ClientExpiry || key.Role == housekeeping.FilterServer && age > housekeeping.FilterServerExpiry {
 			e.forget(key)
 			continue
 		}

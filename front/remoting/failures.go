@@ -200,7 +200,7 @@ func (e *edge) Failed(request *remoting.Command, failure relay.Failure) (reply *
 		return e.pullAgain(request), false
 	}
 	if reaction != giveError || request.IsOneWay() || row.swallowedBy&dialectOf(request) != 0 {
-		e.refusals.note(request, e.client(), cause, failure.Reply.Remark)
+		e.front.refusals.note(request, e.client(), cause, failure.Reply.Remark)
 	}
 	admitted := failure.Stage != relay.OnArrival // or it bears no token, and may be anybody's
 	switch reaction {
@@ -229,9 +229,9 @@ const askAgainOffset = -2
 // repeats messages. If there is none, or the caller may not know it, it gives askAgainOffset.
 func (e *edge) olderOffset(request *remoting.Command, mayLook bool) *remoting.Command {
 	h, malformed := remoting.DecodeGroupOffset(request)
-	who, err := e.core.Rights.Lookup(request.Token)
+	who, err := e.front.core.Rights.Lookup(request.Token)
 	if mayLook && err == nil && malformed == nil && who.MayReadAs(h.Group, h.Topic) == nil {
-		if o := e.replica.GroupOffset(fsm.GroupQueue{Group: h.Group, Topic: h.Topic, Queue: h.Queue}); o.Stored {
+		if o := e.front.replica.GroupOffset(fsm.GroupQueue{Group: h.Group, Topic: h.Topic, Queue: h.Queue}); o.Stored {
 			return remoting.OffsetReply(o.Offset)
 		}
 	}
@@ -241,8 +241,8 @@ func (e *edge) olderOffset(request *remoting.Command, mayLook bool) *remoting.Co
 func (e *edge) pullAgain(request *remoting.Command) *remoting.Command {
 	h, _ := remoting.DecodePull(request) // what is malformed is refused when it comes again
 	page := remoting.PullReplyHeader{Next: h.Offset}
-	if who, err := e.core.Rights.Lookup(request.Token); err == nil && who.MayRead(h.Topic) == nil {
-		extent := e.replica.Extent(h.Topic, h.Queue)
+	if who, err := e.front.core.Rights.Lookup(request.Token); err == nil && who.MayRead(h.Topic) == nil {
+		extent := e.front.replica.Extent(h.Topic, h.Queue)
 		page.Min, page.Max = extent.Min, extent.Max
 	}
 	page.Max = max(page.Max, page.Next) // this replica may lag

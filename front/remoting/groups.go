@@ -1,9 +1,9 @@
 package remotingfront
 
 import (
-	"cmp"
 	"strings"
 
+	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/groups"
 	"github.com/keelmq/keelmq/front/convert"
 	"github.com/keelmq/keelmq/fsm"
@@ -38,42 +38,29 @@ func (r *groupRequest) check() error {
 	return nil
 }
 
-func (s *session) updateGroup(request *remoting.Command) (*remoting.Command, error) {
+func (s *session) updateGroup(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	body := groupRequest{GroupConfig: remoting.DefaultGroupConfig("")}
 	if err := remoting.Unmarshal(request.Body, &body); err != nil {
 		return nil, err
 	}
-	who, err := s.principal(request)
-	if err := cmp.Or(err, body.check()); err != nil {
+	if err := body.check(); err != nil {
 		return nil, err
 	}
 	return nil, s.subjects.Groups.Update(who, fsm.GroupSettings(body.GroupConfig))
 }
 
-func (s *session) deleteGroup(request *remoting.Command) (*remoting.Command, error) {
-	who, err := s.principal(request)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) deleteGroup(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	header := remoting.DecodeDeleteGroup(request)
 	return nil, s.subjects.Groups.Delete(who, header.Group, header.Offsets)
 }
 
-func (s *session) groupConfig(request *remoting.Command) (*remoting.Command, error) {
-	who, err := s.principal(request)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) groupConfig(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	settings, err := s.subjects.Groups.Get(who, request.Fields.Get("group"))
 	return remoting.JSONReply(remoting.GroupConfig(settings)), err
 }
 
-func (s *session) allGroupConfigs(request *remoting.Command) (*remoting.Command, error) {
-	who, err := s.principal(request)
-	if err != nil {
-		return nil, err
-	}
-	table := remoting.GroupTable{Groups: map[string]remoting.GroupConfig{}, Version: remoting.DataVersion{Timestamp: s.replica.LastEntryTime()}}
+func (s *session) allGroupConfigs(who access.Principal, _ *remoting.Command) (*remoting.Command, error) {
+	table := remoting.GroupTable{Groups: map[string]remoting.GroupConfig{}, Version: remoting.DataVersion{Timestamp: s.front.replica.LastEntryTime()}}
 	all, err := s.subjects.Groups.List(who)
 	for _, settings := range all {
 		table.Groups[settings.Name] = remoting.GroupConfig(settings)
@@ -87,10 +74,9 @@ func decodeLocks(request *remoting.Command) (groups.LockRequest, error) {
 	return groups.LockRequest{Group: body.Group, ClientID: body.ClientID, Queues: convert.StoredQueues(body.Queues)}, err
 }
 
-func (s *session) lock(request *remoting.Command) (*remoting.Command, error) {
-	who, refused := s.principal(request)
+func (s *session) lock(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	locks, err := decodeLocks(request)
-	if err := cmp.Or(refused, err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	result, err := s.subjects.Groups.Lock(who, locks)
@@ -101,10 +87,9 @@ func (s *session) lock(request *remoting.Command) (*remoting.Command, error) {
 	return remoting.JSONReply(remoting.LockResult{Queues: append([]remoting.Queue{}, convert.WireQueues(result.Held)...)}), err
 }
 
-func (s *session) unlock(request *remoting.Command) (*remoting.Command, error) {
-	who, refused := s.principal(request)
+func (s *session) unlock(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	locks, err := decodeLocks(request)
-	if err := cmp.Or(refused, err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return nil, s.subjects.Groups.Unlock(who, locks)

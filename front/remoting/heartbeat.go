@@ -20,9 +20,11 @@ const (
 
 // Addr, Principal, NotifyRebalance and Close implement groups.Client.
 
-func (s *session) Addr() netip.AddrPort        { return s.caller.Addr() }
-func (s *session) Principal() access.Principal { return s.latest() }
-func (s *session) Close()                      { s.caller.Close() }
+func (s *session) Addr() netip.AddrPort { return s.caller.Addr() }
+func (s *session) Principal() access.Principal {
+	return s.front.core.Rights.Of(s.account.Load(), s.conn.ID)
+}
+func (s *session) Close() { s.caller.Close() }
 
 func (s *session) NotifyRebalance(group string) {
 	// Clients also rebalance on a timer.
@@ -39,10 +41,9 @@ func parseHeartbeat(body []byte) (beat remoting.HeartbeatData, err error) {
 	return beat, groups.CheckHeartbeat(beat.ClientID, len(beat.Producers), len(beat.Consumers))
 }
 
-func (s *session) heartbeat(request *remoting.Command) (*remoting.Command, error) {
-	who, refused := s.principal(request)
+func (s *session) heartbeat(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	body, err := parseHeartbeat(request.Body)
-	if err := cmp.Or(refused, err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	beat := groups.Heartbeat{
@@ -58,25 +59,17 @@ func (s *session) heartbeat(request *remoting.Command) (*remoting.Command, error
 	return nil, s.subjects.Groups.Heartbeat(s.conn, who, beat)
 }
 
-func (s *session) unregister(request *remoting.Command) (*remoting.Command, error) {
-	who, err := s.principal(request)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) unregister(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	return nil, s.subjects.Groups.Leave(s.conn, who, groups.Departure(remoting.DecodeUnregister(request)))
 }
 
-func (s *session) registerFilterServer(request *remoting.Command) (*remoting.Command, error) {
-	who, err := s.principal(request)
-	if err != nil {
-		return nil, err
-	}
-	err = s.subjects.Groups.RegisterFilterServer(s.conn, who, remoting.DecodeFilterServer(request).Addr)
-	return remoting.OK(remoting.Number("brokerId", remoting.MasterID), remoting.Text("brokerName", s.opts.BrokerName)), err
+func (s *session) registerFilterServer(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	err := s.subjects.Groups.RegisterFilterServer(s.conn, who, remoting.DecodeFilterServer(request).Addr)
+	return remoting.OK(remoting.Number("brokerId", remoting.MasterID), remoting.Text("brokerName", s.front.opts.BrokerName)), err
 }
 
 // end releases the held pulls and, if the client hung up, removes it wherever this was its last connection.
-func (s *session) end(request *remoting.Command) (*remoting.Command, error) {
+func (s *session) end(_ access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	s.cancel()
 	if request.Fields.Get("closed") != "true" {
 		return nil, nil
@@ -89,11 +82,7 @@ func (s *session) Detach() {
 	s.conn.Detach()
 }
 
-func (s *session) consumerList(request *remoting.Command) (*remoting.Command, error) {
-	who, err := s.principal(request)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) consumerList(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	group := remoting.DecodeConsumerGroup(request).Group
 	ids, err := s.subjects.Groups.MemberIDs(who, group)
 	if len(ids) == 0 {
@@ -102,11 +91,7 @@ func (s *session) consumerList(request *remoting.Command) (*remoting.Command, er
 	return remoting.JSONReply(remoting.ConsumerList{ClientIDs: ids}), nil
 }
 
-func (s *session) consumerConnections(request *remoting.Command) (*remoting.Command, error) {
-	who, err := s.principal(request)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) consumerConnections(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	group := remoting.DecodeConsumerGroup(request).Group
 	members, err := s.subjects.Groups.Members(who, group)
 	if len(members) == 0 {
@@ -126,11 +111,7 @@ func (s *session) consumerConnections(request *remoting.Command) (*remoting.Comm
 	return remoting.JSONReply(body), nil
 }
 
-func (s *session) producerConnections(request *remoting.Command) (*remoting.Command, error) {
-	who, err := s.principal(request)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) producerConnections(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	group := request.Fields.Get("producerGroup")
 	clients, err := s.subjects.Groups.ProducersIn(who, group)
 	if len(clients) == 0 {

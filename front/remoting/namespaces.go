@@ -3,6 +3,7 @@ package remotingfront
 import (
 	"cmp"
 
+	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/remoting"
 )
 
@@ -10,7 +11,7 @@ import (
 const namespaceField = "ns"
 
 // keepNamespacesApart refuses a request that names what belongs to another namespace.
-func (s *session) keepNamespacesApart(request *remoting.Command) error {
+func (s *session) keepNamespacesApart(who access.Principal, request *remoting.Command) error {
 	fields := request.Fields
 	namespace := fields.Get(namespaceField)
 	if namespace == "" {
@@ -24,5 +25,5 @@ func (s *session) keepNamespacesApart(request *remoting.Command) error {
 	case remoting.LockQueues, remoting.UnlockQueues:
 		_, group, topic = namesIn(request)
 	}
-	return s.subjects.Namespaces.Check(s.latest(), namespace, group, topic)
+	return s.subjects.Namespaces.Check(who, namespace, group, topic)
 }

@@ -3,6 +3,7 @@ package remotingfront
 import (
 	"cmp"
 
+	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/consuming"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/relay"
@@ -10,10 +11,9 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-func (s *session) commitOffset(request *remoting.Command, responder relay.Responder) error {
-	who, refused := s.principal(request)
+func (s *session) commitOffset(who access.Principal, request *remoting.Command, responder relay.Responder) error {
 	h, err := remoting.DecodeCommit(request)
-	if err := cmp.Or(refused, err); err != nil {
+	if err != nil {
 		return err
 	}
 	commit := consuming.Commit{
@@ -23,10 +23,9 @@ func (s *session) commitOffset(request *remoting.Command, responder relay.Respon
 	return s.reader.Commit(who, commit, func(err error) { relay.Respond(responder, nil, err) })
 }
 
-func (s *session) consumerOffset(request *remoting.Command) (*remoting.Command, error) {
-	who, refused := s.principal(request)
+func (s *session) consumerOffset(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	h, err := remoting.DecodeGroupOffset(request)
-	if err := cmp.Or(refused, err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	start, err := s.reader.GroupOffset(who, fsm.GroupQueue{Group: h.Group, Topic: h.Topic, Queue: h.Queue}, !h.StoredOnly)
@@ -40,10 +39,9 @@ func (s *session) consumerOffset(request *remoting.Command) (*remoting.Command, 
 	return reply, nil
 }
 
-func (s *session) queueBound(request *remoting.Command) (*remoting.Command, error) {
-	who, refused := s.principal(request)
+func (s *session) queueBound(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	h, err := remoting.DecodeQueue(request)
-	if err := cmp.Or(refused, err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	bound := s.reader.MaxOffset
@@ -54,20 +52,18 @@ func (s *session) queueBound(request *remoting.Command) (*remoting.Command, erro
 	return remoting.OffsetReply(offset), err
 }
 
-func (s *session) offsetByTime(request *remoting.Command) (*remoting.Command, error) {
-	who, refused := s.principal(request)
+func (s *session) offsetByTime(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	h, err := remoting.DecodeOffsetByTime(request)
-	if err := cmp.Or(refused, err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	offset, err := s.reader.OffsetByTime(who, h.Topic, h.Queue, h.Time, h.Upper)
 	return remoting.OffsetReply(offset), err
 }
 
-func (s *session) earliestStoreTime(request *remoting.Command) (*remoting.Command, error) {
-	who, refused := s.principal(request)
+func (s *session) earliestStoreTime(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	h, err := remoting.DecodeQueue(request)
-	if err := cmp.Or(refused, err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	ms, err := s.subjects.Consuming.EarliestStoreTime(who, h.Topic, h.Queue)

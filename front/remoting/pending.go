@@ -7,29 +7,25 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-func (s *session) listPending(request *remoting.Command) (*remoting.Command, error) {
-	return s.pendingPage(request, s.subjects.Pending.List)
+func (s *session) listPending(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	return s.pendingPage(who, request, s.subjects.Pending.List)
 }
 
-func (s *session) resolvePending(request *remoting.Command) (*remoting.Command, error) {
+func (s *session) resolvePending(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	switch action := remoting.DecodeResolve(request).Action; action {
 	case remoting.CancelTimers:
-		return s.pendingPage(request, s.subjects.Pending.CancelTimers)
+		return s.pendingPage(who, request, s.subjects.Pending.CancelTimers)
 	case remoting.CommitTransactions:
-		return s.pendingPage(request, s.subjects.Transactions.CommitMatching)
+		return s.pendingPage(who, request, s.subjects.Transactions.CommitMatching)
 	case remoting.RollBackTransactions:
-		return s.pendingPage(request, s.subjects.Pending.RollBackHalves)
+		return s.pendingPage(who, request, s.subjects.Pending.RollBackHalves)
 	default:
 		return nil, message.Errorf(message.Invalid, "the action %.40q is none of cancel, commit and rollback", action)
 	}
 }
 
 // pendingPage serves a request whose body is a query, and whose reply is a page.
-func (s *session) pendingPage(request *remoting.Command, serve func(access.Principal, pending.Query) (pending.Page, error)) (*remoting.Command, error) {
-	who, err := s.principal(request)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) pendingPage(who access.Principal, request *remoting.Command, serve func(access.Principal, pending.Query) (pending.Page, error)) (*remoting.Command, error) {
 	var q remoting.PendingQuery
 	if err := remoting.Unmarshal(request.Body, &q); err != nil {
 		return nil, err
@@ -41,7 +37,7 @@ func (s *session) pendingPage(request *remoting.Command, serve func(access.Princ
 		return nil, err
 	}
 	return remoting.JSONReply(remoting.PendingList{
-		Broker: s.opts.BrokerName, Filter: q.Filter, End: page.End, Next: (*remoting.PendingCursor)(page.Next),
+		Broker: s.front.opts.BrokerName, Filter: q.Filter, End: page.End, Next: (*remoting.PendingCursor)(page.Next),
 		Timers: s.wirePending(page.Timers), Transactions: s.wirePending(page.Transactions),
 		TimerCount: page.TimerCount, TransactionCount: page.TransactionCount,
 	}), nil

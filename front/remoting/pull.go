@@ -1,8 +1,7 @@
 package remotingfront
 
 import (
-	"cmp"
-
+	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/consuming"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/relay"
@@ -17,10 +16,9 @@ type pull struct {
 	responder relay.Responder
 }
 
-func (s *session) pull(request *remoting.Command, responder relay.Responder) error {
-	who, refused := s.principal(request)
+func (s *session) pull(who access.Principal, request *remoting.Command, responder relay.Responder) error {
 	h, err := remoting.DecodePull(request)
-	if err := cmp.Or(refused, err); err != nil {
+	if err != nil {
 		return err
 	}
 	if h.SysFlag&remoting.PullClassFilter != 0 {
@@ -71,7 +69,7 @@ func (p *pull) CommitRefused(err error) {
 	p.session.noteInPassing(remoting.UpdateConsumerOffset, p.Group, p.Topic, err)
 }
 
-func (s *session) checkSubscription(request *remoting.Command) (*remoting.Command, error) {
+func (s *session) checkSubscription(_ access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	var config remoting.ClientConfig
 	if err := remoting.Unmarshal(request.Body, &config); err != nil {
 		return nil, err

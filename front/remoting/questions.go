@@ -20,8 +20,8 @@ import (
 // clientPatience is how long a consumer has to answer a tool's question.
 const clientPatience = 10 * time.Second
 
-func (l *leader) callerOf(group, clientID string) (relay.Caller, error) {
-	conn, err := l.subjects.Groups.ConsumerConn(group, clientID)
+func (s *session) callerOf(group, clientID string) (relay.Caller, error) {
+	conn, err := s.subjects.Groups.ConsumerConn(group, clientID)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (s *session) consumeDirectly(who access.Principal, request *remoting.Comman
 		return nil, err
 	}
 	record.StoreHost = s.caller.Host()
-	h.BrokerName, h.Topic = s.opts.BrokerName, record.Topic
+	h.BrokerName, h.Topic = s.front.opts.BrokerName, record.Topic
 	return s.ask(h.Group, h.ClientID, remoting.NewCommand(remoting.ConsumeMessageDirectly, h.Fields()...).WithBody(record.Append(nil)))
 }
 
@@ -76,7 +76,7 @@ func (s *session) consumerStatus(who access.Principal, request *remoting.Command
 	}
 	h := remoting.DecodeConsumerStatus(request)
 	group, only := h.Group, h.ClientID
-	members := slices.DeleteFunc(s.replica.MemberIDs(group), func(id string) bool { return only != "" && id != only })
+	members := slices.DeleteFunc(s.front.replica.MemberIDs(group), func(id string) bool { return only != "" && id != only })
 	if len(members) == 0 {
 		return nil, message.Errorf(message.Failed, "group %.140q has no such live member", group)
 	}

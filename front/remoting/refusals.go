@@ -81,7 +81,7 @@ func (s *session) noteInPassing(part remoting.Code, group, topic string, err err
 	reply := remoting.ErrorReply(err)
 	client := refusedClient{s.caller.Addr(), s.conn.ClientID(group)}
 	cause := causeOf(relay.Failure{Reply: reply, Stage: relay.ByLeader})
-	s.refusals.report(refusalLine{request: readings[part].name, group: group, topic: topic, cause: cause}, client, reply.Remark)
+	s.front.refusals.report(refusalLine{request: readings[part].name, group: group, topic: topic, cause: cause}, client, reply.Remark)
 }
 
 func (r *refusals) report(line refusalLine, client refusedClient, reason string) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/producing"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
@@ -12,11 +13,7 @@ import (
 
 const replyTimeout = 10 * time.Second
 
-func (s *session) sendReply(request *remoting.Command) (*remoting.Command, error) {
-	who, err := s.principal(request)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) sendReply(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	send, err := s.decodeSend(request)
 	if err != nil {
 		return nil, err
@@ -41,7 +38,7 @@ func (s *session) PushReply(group string, reply *message.Record) error {
 			Group: group, Topic: reply.Topic, Template: message.TemplateTopic, TemplateQueues: 1, Queue: reply.QueueID, SysFlag: reply.SysFlag,
 			Flag: reply.Flag, BornTime: reply.BornTime, Properties: reply.Properties, Reconsumed: reply.ReconsumeTimes,
 		},
-		BornHost: reply.BornHost.String(), StoreHost: s.caller.Host().String(), StoreTime: s.group.Now().UnixMilli(),
+		BornHost: reply.BornHost.String(), StoreHost: s.caller.Host().String(), StoreTime: s.front.group.Now().UnixMilli(),
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), replyTimeout)
 	defer cancel()

@@ -1,8 +1,6 @@
 package remotingfront
 
 import (
-	"cmp"
-
 	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/consuming"
 	"github.com/keelmq/keelmq/fsm"
@@ -10,40 +8,38 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-func (s *session) planReset(request *remoting.Command) (who access.Principal, h remoting.ResetHeader, moves []consuming.Move, err error) {
-	who, refused := s.principal(request)
+func (s *session) planReset(who access.Principal, request *remoting.Command) (h remoting.ResetHeader, moves []consuming.Move, err error) {
 	h, err = remoting.DecodeReset(request)
-	if err := cmp.Or(refused, err); err != nil {
-		return who, h, nil, err
+	if err != nil {
+		return h, nil, err
 	}
 	h.OnlyBack = h.OnlyBack && h.Queue < 0 // tools leave isForce false when they name a queue, and still mean it
 	moves, err = s.subjects.Consuming.PlanReset(who, consuming.ResetRequest(h))
-	return who, h, moves, err
+	return h, moves, err
 }
 
-func (s *session) previewReset(request *remoting.Command) (*remoting.Command, error) {
-	_, h, moves, err := s.planReset(request)
+func (s *session) previewReset(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	h, moves, err := s.planReset(who, request)
 	return remoting.JSONReply(s.wireMoves(h.Topic, moves)), err
 }
 
-func (s *session) resetByTime(request *remoting.Command) (*remoting.Command, error) {
-	who, h, moves, err := s.planReset(request)
+func (s *session) resetByTime(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	h, moves, err := s.planReset(who, request)
 	if err != nil {
 		return nil, err
 	}
 	return remoting.OK().WithBody(offsetTable(s.wireMoves(h.Topic, moves))), s.reader.Reset(who, h.Group, h.Topic, moves)
 }
 
-func (s *session) applyReset(request *remoting.Command) (*remoting.Command, error) {
-	who, refused := s.principal(request)
+func (s *session) applyReset(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	var body []remoting.Move
-	if err := cmp.Or(refused, remoting.Unmarshal(request.Body, &body)); err != nil {
+	if err := remoting.Unmarshal(request.Body, &body); err != nil {
 		return nil, err
 	}
 	h, moves := remoting.DecodeApplyReset(request), make([]consuming.Move, len(body))
 	for i, m := range body {
-		if m.Topic != h.Topic || m.BrokerName != s.opts.BrokerName {
-			return nil, message.Errorf(message.Invalid, "a move's queue is not one of topic %.140q on broker %s", h.Topic, s.opts.BrokerName)
+		if m.Topic != h.Topic || m.BrokerName != s.front.opts.BrokerName {
+			return nil, message.Errorf(message.Invalid, "a move's queue is not one of topic %.140q on broker %s", h.Topic, s.front.opts.BrokerName)
 		}
 		moves[i] = consuming.Move{Queue: m.QueueID, From: m.From, To: m.To}
 	}
@@ -53,7 +49,7 @@ func (s *session) applyReset(request *remoting.Command) (*remoting.Command, erro
 // NotifyReset implements consuming.ResetListener.
 func (s *session) NotifyReset(member fsm.Client, group, topic string, moves []consuming.Move) {
 	notice := remoting.NewCommand(remoting.ResetClientOffsets, remoting.Text("topic", topic), remoting.Text("group", group),
-		remoting.Number("timestamp", s.now()), remoting.Text("isForce", "true"))
+		remoting.Number("timestamp", s.front.group.Now().UnixMilli()), remoting.Text("isForce", "true"))
 	encode := offsetTable
 	if member.Language == remoting.LanguageCPP.String() {
 		encode = remoting.MarshalOffsetList
@@ -66,7 +62,7 @@ var _ consuming.ResetListener = (*session)(nil)
 func (s *session) wireMoves(topic string, moves []consuming.Move) []remoting.Move {
 	wire := make([]remoting.Move, len(moves))
 	for i, m := range moves {
-		wire[i] = remoting.Move{Queue: remoting.Queue{BrokerName: s.opts.BrokerName, Topic: topic, QueueID: m.Queue}, From: m.From, To: m.To}
+		wire[i] = remoting.Move{Queue: remoting.Queue{BrokerName: s.front.opts.BrokerName, Topic: topic, QueueID: m.Queue}, From: m.From, To: m.To}
 	}
 	return wire
 }

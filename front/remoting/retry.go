@@ -1,16 +1,13 @@
 package remotingfront
 
 import (
+	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/producing"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/remoting"
 )
 
-func (s *session) sendBack(request *remoting.Command, responder relay.Responder) error {
-	who, err := s.principal(request)
-	if err != nil {
-		return err
-	}
+func (s *session) sendBack(who access.Principal, request *remoting.Command, responder relay.Responder) error {
 	h, err := remoting.DecodeSendBack(request)
 	if err != nil {
 		return err
@@ -19,11 +16,7 @@ func (s *session) sendBack(request *remoting.Command, responder relay.Responder)
 	return s.subjects.Producing.SendBack(who, back, func(err error) { relay.Respond(responder, nil, err) })
 }
 
-func (s *session) redrive(request *remoting.Command) (*remoting.Command, error) {
-	who, err := s.principal(request)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) redrive(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	h, err := remoting.DecodeRedrive(request)
 	if err != nil {
 		return nil, err

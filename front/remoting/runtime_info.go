@@ -30,8 +30,8 @@ func (s *session) brokerConfig(who access.Principal, _ *remoting.Command) (*remo
 	if err != nil {
 		return nil, err
 	}
-	o := &s.opts
-	host, port, _ := net.SplitHostPort(s.site.Advertise) // the node has checked it
+	o := &s.front.opts
+	host, port, _ := net.SplitHostPort(s.front.site.Advertise) // the node has checked it
 	levels := make([]string, len(o.DelayLevels))
 	for i, level := range o.DelayLevels {
 		levels[i] = fmt.Sprint(level.Seconds(), "s")
@@ -45,11 +45,11 @@ func (s *session) brokerConfig(who access.Principal, _ *remoting.Command) (*remo
 	put("brokerId", remoting.MasterID)
 	put("brokerIP1", host)
 	put("listenPort", port)
-	put("namesrvAddr", strings.Join(s.site.Namesrv, ";"))
+	put("namesrvAddr", strings.Join(s.front.site.Namesrv, ";"))
 	put("brokerRole", "SYNC_MASTER")
 	put("flushDiskType", "SYNC_FLUSH")
-	put("dLegerSelfId", s.group.Name())
-	put("storePathRootDir", s.site.DataDir)
+	put("dLegerSelfId", s.front.group.Name())
+	put("storePathRootDir", s.front.site.DataDir)
 	put("mappedFileSizeCommitLog", o.SegmentSize)
 	put("fileReservedTime", int64(o.Retention.Hours()))
 	put("maxMessageSize", o.MaxMessageSize)
@@ -61,7 +61,7 @@ func (s *session) brokerConfig(who access.Principal, _ *remoting.Command) (*remo
 	put("transactionCheckMax", o.TransactionCheckMax)
 	put("enablePropertyFilter", true)
 	put("traceTopicEnable", true)
-	put("aclEnable", s.gate.HasAccounts() && !s.gate.AllowAnonymous)
+	put("aclEnable", s.front.gate.HasAccounts() && !s.front.gate.AllowAnonymous)
 	return remoting.OK(remoting.Text("version", string(remoting.Marshal(remoting.DataVersion{Timestamp: runtime.Traffic.Started.UnixMilli()})))).WithBody(body), nil
 }
 
@@ -83,7 +83,7 @@ func (s *session) runtimeInfo(who access.Principal, _ *remoting.Command) (*remot
 	if err != nil {
 		return nil, err
 	}
-	total, free, err := store.DiskSize(s.site.DataDir)
+	total, free, err := store.DiskSize(s.front.site.DataDir)
 	if err != nil {
 		return nil, err
 	}

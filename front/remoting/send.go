@@ -1,6 +1,7 @@
 package remotingfront
 
 import (
+	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/producing"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/relay"
@@ -24,11 +25,7 @@ func (s *session) decodeSend(request *remoting.Command) (producing.Send, error) 
 	}, err
 }
 
-func (s *session) send(request *remoting.Command, responder relay.Responder) error {
-	who, err := s.principal(request)
-	if err != nil {
-		return err
-	}
+func (s *session) send(who access.Principal, request *remoting.Command, responder relay.Responder) error {
 	send, err := s.decodeSend(request)
 	if err != nil {
 		return err
@@ -61,7 +58,7 @@ func (s *session) sentReply(receipt *producing.Receipt) *remoting.Command {
 	if receipt.Plan.Half {
 		h.Half, h.TransactionID = true, receipt.ID
 	} else if receipt.Plan.Recallable {
-		h.RecallHandle = s.recallHandle(receipt.Topic, fsm.Handle{Due: receipt.Plan.Due, Position: first.Position}, receipt.ID)
+		h.RecallHandle = s.front.recallHandle(receipt.Topic, fsm.Handle{Due: receipt.Plan.Due, Position: first.Position}, receipt.ID)
 	}
 	return remoting.OK(h.Fields()...)
 }

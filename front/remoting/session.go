@@ -5,22 +5,28 @@ import (
 	"sync/atomic"
 
 	"github.com/keelmq/keelmq/acl"
+	"github.com/keelmq/keelmq/broker"
+	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/consuming"
 	"github.com/keelmq/keelmq/broker/groups"
 	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/internal/relay"
-	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/remoting"
 )
 
+// largeBody is above what a request may bring without a slot for large commands.
+const largeBody = 64 << 10
+
 // session serves one connection during one leadership.
 type session struct {
-	*leader
+	front    *Front
+	lead     *raftlog.Leadership
+	subjects *broker.Leader
+
 	caller relay.Caller
-	born   int64 // counted in sessions
-	// who made the connection's latest request.
-	who atomic.Pointer[acl.Caller]
+	// account made the connection's latest request.
+	account atomic.Pointer[acl.Caller]
 	// ctx ends with the connection or the leadership, and releases held pulls.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -32,14 +38,11 @@ type session struct {
 }
 
 // Session implements relay.Service.
-func (b *Broker) Session(lead *raftlog.Leadership, caller relay.Caller) relay.Session {
-	limits := b.room.Client(caller)
-	s := &session{
-		leader: b.leaders.Get(lead), caller: caller, born: limits.ID(), limits: limits,
-	}
+func (f *Front) Session(lead *raftlog.Leadership, caller relay.Caller) relay.Session {
+	s := &session{front: f, lead: lead, subjects: f.core.Leader(lead), caller: caller, limits: f.requests.Client(caller)}
 	s.ctx, s.cancel = context.WithCancel(lead.Context())
-	s.conn = s.subjects.Groups.Connect(s.born, s, b.room.Notes())
-	s.reader = s.subjects.Consuming.Reader(s.ctx, s.conn, limits)
+	s.conn = s.subjects.Groups.Connect(s.limits.ID(), s, f.requests.Notes())
+	s.reader = s.subjects.Consuming.Reader(s.ctx, s.conn, s.limits)
 	return s
 }
 
@@ -48,44 +51,65 @@ func (s *session) Handle(request *remoting.Command, responder relay.Responder) {
 		s.conn.Heard()
 	}
 	h, known := handlers[request.Code]
-	switch {
-	case s.lead.Context().Err() != nil:
+	if s.lead.Context().Err() != nil {
 		responder.Bounce()
-	case !known:
+		return
+	}
+	if !known {
 		responder.Reply(remoting.NotSupported(request.Code))
-	case s.refuses(h, request, responder):
+		return
+	}
+	who, err := s.principal(request)
+	if err == nil {
+		err = s.keepNamespacesApart(who, request)
+	}
+	switch {
+	case err != nil:
+		relay.Respond(responder, nil, err)
 	case h.async != nil:
 		if len(request.Body) > largeBody || h.is(largeCommand) {
-			s.room.LargeCommands.Acquire()
-			defer s.room.LargeCommands.Release()
+			s.front.requests.LargeCommands.Acquire()
+			defer s.front.requests.LargeCommands.Release()
 		}
-		if err := h.async(s, request, responder); err != nil {
+		if err := h.async(s, who, request, responder); err != nil {
 			relay.Respond(responder, nil, err)
 		}
 	case h.is(inOrder):
-		s.respond(h, request, responder)
+		s.respond(h, who, request, responder)
 	default:
-		s.spawn(h, request, responder)
+		s.spawn(h, who, request, responder)
 	}
 }
 
+// principal returns who makes a request. The end of a session is the node's own request, and has none.
+func (s *session) principal(request *remoting.Command) (who access.Principal, err error) {
+	if request.Code == remoting.EndSession {
+		return who, nil
+	}
+	who, err = s.front.core.Rights.Principal(request.Token, s.conn.ID)
+	if err == nil && s.account.Load() != who.Account() {
+		s.account.Store(who.Account())
+	}
+	return who, err
+}
+
 // spawn serves a request on its own goroutine, if there is room for one.
-func (s *session) spawn(h handler, request *remoting.Command, responder relay.Responder) {
+func (s *session) spawn(h handler, who access.Principal, request *remoting.Command, responder relay.Responder) {
 	cost, err := s.limits.Admit(request.Size())
 	switch {
 	case err == nil:
 		go func() {
 			defer s.limits.Dismiss(cost)
-			s.respond(h, request, responder)
+			s.respond(h, who, request, responder)
 		}()
 	case reactionTo(request, busy) != giveError: // the client could not be told
-		s.respond(h, request, responder)
+		s.respond(h, who, request, responder)
 	default:
 		relay.Respond(responder, nil, err)
 	}
 }
 
-func (s *session) respond(h handler, request *remoting.Command, responder relay.Responder) {
+func (s *session) respond(h handler, who access.Principal, request *remoting.Command, responder relay.Responder) {
 	if h.is(barrier) {
 		if err := s.lead.Barrier(); err != nil {
 			relay.Respond(responder, nil, err)
@@ -93,7 +117,7 @@ func (s *session) respond(h handler, request *remoting.Command, responder relay.
 		}
 	}
 	serve := func() {
-		reply, err := h.serve(s, request)
+		reply, err := h.serve(s, who, request)
 		if h.is(repeatable) {
 			err = raftlog.Repeatable(err)
 		}
@@ -107,8 +131,4 @@ func (s *session) respond(h handler, request *remoting.Command, responder relay.
 	if !served {
 		responder.Bounce()
 	}
-}
-
-func noTopic(name string) error {
-	return message.Errorf(message.NoTopic, "topic %.140q does not exist", name)
 }

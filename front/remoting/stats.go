@@ -14,8 +14,8 @@ import (
 
 // The statistics that RocketMQ's tools ask for.
 
-func (b *Broker) queueName(topic string, id int32) remoting.Queue {
-	return remoting.Queue{BrokerName: b.opts.BrokerName, Topic: topic, QueueID: id}
+func (f *Front) queueName(topic string, id int32) remoting.Queue {
+	return remoting.Queue{BrokerName: f.opts.BrokerName, Topic: topic, QueueID: id}
 }
 
 func (s *session) topicStats(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
@@ -26,7 +26,7 @@ func (s *session) topicStats(who access.Principal, request *remoting.Command) (*
 	}
 	table := remoting.QueueTable[remoting.QueueRange]{}
 	for id, q := range stats.Queues {
-		table[s.queueName(topic, int32(id))] = remoting.QueueRange{Min: q.Min, Max: q.Max, LastUpdate: q.Newest}
+		table[s.front.queueName(topic, int32(id))] = remoting.QueueRange{Min: q.Min, Max: q.Max, LastUpdate: q.Newest}
 	}
 	return tableReply(table, "topicPutTps", stats.Rate), nil
 }
@@ -44,7 +44,7 @@ func (s *session) consumeStats(who access.Principal, request *remoting.Command) 
 	}
 	table := remoting.QueueTable[progress]{}
 	for _, q := range stats.Queues {
-		table[s.queueName(q.Topic, q.Queue)] = progress{remoting.QueueProgress{BrokerOffset: q.End, ConsumerOffset: q.Committed, LastTime: q.Consumed}, q.Committed}
+		table[s.front.queueName(q.Topic, q.Queue)] = progress{remoting.QueueProgress{BrokerOffset: q.End, ConsumerOffset: q.Committed, LastTime: q.Consumed}, q.Committed}
 	}
 	return tableReply(table, "consumeTps", stats.Rate), nil
 }
@@ -68,7 +68,7 @@ func (s *session) consumeTimeSpan(who access.Principal, request *remoting.Comman
 		Spans []span `json:"consumeTimeSpanSet"`
 	}{listOf(spans, func(t monitoring.TimeSpan) span {
 		first := cmp.Or(t.Oldest, -1)
-		return span{s.queueName(h.Topic, t.Queue), first, cmp.Or(t.Newest, -1), max(cmp.Or(t.Consumed, -1), first), t.Waited.Milliseconds()}
+		return span{s.front.queueName(h.Topic, t.Queue), first, cmp.Or(t.Newest, -1), max(cmp.Or(t.Consumed, -1), first), t.Waited.Milliseconds()}
 	})}), err
 }
 
@@ -103,6 +103,6 @@ func (s *session) allProducers(who access.Principal, _ *remoting.Command) (*remo
 
 func (s *session) listSystemTopics(who access.Principal, _ *remoting.Command) (*remoting.Command, error) {
 	return remoting.JSONReply(remoting.TopicList{
-		Topics: slices.Concat(message.ClosedTopics(), message.StandingTopics(s.opts.ClusterName, s.opts.BrokerName)),
+		Topics: slices.Concat(message.ClosedTopics(), message.StandingTopics(s.front.opts.ClusterName, s.front.opts.BrokerName)),
 	}), who.Needs(acl.Monitor)
 }

@@ -3,17 +3,14 @@ package remotingfront
 import (
 	"cmp"
 
+	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/transactions"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
 )
 
-func (s *session) endTransaction(request *remoting.Command, responder relay.Responder) error {
-	who, err := s.principal(request)
-	if err != nil {
-		return err
-	}
+func (s *session) endTransaction(who access.Principal, request *remoting.Command, responder relay.Responder) error {
 	h, err := remoting.DecodeEndTransaction(request)
 	if err != nil {
 		return err
@@ -27,7 +24,7 @@ func (s *session) CheckTransaction(half *message.Record, position int64) error {
 	offsetID := string(message.AppendMessageID(nil, half.StoreHost, position))
 	h := remoting.CheckTransactionHeader{
 		Position: position, ID: cmp.Or(half.Properties.Get(message.PropertyUniqueKey), offsetID), OffsetID: offsetID,
-		Topic: half.Topic, BrokerName: s.opts.BrokerName,
+		Topic: half.Topic, BrokerName: s.front.opts.BrokerName,
 	}
 	return s.caller.Notify(remoting.NewCommand(remoting.CheckTransaction, h.Fields()...).WithBody(half.Append(nil)))
 }
