@@ -3,7 +3,6 @@ package brokertest
 import (
 	"net/netip"
 	"slices"
-	"sync/atomic"
 
 	"github.com/stretchr/testify/require"
 
@@ -27,8 +26,6 @@ type Producer struct {
 
 // ProducerGroup is the group of every Producer.
 const ProducerGroup = "producers"
-
-var connections atomic.Int64
 
 // Producer connects a producer.
 func (b *Broker) Producer(who access.Principal) *Producer {
