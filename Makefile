@@ -6,7 +6,7 @@ CHAOS_OFFICIAL ?= --seeds 20 --duration 20s --parallel 5
 LINTER := $(CURDIR)/.cache/golangci-lint-v2.13.2
 PYTHON_LINTERS := $(CURDIR)/.cache/ruff-0.17.8-mypy-2.5.0
 
-.PHONY: build run test lint lint-python compat fuzz chaos chaos-official bench bench-soak bench-failover dist clean
+.PHONY: build run test test-race lint lint-python compat fuzz chaos chaos-official bench bench-soak bench-failover dist clean
 
 build:
 	$(GO) build -o bin/ ./cmd/...
@@ -16,6 +16,10 @@ run: build
 
 test:
 	$(GO) test ./...
+
+# The race detector needs cgo, and so a C compiler.
+test-race:
+	CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
 
 # The tests in core saturate the machine, so they run alone.
 compat:
