@@ -32,34 +32,34 @@ func (c clocks) set(offset time.Duration, names ...string) {
 	}
 }
 
-func (c *kindsCluster) names() []string { return slices.Sorted(maps.Keys(c.nodes)) }
+func (c *testCluster) names() []string { return slices.Sorted(maps.Keys(c.nodes)) }
 
-func (k *kindsConn) status() (status remoting.NodeStatus) {
+func (k *rawConn) status() (status remoting.NodeStatus) {
 	require.NoError(k.t, remoting.Unmarshal(k.must(remoting.GetStatus, nil).Body, &status))
 	return status
 }
 
-func (k *kindsConn) makeLeader(name string) {
+func (k *rawConn) makeLeader(name string) {
 	k.until(name+" leads", func() bool {
 		return k.call(remoting.TransferLeader, nil, "to", name).Err() == nil && k.leader() == name
 	})
 }
 
 // awaitTimer returns after a timer of this length has fired, by when retention has looked at the log.
-func (k *kindsConn) awaitTimer(delay time.Duration) {
+func (k *rawConn) awaitTimer(delay time.Duration) {
 	k.putTopic("marks", 1)
 	before, sent := k.offset(remoting.GetMaxOffset, "marks", 0), time.Now()
-	k.must(remoting.SendMessageV2, []byte("mark"), kindsHeader("marks", fmt.Sprint("TIMER_DELAY_MS=", delay.Milliseconds()))...)
+	k.must(remoting.SendMessageV2, []byte("mark"), sendFields("marks", fmt.Sprint("TIMER_DELAY_MS=", delay.Milliseconds()))...)
 	k.until("a timer fires", func() bool { return k.offset(remoting.GetMaxOffset, "marks", 0) > before })
 	require.GreaterOrEqual(k.t, time.Since(sent), delay)
 }
 
 func TestOneWrongClockChangesNothing(t *testing.T) {
 	t.Parallel()
-	for name, skew := range map[string]time.Duration{"ahead": 4 * kindsDay, "behind": -4 * kindsDay} {
+	for name, skew := range map[string]time.Duration{"ahead": 4 * oneDay, "behind": -4 * oneDay} {
 		t.Run(name, func(t *testing.T) {
 			wall := newClocks()
-			c := kindsStart(t, 3, wall.option, func(o *node.Options) { o.Retention, o.LeaderIdle = 3*kindsDay, time.Second })
+			c := startCluster(t, 3, wall.option, func(o *node.Options) { o.Retention, o.LeaderIdle = 3*oneDay, time.Second })
 			wrong, first := c.follower(), c.leader()
 			k := c.dial(wrong)
 			k.send("unread")
@@ -86,7 +86,7 @@ func TestOneWrongClockChangesNothing(t *testing.T) {
 			k.makeLeader(wrong)
 			k.awaitTimer(600 * time.Millisecond)
 			k.send("with two clocks")
-			for _, record := range k.holds(kindsTopic, "unread", "with three clocks", "with two clocks") {
+			for _, record := range k.holds(ordersTopic, "unread", "with three clocks", "with two clocks") {
 				require.WithinDuration(t, time.Now(), time.UnixMilli(record.StoreTime), time.Hour)
 			}
 		})
@@ -95,44 +95,44 @@ func TestOneWrongClockChangesNothing(t *testing.T) {
 
 func TestWallClocksAndDowntimeDoNotAgeMessages(t *testing.T) {
 	wall := newClocks()
-	c := kindsStart(t, 3, wall.option, func(o *node.Options) { o.Retention = 3 * kindsDay })
+	c := startCluster(t, 3, wall.option, func(o *node.Options) { o.Retention = 3 * oneDay })
 	k := c.dial(c.leader())
 	k.send("unread")
 	k.putTopic("filler", 1)
 	for range 3 { // so that it is in a sealed segment
-		k.must(remoting.SendMessageV2, make([]byte, 48<<10), kindsHeader("filler")...)
+		k.must(remoting.SendMessageV2, make([]byte, 48<<10), sendFields("filler")...)
 	}
-	wall.set(4*kindsDay, c.names()...)
+	wall.set(4*oneDay, c.names()...)
 	k.awaitTimer(0)
-	wall.set(400*kindsDay, c.names()...)
-	kindsRestart(c)
+	wall.set(400*oneDay, c.names()...)
+	restartMembers(c)
 	k = c.dial(c.leader())
 	k.awaitTimer(time.Second)
-	k.holds(kindsTopic, "unread")
+	k.holds(ordersTopic, "unread")
 }
 
 func TestRetentionRunsWhileWallClocksGoBack(t *testing.T) {
 	const retention = 2 * time.Second
 	wall := newClocks()
-	c := kindsStart(t, 3, wall.option, func(o *node.Options) { o.Retention = retention })
+	c := startCluster(t, 3, wall.option, func(o *node.Options) { o.Retention = retention })
 	k := c.dial(c.follower())
 	sent := time.Now()
 	k.send("expires")
-	wall.set(-400*kindsDay, c.names()...)
+	wall.set(-400*oneDay, c.names()...)
 	c.killLeader()
-	c.until("it expires", func() bool { return k.offset(remoting.GetMinOffset, kindsTopic, 0) == 1 })
+	c.until("it expires", func() bool { return k.offset(remoting.GetMinOffset, ordersTopic, 0) == 1 })
 	require.Greater(t, time.Since(sent), retention)
 }
 
 func TestReadsWriteNothing(t *testing.T) {
-	c := kindsStart(t, 3)
+	c := startCluster(t, 3)
 	k := c.dial(c.follower())
 	c.until("every node is listed", func() bool {
 		return !slices.ContainsFunc(k.status().Members, func(m remoting.MemberStatus) bool { return m.BrokerAddr == "" })
 	})
 	before := k.status().LastIndex
 	for range 100 {
-		require.Zero(t, k.offset(remoting.GetMaxOffset, kindsTopic, 0))
+		require.Zero(t, k.offset(remoting.GetMaxOffset, ordersTopic, 0))
 	}
 	require.Equal(t, before, k.status().LastIndex)
 }

@@ -42,7 +42,7 @@ var (
 )
 
 // post sends a request as a library, and returns where its reply will come.
-func (k *kindsConn) post(as library, code remoting.Code, body []byte, header ...any) <-chan *remoting.Command {
+func (k *rawConn) post(as library, code remoting.Code, body []byte, header ...any) <-chan *remoting.Command {
 	request := remoting.NewCommand(code).WithBody(body)
 	request.Language, request.Version = as.language, as.version
 	for pair := range slices.Chunk(header, 2) {
@@ -54,7 +54,7 @@ func (k *kindsConn) post(as library, code remoting.Code, body []byte, header ...
 	return replies
 }
 
-func (k *kindsConn) await(replies <-chan *remoting.Command) *remoting.Command {
+func (k *rawConn) await(replies <-chan *remoting.Command) *remoting.Command {
 	k.t.Helper()
 	k.until("a reply comes", func() bool { return len(replies) > 0 })
 	reply := <-replies
@@ -63,12 +63,12 @@ func (k *kindsConn) await(replies <-chan *remoting.Command) *remoting.Command {
 }
 
 // postBack asks for a dead letter, which needs no timer.
-func (k *kindsConn) postBack(as library, position int64) <-chan *remoting.Command {
-	return k.post(as, remoting.SendMessageBack, nil, "offset", position, "group", kindsGroup, "delayLevel", -1)
+func (k *rawConn) postBack(as library, position int64) <-chan *remoting.Command {
+	return k.post(as, remoting.SendMessageBack, nil, "offset", position, "group", shopGroup, "delayLevel", -1)
 }
 
-func (k *kindsConn) postQuery(as library, group string) <-chan *remoting.Command {
-	return k.post(as, remoting.QueryConsumerOffset, nil, "consumerGroup", group, "topic", kindsTopic, "queueId", 0)
+func (k *rawConn) postQuery(as library, group string) <-chan *remoting.Command {
+	return k.post(as, remoting.QueryConsumerOffset, nil, "consumerGroup", group, "topic", ordersTopic, "queueId", 0)
 }
 
 // withMetrics gives each node an HTTP port that the test knows.
@@ -82,7 +82,7 @@ func withMetrics(t *testing.T) keelmqtest.Option {
 }
 
 // scrape returns the values of a node's series that have a name and contain each of labels.
-func (c *kindsCluster) scrape(name, metric string, labels ...string) (values []string) {
+func (c *testCluster) scrape(name, metric string, labels ...string) (values []string) {
 	request, err := http.NewRequestWithContext(c.ctx(), http.MethodGet, "http://"+c.nodes[name].HTTPAddr+"/metrics", nil)
 	require.NoError(c.t, err)
 	response, err := http.DefaultClient.Do(request)
@@ -98,19 +98,19 @@ func (c *kindsCluster) scrape(name, metric string, labels ...string) (values []s
 	return values
 }
 
-func (c *kindsCluster) swallowed(name, request, cause string) []string {
+func (c *testCluster) swallowed(name, request, cause string) []string {
 	return c.scrape(name, "keelmq_swallowed_refusals_total", `request="`+request+`"`, `cause="`+cause+`"`)
 }
 
-const deadLetterTopic = message.DeadLetterPrefix + kindsGroup
+const deadLetterTopic = message.DeadLetterPrefix + shopGroup
 
 func TestWithoutAMajorityEachClientGetsWhatItReadsRightly(t *testing.T) {
-	c := kindsStart(t, 3, withMetrics(t))
+	c := startCluster(t, 3, withMetrics(t))
 	survivor := c.follower()
 	k := c.dial(survivor)
 	k.send("read")
 	position := k.send("failed").position
-	k.must(remoting.UpdateConsumerOffset, nil, "consumerGroup", kindsGroup, "topic", kindsTopic, "queueId", 0, "commitOffset", 1)
+	k.must(remoting.UpdateConsumerOffset, nil, "consumerGroup", shopGroup, "topic", ordersTopic, "queueId", 0, "commitOffset", 1)
 	k.putTopic("later", 1)
 	names, err := remoting.Dial(c.ctx(), c.nodes[survivor].NamesrvAddr, nil)
 	require.NoError(t, err)
@@ -128,18 +128,18 @@ func TestWithoutAMajorityEachClientGetsWhatItReadsRightly(t *testing.T) {
 
 	silent := map[string]<-chan *remoting.Command{
 		"Go's send-back":   k.postBack(officialGo, position),
-		"Java 4's offset":  k.postQuery(java4, kindsGroup),
-		"Go's member list": k.post(officialGo, remoting.GetConsumerList, nil, "consumerGroup", kindsGroup),
+		"Java 4's offset":  k.postQuery(java4, shopGroup),
+		"Go's member list": k.post(officialGo, remoting.GetConsumerList, nil, "consumerGroup", shopGroup),
 	}
-	stored, none := k.postQuery(cpp1, kindsGroup), k.postQuery(cpp2, "stranger")
+	stored, none := k.postQuery(cpp1, shopGroup), k.postQuery(cpp2, "stranger")
 	oldCPP := c.dial(survivor)
-	told := []<-chan *remoting.Command{oldCPP.postBack(cpp1, position), k.post(cpp2, remoting.GetMaxOffset, nil, "topic", kindsTopic, "queueId", 0)}
+	told := []<-chan *remoting.Command{oldCPP.postBack(cpp1, position), k.post(cpp2, remoting.GetMaxOffset, nil, "topic", ordersTopic, "queueId", 0)}
 	for _, as := range []library{java4, java5, cpp2, ownSDK} {
 		told = append(told, k.postBack(as, position))
 	}
-	told = append(told, k.postQuery(ownSDK, kindsGroup), k.post(ownSDK, remoting.GetConsumerList, nil, "consumerGroup", kindsGroup),
-		k.post(ownSDK, remoting.GetMaxOffset, nil, "topic", kindsTopic, "queueId", 0), k.post(ownSDK, remoting.LockQueues, []byte("{}")),
-		k.post(ownSDK, remoting.SearchOffsetByTime, nil, "topic", kindsTopic, "queueId", 0, "timestamp", 0))
+	told = append(told, k.postQuery(ownSDK, shopGroup), k.post(ownSDK, remoting.GetConsumerList, nil, "consumerGroup", shopGroup),
+		k.post(ownSDK, remoting.GetMaxOffset, nil, "topic", ordersTopic, "queueId", 0), k.post(ownSDK, remoting.LockQueues, []byte("{}")),
+		k.post(ownSDK, remoting.SearchOffsetByTime, nil, "topic", ordersTopic, "queueId", 0, "timestamp", 0))
 	for _, replies := range told {
 		require.Contains(t, []remoting.Code{remoting.ServiceNotAvailable, remoting.SystemError}, k.await(replies).Code)
 	}
@@ -159,13 +159,13 @@ func TestWithoutAMajorityEachClientGetsWhatItReadsRightly(t *testing.T) {
 }
 
 func TestOnAFullDiskNoSendBackIsTakenForStored(t *testing.T) {
-	c := kindsStart(t, 1)
+	c := startCluster(t, 1)
 	name := c.leader()
 	k, disk := c.dial(name), c.nodes[name].FS.(*faultfs.FS)
 	position := k.send(strings.Repeat("x", 4<<10)).position
 	disk.Set(faultfs.Faults{Free: new(int64)})
 	c.until("sends are refused", func() bool {
-		return k.call(remoting.SendMessageV2, []byte("x"), kindsHeader(kindsTopic)...).Code == remoting.ServiceNotAvailable
+		return k.call(remoting.SendMessageV2, []byte("x"), sendFields(ordersTopic)...).Code == remoting.ServiceNotAvailable
 	})
 	silent := k.postBack(officialGo, position)
 	for _, as := range []library{java4, java5, cpp1, cpp2, ownSDK} {
@@ -184,13 +184,13 @@ func withAdmin(o *node.Options) {
 }
 
 func TestABadSignatureIsNotTakenForAnAnswer(t *testing.T) {
-	c := kindsStart(t, 1, withAdmin)
+	c := startCluster(t, 1, withAdmin)
 	k := c.dial(c.leader())
 	position := k.send("failed").position
-	k.must(remoting.UpdateConsumerOffset, nil, "consumerGroup", kindsGroup, "topic", kindsTopic, "queueId", 0, "commitOffset", 1)
+	k.must(remoting.UpdateConsumerOffset, nil, "consumerGroup", shopGroup, "topic", ordersTopic, "queueId", 0, "commitOffset", 1)
 	header := []any{
-		"AccessKey", "root", "Signature", "wrong", "consumerGroup", kindsGroup, "topic", kindsTopic, "queueId", 0,
-		"offset", position, "group", kindsGroup, "delayLevel", -1,
+		"AccessKey", "root", "Signature", "wrong", "consumerGroup", shopGroup, "topic", ordersTopic, "queueId", 0,
+		"offset", position, "group", shopGroup, "delayLevel", -1,
 	}
 	silent := []<-chan *remoting.Command{k.post(java4, remoting.QueryConsumerOffset, nil, header...), k.post(officialGo, remoting.SendMessageBack, nil, header...)}
 	for _, as := range []library{java5, officialGo, ownSDK} {
@@ -207,9 +207,9 @@ func TestABadSignatureIsNotTakenForAnAnswer(t *testing.T) {
 }
 
 func TestSwallowedRefusalsReachTheOperator(t *testing.T) {
-	c := kindsStart(t, 1, withMetrics(t), func(o *node.Options) { o.AutoCreateGroups = false })
+	c := startCluster(t, 1, withMetrics(t), func(o *node.Options) { o.AutoCreateGroups = false })
 	name := c.leader()
-	beat := func(k *kindsConn, id, group string) {
+	beat := func(k *rawConn, id, group string) {
 		body := remoting.Marshal(remoting.HeartbeatData{ClientID: id, Consumers: []remoting.ConsumerData{{Group: group}}})
 		require.Equal(t, remoting.GroupNotExist, k.call(remoting.Heartbeat, body).Code)
 	}
@@ -248,12 +248,12 @@ func cppFrame(code remoting.Code, fields map[string]any, body string) []byte {
 }
 
 func TestTheSpellingsOfTheCPPClient(t *testing.T) {
-	c := kindsStart(t, 1, withAdmin)
+	c := startCluster(t, 1, withAdmin)
 	k := c.dial(c.leader())
 	socket, err := new(net.Dialer).DialContext(c.ctx(), "tcp", c.nodes[c.leader()].BrokerAddr)
 	require.NoError(t, err)
 	defer socket.Close()
-	require.NoError(t, socket.SetDeadline(time.Now().Add(kindsPatience)))
+	require.NoError(t, socket.SetDeadline(time.Now().Add(patience)))
 	frames := remoting.NewReader(socket)
 	next := func(wanted func(*remoting.Command) bool) *remoting.Command {
 		for {
@@ -278,16 +278,16 @@ func TestTheSpellingsOfTheCPPClient(t *testing.T) {
 		batch = (&message.BatchItem{Body: []byte(text)}).Append(batch)
 	}
 	call(remoting.SendMessage, map[string]any{
-		"producerGroup": "p", "topic": kindsTopic, "queueId": 0, "sysFlag": 0, "bornTimestamp": "1", "flag": 0, "properties": "", "unitMode": "0", "batch": "1",
+		"producerGroup": "p", "topic": ordersTopic, "queueId": 0, "sysFlag": 0, "bornTimestamp": "1", "flag": 0, "properties": "", "unitMode": "0", "batch": "1",
 	}, string(batch))
 	call(remoting.Heartbeat, map[string]any{}, `{"clientID":"1-10.0.0.1@DEFAULT","consumerDataSet":[{"consumeFromWhere":0,"consumeType":1,"groupName":"shop",`+
 		`"messageModel":0,"subscriptionDataSet":[{"subString":"*","subVersion":"1700000000000","topic":"orders"}]}]}`+"\n")
 	page := call(remoting.PullMessage, map[string]any{
-		"consumerGroup": kindsGroup, "topic": kindsTopic, "queueId": 0, "queueOffset": "0", "maxMsgNums": 32, "sysFlag": 0, "subVersion": "1700000000000",
+		"consumerGroup": shopGroup, "topic": ordersTopic, "queueId": 0, "queueOffset": "0", "maxMsgNums": 32, "sysFlag": 0, "subVersion": "1700000000000",
 	}, "")
-	require.Equal(t, []string{"one", "two"}, kindsBodies(k.decode(bytes.Clone(page.Body))))
+	require.Equal(t, []string{"one", "two"}, bodiesOf(k.decode(bytes.Clone(page.Body))))
 
-	k.must(remoting.ResetOffsetByTime, nil, "group", kindsGroup, "topic", kindsTopic, "queueId", 0, "offset", 1)
+	k.must(remoting.ResetOffsetByTime, nil, "group", shopGroup, "topic", ordersTopic, "queueId", 0, "offset", 1)
 	notice := next(func(frame *remoting.Command) bool { return frame.Code == remoting.ResetClientOffsets })
 	require.JSONEq(t, `{"offsetTable":[{"brokerName":"broker-a","topic":"orders","queueId":0,"offset":1}]}`, string(notice.Body))
 }

@@ -28,14 +28,14 @@ func diskOf(size int64) keelmqtest.Option {
 }
 
 // resize sets how much is free on a node's disk.
-func (c *kindsCluster) resize(name string, free int64) {
+func (c *testCluster) resize(name string, free int64) {
 	o := c.nodes[name]
 	o.FS.(*faultfs.FS).Limit(o.DataDir, faultfs.Usage(o.DataDir)+free)
 }
 
-func (k *kindsConn) trySend(size int, properties ...string) *remoting.Command {
+func (k *rawConn) trySend(size int, properties ...string) *remoting.Command {
 	k.t.Helper()
-	reply := k.call(remoting.SendMessageV2, make([]byte, size), kindsHeader(kindsTopic, properties...)...)
+	reply := k.call(remoting.SendMessageV2, make([]byte, size), sendFields(ordersTopic, properties...)...)
 	if reply.Code != remoting.Success {
 		require.Equal(k.t, remoting.ServiceNotAvailable, reply.Code, reply.Remark)
 		require.Regexp(k.t, `the disk of n\d:\S+ is full`, reply.Remark)
@@ -44,7 +44,7 @@ func (k *kindsConn) trySend(size int, properties ...string) *remoting.Command {
 }
 
 // fill sends until the group says that its disks are full, and returns the positions.
-func (k *kindsConn) fill(properties ...string) (positions []int64) {
+func (k *rawConn) fill(properties ...string) (positions []int64) {
 	for size := 64 << 10; k.status().DiskFull == ""; {
 		if reply := k.trySend(size, properties...); reply.Code == remoting.Success {
 			positions = append(positions, k.receipt(reply).position)
@@ -55,13 +55,13 @@ func (k *kindsConn) fill(properties ...string) (positions []int64) {
 	return positions
 }
 
-func (k *kindsConn) phaseOf(name string) string {
+func (k *rawConn) phaseOf(name string) string {
 	members := k.status().Members
 	return members[slices.IndexFunc(members, func(m remoting.MemberStatus) bool { return m.Name == name })].Phase
 }
 
 // awaitCatchUp sends until a member has all that was sent before.
-func (k *kindsConn) awaitCatchUp(name string) {
+func (k *rawConn) awaitCatchUp(name string) {
 	before := k.status().LastIndex
 	k.until(name+" goes on", func() bool {
 		k.send(filler)
@@ -70,7 +70,7 @@ func (k *kindsConn) awaitCatchUp(name string) {
 }
 
 // takeReserve is another program that gets every block which a node has or gives up.
-func (c *kindsCluster) takeReserve(name string) {
+func (c *testCluster) takeReserve(name string) {
 	c.resize(name, -faultfs.Usage(c.nodes[name].DataDir)+1)
 	require.NoError(c.t, os.Truncate(filepath.Join(c.nodes[name].DataDir, store.ReserveName), 0))
 }
@@ -78,7 +78,7 @@ func (c *kindsCluster) takeReserve(name string) {
 var filler = strings.Repeat("x", 64<<10)
 
 func TestFullMinorityCostsOnlyItsOwnPart(t *testing.T) {
-	c := kindsStart(t, 3)
+	c := startCluster(t, 3)
 	full, k := c.leader(), c.dial(c.follower())
 	c.resize(full, 0)
 	c.until("it hands over, uses its reserve up, and takes no part", func() bool {
@@ -91,7 +91,7 @@ func TestFullMinorityCostsOnlyItsOwnPart(t *testing.T) {
 }
 
 func TestReadsGoOnWhenOnlyAFullFollowerIsLeft(t *testing.T) {
-	c := kindsStart(t, 3)
+	c := startCluster(t, 3)
 	leader, full := c.leader(), c.follower()
 	k := c.dial(leader)
 	c.resize(full, 0)
@@ -99,17 +99,17 @@ func TestReadsGoOnWhenOnlyAFullFollowerIsLeft(t *testing.T) {
 		k.send(filler)
 		return k.phaseOf(full) == remoting.PhaseFull
 	})
-	end := k.offset(remoting.GetMaxOffset, kindsTopic, 0)
+	end := k.offset(remoting.GetMaxOffset, ordersTopic, 0)
 	require.NoError(t, c.Kill(slices.DeleteFunc(c.names(), func(name string) bool { return name == leader || name == full })[0]))
 	c.until("sends are refused", func() bool { return k.status().DiskFull != "" })
 	require.Contains(t, k.trySend(1).Remark, "the disk of "+full)
-	require.Equal(t, end, k.offset(remoting.GetMaxOffset, kindsTopic, 0))
+	require.Equal(t, end, k.offset(remoting.GetMaxOffset, ordersTopic, 0))
 	c.resize(full, 1<<30)
 	c.until("sends resume", func() bool { return k.trySend(1).Code == remoting.Success })
 }
 
 func TestWriteWaitsForRoom(t *testing.T) {
-	c := kindsStart(t, 3)
+	c := startCluster(t, 3)
 	full, k := c.follower(), c.dial(c.leader())
 	c.takeReserve(full)
 	c.until("it takes no part", func() bool {
@@ -121,7 +121,7 @@ func TestWriteWaitsForRoom(t *testing.T) {
 }
 
 func TestFullFollowerShedsWhatTheLeaderHasDropped(t *testing.T) {
-	c := kindsStart(t, 3, func(o *node.Options) { o.RetentionSize = 2 << 20 })
+	c := startCluster(t, 3, func(o *node.Options) { o.RetentionSize = 2 << 20 })
 	full, k := c.follower(), c.dial(c.leader())
 	for range 30 {
 		k.send(filler)
@@ -140,27 +140,27 @@ func TestFullFollowerShedsWhatTheLeaderHasDropped(t *testing.T) {
 }
 
 func TestWhatWasAcceptedCanBeFinished(t *testing.T) {
-	c := kindsStart(t, 3, diskOf(40<<20), func(o *node.Options) { o.SegmentSize = 1 << 20 })
+	c := startCluster(t, 3, diskOf(40<<20), func(o *node.Options) { o.SegmentSize = 1 << 20 })
 	k := c.dial(c.follower())
-	halves := k.fill("TRAN_MSG=true", "PGROUP="+kindsGroup)
+	halves := k.fill("TRAN_MSG=true", "PGROUP="+shopGroup)
 	require.Greater(t, len(halves), 32)
 	for _, half := range halves {
 		k.decide(half, message.SysCommit)
 	}
-	require.EqualValues(t, len(halves), k.offset(remoting.GetMaxOffset, kindsTopic, 0))
+	require.EqualValues(t, len(halves), k.offset(remoting.GetMaxOffset, ordersTopic, 0))
 
 	// The last byte goes, and all restart. Consumers still drain.
 	for name := range c.nodes {
 		c.resize(name, 0)
 	}
-	kindsRestart(c)
+	restartMembers(c)
 	k = c.dial(c.follower())
 	require.Equal(t, remoting.ServiceNotAvailable, k.trySend(1).Code)
-	require.NotEmpty(t, k.read(kindsTopic))
+	require.NotEmpty(t, k.read(ordersTopic))
 	for offset := range len(halves) + 1 {
-		k.must(remoting.UpdateConsumerOffset, nil, "consumerGroup", kindsGroup, "topic", kindsTopic, "queueId", 0, "commitOffset", offset)
+		k.must(remoting.UpdateConsumerOffset, nil, "consumerGroup", shopGroup, "topic", ordersTopic, "queueId", 0, "commitOffset", offset)
 	}
-	require.EqualValues(t, len(halves), k.offset(remoting.QueryConsumerOffset, kindsTopic, 0))
+	require.EqualValues(t, len(halves), k.offset(remoting.QueryConsumerOffset, ordersTopic, 0))
 	for name := range c.nodes {
 		c.resize(name, 1<<30)
 	}
@@ -168,7 +168,7 @@ func TestWhatWasAcceptedCanBeFinished(t *testing.T) {
 }
 
 func TestEndlessSmallWritesStopShortOfTheLastByte(t *testing.T) {
-	c := kindsStart(t, 1)
+	c := startCluster(t, 1)
 	k := c.dial("n0")
 	k.send("kept")
 	c.resize("n0", 0)
@@ -176,7 +176,7 @@ func TestEndlessSmallWritesStopShortOfTheLastByte(t *testing.T) {
 	expression := strings.Repeat("t", 30<<10)
 	for i := 0; ; i++ {
 		beat := remoting.HeartbeatData{ClientID: "c", Consumers: []remoting.ConsumerData{{
-			Group: kindsGroup, Subscriptions: []remoting.Subscription{{Topic: kindsTopic, Expression: fmt.Sprint(expression, i)}},
+			Group: shopGroup, Subscriptions: []remoting.Subscription{{Topic: ordersTopic, Expression: fmt.Sprint(expression, i)}},
 		}}}
 		if err := k.call(remoting.Heartbeat, remoting.Marshal(beat)).Err(); err != nil {
 			require.ErrorContains(t, err, "is full")
@@ -186,12 +186,12 @@ func TestEndlessSmallWritesStopShortOfTheLastByte(t *testing.T) {
 	require.NoError(t, c.Kill("n0"))
 	require.NoError(t, c.Restart(c.ctx(), "n0"))
 	k = c.dial("n0")
-	k.holds(kindsTopic, "kept")
-	k.must(remoting.DeleteTopicInBroker, nil, "topic", kindsTopic)
+	k.holds(ordersTopic, "kept")
+	k.must(remoting.DeleteTopicInBroker, nil, "topic", ordersTopic)
 }
 
 func TestRetentionCarriesTimersOnAFullDisk(t *testing.T) {
-	c := kindsStart(t, 1, diskOf(20<<20), func(o *node.Options) { o.Retention = time.Second })
+	c := startCluster(t, 1, diskOf(20<<20), func(o *node.Options) { o.Retention = time.Second })
 	k := c.dial("n0")
 	timers := k.fill("TIMER_DELAY_SEC=3600")
 	require.Greater(t, len(timers), 20)
@@ -199,13 +199,13 @@ func TestRetentionCarriesTimersOnAFullDisk(t *testing.T) {
 		last := k.status().LastIndex
 		c.until("retention has passed them all", func() bool { return k.status().FirstIndex > last })
 	}
-	c.pass(kindsDay)
-	c.until("all fire", func() bool { return k.offset(remoting.GetMaxOffset, kindsTopic, 0) == int64(len(timers)) })
+	c.pass(oneDay)
+	c.until("all fire", func() bool { return k.offset(remoting.GetMaxOffset, ordersTopic, 0) == int64(len(timers)) })
 	c.until("sends resume", func() bool { return k.trySend(64<<10).Code == remoting.Success })
 }
 
 func TestManyKeysEndASegmentEarly(t *testing.T) {
-	c := kindsStart(t, 1, func(o *node.Options) { o.SegmentSize = 1 << 30 })
+	c := startCluster(t, 1, func(o *node.Options) { o.SegmentSize = 1 << 30 })
 	k := c.dial("n0")
 	keys := "KEYS=" + strings.Repeat("k ", 15_000)
 	for range 300 { // 36 MB of index

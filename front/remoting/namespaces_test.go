@@ -10,49 +10,49 @@ import (
 )
 
 // in makes a request as a Java client with namespaceV2 does.
-func (k *kindsConn) in(namespace string, code remoting.Code, body []byte, header ...any) *remoting.Command {
+func (k *rawConn) in(namespace string, code remoting.Code, body []byte, header ...any) *remoting.Command {
 	return k.await(k.post(java5, code, body, append(header, "nsd", true, "ns", namespace)...))
 }
 
-func (k *kindsConn) sendIn(namespace, topic string) *remoting.Command {
-	return k.in(namespace, remoting.SendMessageV2, []byte(namespace), append(kindsHeader(topic), "c", message.TemplateTopic)...)
+func (k *rawConn) sendIn(namespace, topic string) *remoting.Command {
+	return k.in(namespace, remoting.SendMessageV2, []byte(namespace), append(sendFields(topic), "c", message.TemplateTopic)...)
 }
 
-func (k *kindsConn) joinIn(namespace, group, topic string) *remoting.Command {
+func (k *rawConn) joinIn(namespace, group, topic string) *remoting.Command {
 	return k.in(namespace, remoting.Heartbeat, remoting.Marshal(remoting.HeartbeatData{ClientID: namespace, Consumers: []remoting.ConsumerData{
 		{Group: group, MessageModel: remoting.Clustering, Subscriptions: []remoting.Subscription{{Topic: topic, Expression: "*"}}},
 	}}))
 }
 
-func (k *kindsConn) consumeIn(namespace string, code remoting.Code, group, topic string) *remoting.Command {
+func (k *rawConn) consumeIn(namespace string, code remoting.Code, group, topic string) *remoting.Command {
 	return k.in(namespace, code, nil, "consumerGroup", group, "topic", topic, "queueId", 0, "queueOffset", 0, "commitOffset", 1,
 		"maxMsgNums", 32, "sysFlag", remoting.PullSubscription, "subscription", "*")
 }
 
 func TestASecondNamespaceIsRefused(t *testing.T) {
-	c := kindsStart(t, 3)
+	c := startCluster(t, 3)
 	follower := c.follower()
 	staging, live := c.dial(follower), c.dial(follower)
 	staging.send("from before")
 	require.NoError(t, staging.sendIn("staging", "fresh").Err())
-	require.NoError(t, staging.joinIn("staging", kindsGroup, kindsTopic).Err())
+	require.NoError(t, staging.joinIn("staging", shopGroup, ordersTopic).Err())
 	require.NoError(t, live.sendIn("live", "own").Err())
 
 	check := func() {
 		refused := []*remoting.Command{
-			live.sendIn("live", "fresh"), live.sendIn("live", kindsTopic), live.sendIn("live", message.RetryTopicPrefix+kindsGroup),
-			live.joinIn("live", "other", "fresh"), live.joinIn("live", kindsGroup, "own"),
+			live.sendIn("live", "fresh"), live.sendIn("live", ordersTopic), live.sendIn("live", message.RetryTopicPrefix+shopGroup),
+			live.joinIn("live", "other", "fresh"), live.joinIn("live", shopGroup, "own"),
 		}
 		for _, code := range []remoting.Code{remoting.PullMessage, remoting.LitePullMessage, remoting.QueryConsumerOffset, remoting.UpdateConsumerOffset} {
-			refused = append(refused, live.consumeIn("live", code, "other", "fresh"), live.consumeIn("live", code, kindsGroup, "own"))
-			require.NoError(t, staging.consumeIn("staging", code, kindsGroup, kindsTopic).Err())
+			refused = append(refused, live.consumeIn("live", code, "other", "fresh"), live.consumeIn("live", code, shopGroup, "own"))
+			require.NoError(t, staging.consumeIn("staging", code, shopGroup, ordersTopic).Err())
 		}
 		for i, reply := range refused {
 			require.Equal(t, remoting.NoPermission, reply.Code, i)
 			require.Contains(t, reply.Remark, `belongs to namespaceV2 "staging", so "live" cannot use it`)
 		}
-		require.JSONEq(t, `{"consumerIdList":["staging"]}`, string(live.must(remoting.GetConsumerList, nil, "consumerGroup", kindsGroup).Body))
-		require.Equal(t, []string{"staging"}, kindsBodies(live.read("fresh")), "a tool has no namespace, and reads any topic")
+		require.JSONEq(t, `{"consumerIdList":["staging"]}`, string(live.must(remoting.GetConsumerList, nil, "consumerGroup", shopGroup).Body))
+		require.Equal(t, []string{"staging"}, bodiesOf(live.read("fresh")), "a tool has no namespace, and reads any topic")
 		require.NoError(t, live.sendIn("live", message.TraceTopic).Err())
 		require.NoError(t, staging.sendIn("staging", message.TraceTopic).Err())
 	}

@@ -20,13 +20,13 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-const retryTopic = message.RetryTopicPrefix + kindsGroup
+const retryTopic = message.RetryTopicPrefix + shopGroup
 
-var halfProperties = []string{"TRAN_MSG=true", "PGROUP=" + kindsGroup}
+var halfProperties = []string{"TRAN_MSG=true", "PGROUP=" + shopGroup}
 
 // flood sends count messages without waiting in between, and returns how many were stored and the last refusal.
-func (k *kindsConn) flood(topic string, count, size int, properties ...string) (stored int, refusal *remoting.Command) {
-	replies, header := make(chan *remoting.Command, count), kindsHeader(topic, properties...)
+func (k *rawConn) flood(topic string, count, size int, properties ...string) (stored int, refusal *remoting.Command) {
+	replies, header := make(chan *remoting.Command, count), sendFields(topic, properties...)
 	for range count {
 		request := remoting.NewCommand(remoting.SendMessageV2).WithBody(make([]byte, size))
 		for i := 0; i < len(header); i += 2 {
@@ -46,14 +46,14 @@ func (k *kindsConn) flood(topic string, count, size int, properties ...string) (
 	return stored, refusal
 }
 
-func (c *kindsCluster) sdk() *client.Client {
+func (c *testCluster) sdk() *client.Client {
 	mq, err := client.Connect(c.ctx(), c.nodes[c.leader()].NamesrvAddr)
 	require.NoError(c.t, err)
 	c.t.Cleanup(func() { _ = mq.Close() })
 	return mq
 }
 
-func (c *kindsCluster) find(mq *client.Client, filter client.PendingFilter, limit int) client.PendingList {
+func (c *testCluster) find(mq *client.Client, filter client.PendingFilter, limit int) client.PendingList {
 	lists, err := mq.FindPending(c.ctx(), filter, limit)
 	require.NoError(c.t, err)
 	return lists[0]
@@ -72,7 +72,7 @@ func TestAFloodOfPendingMessagesLeavesRoomForOthers(t *testing.T) {
 		"retries":      {message.RetryTopicPrefix + "noisy", []string{"DELAY=18"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := kindsStart(t, 1, func(o *node.Options) { o.Memory = 2 << 20 })
+			c := startCluster(t, 1, func(o *node.Options) { o.Memory = 2 << 20 })
 			k := c.dial(c.leader())
 			k.putTopic(tc.topic, 1)
 			stored, refusal := k.flood(tc.topic, 9000, 1, tc.properties...)
@@ -94,7 +94,7 @@ func TestAFloodOfPendingMessagesLeavesRoomForOthers(t *testing.T) {
 }
 
 func TestNothingPendingReachesANewTopicOrGroupOfTheSameName(t *testing.T) {
-	c := kindsStart(t, 3)
+	c := startCluster(t, 3)
 	k := c.dial(c.leader())
 	plain := k.send("plain").position
 	k.sendBack(plain, 1)
@@ -104,34 +104,34 @@ func TestNothingPendingReachesANewTopicOrGroupOfTheSameName(t *testing.T) {
 	k.send("timer", "TIMER_DELAY_SEC=1")
 	half := k.half("half")
 
-	k.must(remoting.DeleteGroup, nil, "groupName", kindsGroup) // as mqadmin does for one broker
-	k.must(remoting.DeleteTopicInBroker, nil, "topic", kindsTopic)
-	k.putTopic(kindsTopic, 1)
+	k.must(remoting.DeleteGroup, nil, "groupName", shopGroup) // as mqadmin does for one broker
+	k.must(remoting.DeleteTopicInBroker, nil, "topic", ordersTopic)
+	k.putTopic(ordersTopic, 1)
 	c.killLeader()
 	k = c.dial(c.leader())
 	k.decide(half, message.SysCommit)
 	k.sendBack(k.send("new").position, 2)
 	k.send("new timer", "TIMER_DELAY_SEC=2")
 	c.pass(time.Minute)
-	k.holds(kindsTopic, "new", "new timer")
+	k.holds(ordersTopic, "new", "new timer")
 	k.holds(retryTopic, "new")
 }
 
 func TestAFloodDoesNotHoldUpOtherTopicsTimers(t *testing.T) {
-	c := kindsStart(t, 1, func(o *node.Options) { o.SegmentSize = 64 << 20 })
+	c := startCluster(t, 1, func(o *node.Options) { o.SegmentSize = 64 << 20 })
 	k := c.dial(c.leader())
 	const count = 400
 	k.putTopic("noisy", 1)
 	k.flood("noisy", count, 8<<10, "TIMER_DELAY_SEC=1")
 	k.send("quiet", "TIMER_DELAY_SEC=2")
 	c.pass(time.Minute)
-	quiet := k.holds(kindsTopic, "quiet")[0]
+	quiet := k.holds(ordersTopic, "quiet")[0]
 	k.until("the flood has fired", func() bool { return k.offset(remoting.GetMaxOffset, "noisy", 0) == count })
 	require.Less(t, quiet.Position, k.read("noisy")[count/8].Position)
 }
 
 func TestAFloodDoesNotHoldUpOtherTopicsChecks(t *testing.T) {
-	c := kindsStart(t, 1, func(o *node.Options) { o.SegmentSize = 64 << 20 })
+	c := startCluster(t, 1, func(o *node.Options) { o.SegmentSize = 64 << 20 })
 	k := c.dial(c.leader())
 	const count = 60
 	k.putTopic("noisy", 1)
@@ -139,14 +139,14 @@ func TestAFloodDoesNotHoldUpOtherTopicsChecks(t *testing.T) {
 	k.half("quiet")
 	c.pass(10 * time.Second)
 	before := 0
-	for k.nextCheck().Topic != kindsTopic {
+	for k.nextCheck().Topic != ordersTopic {
 		before++
 	}
 	require.Less(t, before, count/2)
 }
 
 func TestPendingMessagesAreFoundAndResolvedAcrossPages(t *testing.T) {
-	c := kindsStart(t, 1, func(o *node.Options) { o.SegmentSize = 64 << 20 })
+	c := startCluster(t, 1, func(o *node.Options) { o.SegmentSize = 64 << 20 })
 	k, mq := c.dial(c.leader()), c.sdk()
 	k.putTopic("many", 1)
 	k.flood("many", 5000, 1, "TIMER_DELAY_SEC=100", "KEYS=crowd")
@@ -162,7 +162,7 @@ func TestPendingMessagesAreFoundAndResolvedAcrossPages(t *testing.T) {
 	require.Equal(t, [2]int{1100, 1100}, [2]int{len(all.Timers), len(all.Transactions)})
 	require.Equal(t, retryTopic, all.Timers[0].Topic, "the soonest is first")
 	for filter, want := range map[client.PendingFilter][2]int{
-		{Topic: "many"}: {5000, 1200}, {Topic: kindsTopic}: {1, 3}, {Topic: "none"}: {}, {Group: kindsGroup}: {1, 3}, {Key: "crowd"}: {5000, 0},
+		{Topic: "many"}: {5000, 1200}, {Topic: ordersTopic}: {1, 3}, {Topic: "none"}: {}, {Group: shopGroup}: {1, 3}, {Key: "crowd"}: {5000, 0},
 		{Key: "needle"}: {1, 0}, {Key: "need"}: {}, {ID: "N1"}: {1, 0}, {ID: all.Transactions[7].ID}: {0, 1}, {Topic: "many", Key: "needle"}: {}, {Damaged: true}: {},
 	} {
 		require.Equal(t, want, counts(c.find(mq, filter, 2)), "%+v", filter)
@@ -179,13 +179,13 @@ func TestPendingMessagesAreFoundAndResolvedAcrossPages(t *testing.T) {
 	resolve(2, func(l []client.PendingList) (int, error) { return mq.CommitPending(c.ctx(), l) }, c.find(mq, client.PendingFilter{Key: "yes"}, 1))
 	resolve(1201, func(l []client.PendingList) (int, error) { return mq.RollBackPending(c.ctx(), l) }, all)
 	c.pass(time.Hour)
-	k.holds(kindsTopic, "plain", "yes", "delayed", "needle")
+	k.holds(ordersTopic, "plain", "yes", "delayed", "needle")
 	k.until("the timer sent after the list fires", func() bool { return k.offset(remoting.GetMaxOffset, "many", 0) > 0 })
 	require.Len(t, k.read("many"), 1)
 }
 
 // rot changes a byte of a text wherever a node's segments have it.
-func (c *kindsCluster) rot(name, text string) {
+func (c *testCluster) rot(name, text string) {
 	c.until("the node has the text", func() (found bool) {
 		paths, _ := filepath.Glob(filepath.Join(c.nodes[name].DataDir, "*.seg"))
 		for _, path := range paths {
@@ -203,7 +203,7 @@ func (c *kindsCluster) rot(name, text string) {
 	})
 }
 
-func (c *kindsCluster) metrics() string {
+func (c *testCluster) metrics() string {
 	reply, err := http.Get("http://" + c.nodes[c.leader()].HTTPAddr + "/metrics")
 	require.NoError(c.t, err)
 	defer reply.Body.Close()
@@ -213,11 +213,11 @@ func (c *kindsCluster) metrics() string {
 }
 
 // startWithRot has a timer and a half message whose bodies are damaged on some nodes, which are all down.
-func startWithRot(t *testing.T, size int, damaged ...string) *kindsCluster {
+func startWithRot(t *testing.T, size int, damaged ...string) *testCluster {
 	ports, err := procs.Reserve(size)
 	require.NoError(t, err)
 	t.Cleanup(ports.Release)
-	c := kindsStart(t, size, func(o *node.Options) {
+	c := startCluster(t, size, func(o *node.Options) {
 		o.RetentionSize, o.HTTPAddr = 256<<10, ports.Addr(int(o.ID[1]-'0'))
 	})
 	for i := range size {
@@ -257,11 +257,11 @@ func TestADamagedPendingMessageIsReportedAndStopsNothing(t *testing.T) {
 			require.NoError(t, c.Restart(c.ctx(), names...))
 			k := c.dial(c.leader())
 			c.pass(time.Minute)
-			k.holds(kindsTopic, "whole")
+			k.holds(ordersTopic, "whole")
 			reported := func() []client.PendingList {
 				list := c.find(c.sdk(), client.PendingFilter{Damaged: true}, 5)
 				require.Equal(t, [2]int{1, 1}, counts(list))
-				require.Equal(t, []string{kindsTopic, "T1", "bad"}, []string{list.Timers[0].Topic, list.Timers[0].ID, list.Timers[0].Keys})
+				require.Equal(t, []string{ordersTopic, "T1", "bad"}, []string{list.Timers[0].Topic, list.Timers[0].ID, list.Timers[0].Keys})
 				require.Regexp(t, `keelmq_pending_damaged\S* 2\n`, c.metrics())
 				return []client.PendingList{list}
 			}
@@ -280,7 +280,7 @@ func TestADamagedPendingMessageIsReportedAndStopsNothing(t *testing.T) {
 			require.NoError(t, err)
 			require.Equal(t, []int{0, 1, 1}, []int{committed, cancelled, rolledBack})
 			require.Regexp(t, `keelmq_pending_damaged\S* 0\n`, c.metrics())
-			require.Empty(t, k.read(kindsTopic))
+			require.Empty(t, k.read(ordersTopic))
 		})
 	}
 }
@@ -296,6 +296,6 @@ func TestADamagedTimerWaitsForTheMemberThatHasItWhole(t *testing.T) {
 	require.NoError(t, c.Restart(c.ctx(), "n2"))
 	k.outliveRetention()
 	c.pass(time.Minute)
-	k.until("both fire", func() bool { return len(k.read(kindsTopic)) == 2 })
-	require.ElementsMatch(t, []string{"rotten timer", "whole"}, kindsBodies(k.read(kindsTopic)))
+	k.until("both fire", func() bool { return len(k.read(ordersTopic)) == 2 })
+	require.ElementsMatch(t, []string{"rotten timer", "whole"}, bodiesOf(k.read(ordersTopic)))
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-func (k *kindsConn) sendMany(prefix string, count int) (bodies []string) {
+func (k *rawConn) sendMany(prefix string, count int) (bodies []string) {
 	for i := range count {
 		bodies = append(bodies, fmt.Sprint(prefix, i))
 		k.send(bodies[i])
@@ -18,20 +18,20 @@ func (k *kindsConn) sendMany(prefix string, count int) (bodies []string) {
 	return bodies
 }
 
-func (k *kindsConn) remakeTopic() {
-	k.must(remoting.DeleteTopicInBroker, nil, "topic", kindsTopic)
-	k.putTopic(kindsTopic, 1)
+func (k *rawConn) remakeTopic() {
+	k.must(remoting.DeleteTopicInBroker, nil, "topic", ordersTopic)
+	k.putTopic(ordersTopic, 1)
 }
 
-func (k *kindsConn) subscribe(id string, model remoting.Enum) {
-	k.join(id, model, remoting.Subscription{Topic: kindsTopic, Expression: "*"})
+func (k *rawConn) subscribe(id string, model remoting.Enum) {
+	k.join(id, model, remoting.Subscription{Topic: ordersTopic, Expression: "*"})
 }
 
-func (k *kindsConn) commit(offset int64) remoting.Code {
-	return k.call(remoting.UpdateConsumerOffset, nil, "consumerGroup", kindsGroup, "topic", kindsTopic, "queueId", 0, "commitOffset", offset).Code
+func (k *rawConn) commit(offset int64) remoting.Code {
+	return k.call(remoting.UpdateConsumerOffset, nil, "consumerGroup", shopGroup, "topic", ordersTopic, "queueId", 0, "commitOffset", offset).Code
 }
 
-func (k *kindsConn) stored() int64 { return k.offset(remoting.QueryConsumerOffset, kindsTopic, 0) }
+func (k *rawConn) stored() int64 { return k.offset(remoting.QueryConsumerOffset, ordersTopic, 0) }
 
 // pulled is what a consumer makes of a pull's reply.
 type pulled struct {
@@ -41,15 +41,15 @@ type pulled struct {
 }
 
 // pullAs offers the offset as a commit too, which counts if sysFlag says so.
-func (k *kindsConn) pullAs(group string, offset int64, sysFlag int) pulled {
-	reply := k.call(remoting.PullMessage, nil, "consumerGroup", group, "topic", kindsTopic, "queueId", 0, "maxMsgNums", 100,
+func (k *rawConn) pullAs(group string, offset int64, sysFlag int) pulled {
+	reply := k.call(remoting.PullMessage, nil, "consumerGroup", group, "topic", ordersTopic, "queueId", 0, "maxMsgNums", 100,
 		"queueOffset", offset, "commitOffset", offset, "sysFlag", sysFlag, "subscription", "*")
 	fields := reply.Reader()
-	return pulled{reply.Code, fields.Int64Or("nextBeginOffset", -1), kindsBodies(k.decode(reply.Body))}
+	return pulled{reply.Code, fields.Int64Or("nextBeginOffset", -1), bodiesOf(k.decode(reply.Body))}
 }
 
-func (k *kindsConn) pull(offset int64, sysFlag int) pulled {
-	return k.pullAs(kindsGroup, offset, sysFlag)
+func (k *rawConn) pull(offset int64, sysFlag int) pulled {
+	return k.pullAs(shopGroup, offset, sysFlag)
 }
 
 const litePull = remoting.PullSubscription | remoting.PullLite
@@ -57,7 +57,7 @@ const litePull = remoting.PullSubscription | remoting.PullLite
 func TestAConsumerGetsAllOfATopicMadeAnew(t *testing.T) {
 	for name, sysFlag := range map[string]int{"push": remoting.PullCommitOffset, "lite": litePull, "pull": remoting.PullSubscription} {
 		t.Run(name, func(t *testing.T) {
-			c := kindsStart(t, 1)
+			c := startCluster(t, 1)
 			admin, consumer := c.dial(c.leader()), c.dial(c.leader())
 			consumer.subscribe("a", remoting.Clustering)
 			for life, count := range []int{5, 2, 2, 8} { // fewer than its position, as many, and more
@@ -78,7 +78,7 @@ func TestAConsumerGetsAllOfATopicMadeAnew(t *testing.T) {
 }
 
 func TestAnOldPositionIsKnownAcrossFailovers(t *testing.T) {
-	c := kindsStart(t, 3)
+	c := startCluster(t, 3)
 	old := c.dial(c.follower())
 	old.subscribe("a", remoting.Clustering)
 	old.sendMany("old", 3)
@@ -112,7 +112,7 @@ func TestAnOldPositionIsKnownAcrossFailovers(t *testing.T) {
 }
 
 func TestEachBroadcastConsumerIsSentBack(t *testing.T) {
-	c := kindsStart(t, 1)
+	c := startCluster(t, 1)
 	admin, first := c.dial(c.leader()), c.dial(c.leader())
 	first.subscribe("a", remoting.Broadcasting)
 	admin.sendMany("old", 3)
@@ -137,11 +137,11 @@ func TestEachBroadcastConsumerIsSentBack(t *testing.T) {
 
 	fresh := c.dial(c.leader())
 	fresh.subscribe("c", remoting.Broadcasting)
-	require.Equal(t, pulled{code: remoting.PullNotFound, next: 6}, fresh.pull(fresh.offset(remoting.GetMaxOffset, kindsTopic, 0), 0))
+	require.Equal(t, pulled{code: remoting.PullNotFound, next: 6}, fresh.pull(fresh.offset(remoting.GetMaxOffset, ordersTopic, 0), 0))
 }
 
 func TestReadersOfATopicMadeAnew(t *testing.T) {
-	c := kindsStart(t, 1)
+	c := startCluster(t, 1)
 	k := c.dial(c.leader())
 	k.sendMany("old", 3)
 	require.Equal(t, remoting.Success, k.commit(3))
@@ -155,17 +155,17 @@ func TestReadersOfATopicMadeAnew(t *testing.T) {
 	require.Equal(t, sent[2:], k.pullAs("tool", 2, remoting.PullSubscription).bodies)
 	require.Equal(t, sent[3:], k.pullAs(message.ToolsGroup, 3, remoting.PullSubscription).bodies)
 	require.Equal(t, sent[3:], k.pullAs("newcomer", 3, litePull).bodies)
-	k.offset(remoting.GetMinOffset, kindsTopic, 0) // as a seek does
+	k.offset(remoting.GetMinOffset, ordersTopic, 0) // as a seek does
 	require.Equal(t, sent[4:], k.pull(4, litePull).bodies)
 }
 
 func TestAHeldPullDoesNotOutliveItsQueue(t *testing.T) {
-	c := kindsStart(t, 1)
+	c := startCluster(t, 1)
 	k := c.dial(c.leader())
 	k.subscribe("a", remoting.Clustering)
 	k.sendMany("old", 2)
 	replies := make(chan remoting.Code, 1)
-	_, err := k.conn.Go(remoting.NewCommand(remoting.PullMessage, remoting.Text("consumerGroup", kindsGroup), remoting.Text("topic", kindsTopic),
+	_, err := k.conn.Go(remoting.NewCommand(remoting.PullMessage, remoting.Text("consumerGroup", shopGroup), remoting.Text("topic", ordersTopic),
 		remoting.Number("queueId", 0), remoting.Number("queueOffset", 2), remoting.Number("maxMsgNums", 32),
 		remoting.Number("sysFlag", remoting.PullMayHold), remoting.Number("suspendTimeoutMillis", 60_000),
 	), func(reply *remoting.Command, err error) {
@@ -182,12 +182,12 @@ func TestAHeldPullDoesNotOutliveItsQueue(t *testing.T) {
 }
 
 func TestCommitsBeyondTheEndOrUnchangedAreNotLogged(t *testing.T) {
-	c := kindsStart(t, 1)
+	c := startCluster(t, 1)
 	k := c.dial(c.leader())
 	k.sendMany("m", 3)
 	require.Equal(t, remoting.Success, k.commit(2))
 	logEnd := func() string {
-		return k.call(remoting.QueryMessage, nil, "topic", kindsTopic, "key", "k", "maxNum", 1, "beginTimestamp", 0, "endTimestamp", 1).Fields.Get("indexLastUpdatePhyoffset")
+		return k.call(remoting.QueryMessage, nil, "topic", ordersTopic, "key", "k", "maxNum", 1, "beginTimestamp", 0, "endTimestamp", 1).Fields.Get("indexLastUpdatePhyoffset")
 	}
 	// Other jobs may write now and then, but not during every round.
 	c.until("a round of commits writes nothing", func() bool {
@@ -204,8 +204,8 @@ func TestCommitsBeyondTheEndOrUnchangedAreNotLogged(t *testing.T) {
 	// A commit of the stored offset is a change if another is on its way.
 	for range 50 {
 		for _, offset := range []int{3, 2} {
-			require.NoError(t, k.conn.Notify(remoting.NewCommand(remoting.UpdateConsumerOffset, remoting.Text("consumerGroup", kindsGroup),
-				remoting.Text("topic", kindsTopic), remoting.Number("queueId", 0), remoting.Number("commitOffset", offset))))
+			require.NoError(t, k.conn.Notify(remoting.NewCommand(remoting.UpdateConsumerOffset, remoting.Text("consumerGroup", shopGroup),
+				remoting.Text("topic", ordersTopic), remoting.Number("queueId", 0), remoting.Number("commitOffset", offset))))
 		}
 		require.EqualValues(t, 2, k.stored())
 	}
@@ -213,7 +213,7 @@ func TestCommitsBeyondTheEndOrUnchangedAreNotLogged(t *testing.T) {
 
 // A lite pull consumer commits what it has handed out, which can be less than it has pulled.
 func TestOldCommitsAreRefusedUntilTheConsumerHasPassedThem(t *testing.T) {
-	c := kindsStart(t, 1)
+	c := startCluster(t, 1)
 	k := c.dial(c.leader())
 	k.subscribe("a", remoting.Clustering)
 	k.sendMany("old", 4)

@@ -24,7 +24,7 @@ func deflated(t *testing.T, body []byte) []byte {
 }
 
 func TestWhatCannotBeReadBackIsRefused(t *testing.T) {
-	c := kindsStart(t, 1)
+	c := startCluster(t, 1)
 	k := c.dial(c.leader())
 	text := []byte("text")
 	whole := deflated(t, bytes.Repeat(text, 100))
@@ -52,7 +52,7 @@ func TestWhatCannotBeReadBackIsRefused(t *testing.T) {
 		{reason: "light message queues", body: text, properties: "INNER_MULTI_DISPATCH\x01%LMQ%a"},
 		{reason: "recall handle", body: text, properties: "TIMER_DEL_UNIQKEY\x01k"},
 	} {
-		header := []any{"a", "p", "b", kindsTopic, "e", 0, "f", m.sysFlag, "g", 0, "h", 0, "j", m.reconsumed}
+		header := []any{"a", "p", "b", ordersTopic, "e", 0, "f", m.sysFlag, "g", 0, "h", 0, "j", m.reconsumed}
 		neighbour := message.BatchItem{Body: whole}
 		item := message.BatchItem{Body: m.body, Properties: m.properties}
 		for code, body := range map[remoting.Code][]byte{
@@ -68,25 +68,25 @@ func TestWhatCannotBeReadBackIsRefused(t *testing.T) {
 		}
 	}
 	binary := message.BatchItem{Body: text, Properties: "a\x01\xff"}
-	assert.Contains(t, k.call(remoting.SendBatchMessage, binary.Append(nil), kindsHeader(kindsTopic)...).Remark, "UTF-8")
+	assert.Contains(t, k.call(remoting.SendBatchMessage, binary.Append(nil), sendFields(ordersTopic)...).Remark, "UTF-8")
 	bomb := message.BatchItem{Body: deflated(t, make([]byte, 1<<20))}
 	assert.Contains(t, k.call(remoting.SendBatchMessage, bytes.Repeat(bomb.Append(nil), 1000),
-		"a", "p", "b", kindsTopic, "e", 0, "f", message.SysCompressed, "g", 0, "h", 0).Remark, "batch expands to more than")
-	require.Empty(t, k.read(kindsTopic))
+		"a", "p", "b", ordersTopic, "e", 0, "f", message.SysCompressed, "g", 0, "h", 0).Remark, "batch expands to more than")
+	require.Empty(t, k.read(ordersTopic))
 
-	k.must(remoting.SendMessageV2, whole, "a", "p", "b", kindsTopic, "e", 0, "f", message.SysCompressed, "g", 0, "h", 0, "i", "KEYS\x01\x02", "j", math.MaxInt32)
-	k.sendBack(k.holds(kindsTopic, string(whole))[0].Position, 0)
-	require.EqualValues(t, math.MaxInt32, k.holds(message.DeadLetterPrefix+kindsGroup, string(whole))[0].ReconsumeTimes)
+	k.must(remoting.SendMessageV2, whole, "a", "p", "b", ordersTopic, "e", 0, "f", message.SysCompressed, "g", 0, "h", 0, "i", "KEYS\x01\x02", "j", math.MaxInt32)
+	k.sendBack(k.holds(ordersTopic, string(whole))[0].Position, 0)
+	require.EqualValues(t, math.MaxInt32, k.holds(message.DeadLetterPrefix+shopGroup, string(whole))[0].ReconsumeTimes)
 }
 
 // Clients show a message's unique key as its transaction ID if it has TRAN_MSG.
 func TestACommittedMessageKeepsItsTransactionID(t *testing.T) {
-	c := kindsStart(t, 1)
-	k, retries := c.dial(c.leader()), message.RetryTopicPrefix+kindsGroup
+	c := startCluster(t, 1)
+	k, retries := c.dial(c.leader()), message.RetryTopicPrefix+shopGroup
 	k.decide(k.half("paid", "UNIQ_KEY=id"), message.SysCommit)
-	committed := k.holds(kindsTopic, "paid")[0]
+	committed := k.holds(ordersTopic, "paid")[0]
 	k.sendBack(committed.Position, 1)
-	c.pass(kindsDay)
+	c.pass(oneDay)
 	k.holds(retries, "paid")
 	// A client whose send-back fails sends the copy itself, and older ones leave the mark on.
 	k.must(remoting.SendMessageV2, committed.Body, "a", "CLIENT_INNER_PRODUCER", "b", retries, "e", 0, "f", message.SysPrepared, "g", 0, "h", 0, "i", committed.Properties, "j", 1)

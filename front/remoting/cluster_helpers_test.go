@@ -23,14 +23,14 @@ import (
 )
 
 const (
-	kindsTopic    = "orders"
-	kindsGroup    = "shop"
-	kindsPatience = 60 * time.Second
-	kindsDay      = 24 * time.Hour
+	ordersTopic = "orders"
+	shopGroup   = "shop"
+	patience    = 60 * time.Second
+	oneDay      = 24 * time.Hour
 )
 
-// kindsCluster is real nodes whose wall clock stands still until the test moves it.
-type kindsCluster struct {
+// testCluster is real nodes whose wall clock stands still until the test moves it.
+type testCluster struct {
 	*keelmqtest.Cluster
 	t     *testing.T
 	nodes map[string]node.Options
@@ -40,12 +40,12 @@ type kindsCluster struct {
 	log bytes.Buffer
 }
 
-func kindsStart(t *testing.T, size int, options ...keelmqtest.Option) *kindsCluster {
+func startCluster(t *testing.T, size int, options ...keelmqtest.Option) *testCluster {
 	t.Parallel()
-	c := &kindsCluster{t: t, nodes: map[string]node.Options{}}
+	c := &testCluster{t: t, nodes: map[string]node.Options{}}
 	c.clock.Store(time.Now().UnixMilli())
 	defaults := func(o *node.Options) {
-		o.FS, o.LeaderIdle, o.SegmentSize, o.Retention = faultfs.New(), 2*time.Second, 64<<10, 1000*kindsDay
+		o.FS, o.LeaderIdle, o.SegmentSize, o.Retention = faultfs.New(), 2*time.Second, 64<<10, 1000*oneDay
 		o.Clock = func() time.Time { return time.UnixMilli(c.clock.Load()) }
 		o.Logger = hclog.New(&hclog.LoggerOptions{Name: o.ID, Output: &c.log, Mutex: &c.mu, Level: hclog.Warn})
 	}
@@ -59,57 +59,57 @@ func kindsStart(t *testing.T, size int, options ...keelmqtest.Option) *kindsClus
 			t.Log(c.logged())
 		}
 	})
-	c.dial(c.leader()).putTopic(kindsTopic, 1)
+	c.dial(c.leader()).putTopic(ordersTopic, 1)
 	return c
 }
 
-func (c *kindsCluster) ctx() context.Context {
-	ctx, cancel := context.WithTimeout(c.t.Context(), kindsPatience)
+func (c *testCluster) ctx() context.Context {
+	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
 	c.t.Cleanup(cancel)
 	return ctx
 }
 
-func (c *kindsCluster) pass(d time.Duration) { c.clock.Add(d.Milliseconds()) }
+func (c *testCluster) pass(d time.Duration) { c.clock.Add(d.Milliseconds()) }
 
-func (c *kindsCluster) logged() string {
+func (c *testCluster) logged() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.log.String()
 }
 
-func (c *kindsCluster) until(what string, done func() bool) {
+func (c *testCluster) until(what string, done func() bool) {
 	c.t.Helper()
-	for deadline := time.Now().Add(kindsPatience); !done(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
 		require.True(c.t, time.Now().Before(deadline), "still waiting until %s", what)
 	}
 }
 
-func (c *kindsCluster) leader() string {
+func (c *testCluster) leader() string {
 	name, err := c.Leader(c.ctx())
 	require.NoError(c.t, err)
 	return name
 }
 
-func (c *kindsCluster) follower() string {
+func (c *testCluster) follower() string {
 	leader := c.leader()
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.nodes)), func(name string) bool { return name == leader })[0]
 }
 
-func (c *kindsCluster) killLeader() {
+func (c *testCluster) killLeader() {
 	_, err := c.KillLeader(c.ctx())
 	require.NoError(c.t, err)
 	c.leader()
 }
 
-// kindsConn is a client that speaks the protocol itself.
-type kindsConn struct {
-	*kindsCluster
+// rawConn is a client that speaks the protocol itself.
+type rawConn struct {
+	*testCluster
 	conn   *remoting.Conn
 	checks chan message.Record
 }
 
-func (c *kindsCluster) dial(name string) *kindsConn {
-	k := &kindsConn{kindsCluster: c, checks: make(chan message.Record, 100)}
+func (c *testCluster) dial(name string) *rawConn {
+	k := &rawConn{testCluster: c, checks: make(chan message.Record, 100)}
 	var err error
 	k.conn, err = remoting.Dial(c.ctx(), c.nodes[name].BrokerAddr, func(_ *remoting.Conn, request *remoting.Command) {
 		var record message.Record
@@ -123,7 +123,7 @@ func (c *kindsCluster) dial(name string) *kindsConn {
 }
 
 // call takes the header as names and values in turn.
-func (k *kindsConn) call(code remoting.Code, body []byte, header ...any) *remoting.Command {
+func (k *rawConn) call(code remoting.Code, body []byte, header ...any) *remoting.Command {
 	k.t.Helper()
 	request := remoting.NewCommand(code).WithBody(body)
 	for pair := range slices.Chunk(header, 2) {
@@ -134,92 +134,92 @@ func (k *kindsConn) call(code remoting.Code, body []byte, header ...any) *remoti
 	return reply
 }
 
-func (k *kindsConn) must(code remoting.Code, body []byte, header ...any) *remoting.Command {
+func (k *rawConn) must(code remoting.Code, body []byte, header ...any) *remoting.Command {
 	k.t.Helper()
 	reply := k.call(code, body, header...)
 	require.NoError(k.t, reply.Err())
 	return reply
 }
 
-func (k *kindsConn) putTopic(topic string, queues int) {
+func (k *rawConn) putTopic(topic string, queues int) {
 	k.must(remoting.UpdateTopic, nil, "topic", topic, "readQueueNums", queues, "writeQueueNums", queues, "perm", message.PermReadWrite)
 }
 
-// kindsHeader is that of a send to queue 0, with properties given as name=value.
-func kindsHeader(topic string, properties ...string) []any {
+// sendFields is that of a send to queue 0, with properties given as name=value.
+func sendFields(topic string, properties ...string) []any {
 	text := strings.ReplaceAll(strings.Join(properties, "\x02"), "=", "\x01")
-	return []any{"a", kindsGroup, "b", topic, "e", 0, "f", 0, "g", 0, "h", 0, "i", text}
+	return []any{"a", shopGroup, "b", topic, "e", 0, "f", 0, "g", 0, "h", 0, "i", text}
 }
 
-type kindsReceipt struct {
+type sendReceipt struct {
 	position int64
 	handle   string
 }
 
-func (k *kindsConn) receipt(reply *remoting.Command) kindsReceipt {
+func (k *rawConn) receipt(reply *remoting.Command) sendReceipt {
 	_, position, err := message.ParseMessageID(reply.Fields.Get("msgId"))
 	require.NoError(k.t, err)
-	return kindsReceipt{position, reply.Fields.Get("recallHandle")}
+	return sendReceipt{position, reply.Fields.Get("recallHandle")}
 }
 
-func (k *kindsConn) send(body string, properties ...string) kindsReceipt {
+func (k *rawConn) send(body string, properties ...string) sendReceipt {
 	k.t.Helper()
-	return k.receipt(k.must(remoting.SendMessageV2, []byte(body), kindsHeader(kindsTopic, properties...)...))
+	return k.receipt(k.must(remoting.SendMessageV2, []byte(body), sendFields(ordersTopic, properties...)...))
 }
 
-func (k *kindsConn) half(body string, properties ...string) int64 {
+func (k *rawConn) half(body string, properties ...string) int64 {
 	k.t.Helper()
-	header := kindsHeader(kindsTopic, append(properties, "TRAN_MSG=true", "PGROUP="+kindsGroup)...)
+	header := sendFields(ordersTopic, append(properties, "TRAN_MSG=true", "PGROUP="+shopGroup)...)
 	header[slices.Index(header, any("f"))+1] = message.SysPrepared
 	return k.receipt(k.must(remoting.SendMessageV2, []byte(body), header...)).position
 }
 
-func (k *kindsConn) decide(position int64, decisions ...int) {
+func (k *rawConn) decide(position int64, decisions ...int) {
 	k.t.Helper()
 	for _, decision := range decisions {
-		k.must(remoting.EndTransaction, nil, "producerGroup", kindsGroup, "commitLogOffset", position, "commitOrRollback", decision)
+		k.must(remoting.EndTransaction, nil, "producerGroup", shopGroup, "commitLogOffset", position, "commitOrRollback", decision)
 	}
 }
 
-func (k *kindsConn) nextCheck() message.Record {
+func (k *rawConn) nextCheck() message.Record {
 	k.t.Helper()
 	k.until("a check-back comes", func() bool { return len(k.checks) > 0 })
 	return <-k.checks
 }
 
-func (k *kindsConn) beProducer(id string) {
-	k.must(remoting.Heartbeat, remoting.Marshal(remoting.HeartbeatData{ClientID: id, Producers: []remoting.ProducerData{{Group: kindsGroup}}}))
+func (k *rawConn) beProducer(id string) {
+	k.must(remoting.Heartbeat, remoting.Marshal(remoting.HeartbeatData{ClientID: id, Producers: []remoting.ProducerData{{Group: shopGroup}}}))
 }
 
-func (k *kindsConn) join(id string, model remoting.Enum, subscriptions ...remoting.Subscription) {
+func (k *rawConn) join(id string, model remoting.Enum, subscriptions ...remoting.Subscription) {
 	k.must(remoting.Heartbeat, remoting.Marshal(remoting.HeartbeatData{ClientID: id, Consumers: []remoting.ConsumerData{
-		{Group: kindsGroup, MessageModel: model, ConsumeFrom: remoting.ConsumeFromLast, Subscriptions: subscriptions},
+		{Group: shopGroup, MessageModel: model, ConsumeFrom: remoting.ConsumeFromLast, Subscriptions: subscriptions},
 	}}))
 }
 
-func (k *kindsConn) sendBack(position int64, level int, header ...any) {
+func (k *rawConn) sendBack(position int64, level int, header ...any) {
 	k.t.Helper()
-	k.must(remoting.SendMessageBack, nil, append(header, "offset", position, "group", kindsGroup, "delayLevel", level)...)
+	k.must(remoting.SendMessageBack, nil, append(header, "offset", position, "group", shopGroup, "delayLevel", level)...)
 }
 
-func (k *kindsConn) recall(handle string) remoting.Code {
-	return k.call(remoting.RecallMessage, nil, "topic", kindsTopic, "recallHandle", handle).Code
+func (k *rawConn) recall(handle string) remoting.Code {
+	return k.call(remoting.RecallMessage, nil, "topic", ordersTopic, "recallHandle", handle).Code
 }
 
 // lock sends LockQueues or UnlockQueues for queue 0, and reports whether the client now holds it.
-func (k *kindsConn) lock(code remoting.Code, clientID string) bool {
-	queues := []remoting.Queue{{BrokerName: "broker-a", Topic: kindsTopic}}
-	reply := k.must(code, remoting.Marshal(remoting.LockRequest{Group: kindsGroup, ClientID: clientID, Queues: queues}))
-	return bytes.Contains(reply.Body, []byte(kindsTopic))
+func (k *rawConn) lock(code remoting.Code, clientID string) bool {
+	queues := []remoting.Queue{{BrokerName: "broker-a", Topic: ordersTopic}}
+	reply := k.must(code, remoting.Marshal(remoting.LockRequest{Group: shopGroup, ClientID: clientID, Queues: queues}))
+	return bytes.Contains(reply.Body, []byte(ordersTopic))
 }
 
-func (k *kindsConn) offset(code remoting.Code, topic string, queue int, header ...any) int64 {
+func (k *rawConn) offset(code remoting.Code, topic string, queue int, header ...any) int64 {
 	k.t.Helper()
-	fields := k.must(code, nil, append(header, "topic", topic, "queueId", queue, "consumerGroup", kindsGroup)...).Reader()
+	fields := k.must(code, nil, append(header, "topic", topic, "queueId", queue, "consumerGroup", shopGroup)...).Reader()
 	return fields.Int64("offset")
 }
 
-func (k *kindsConn) decode(body []byte) (records []message.Record) {
+func (k *rawConn) decode(body []byte) (records []message.Record) {
 	for len(body) > 0 {
 		var record message.Record
 		var err error
@@ -231,12 +231,12 @@ func (k *kindsConn) decode(body []byte) (records []message.Record) {
 }
 
 // read returns all that is in queue 0.
-func (k *kindsConn) read(topic string) []message.Record {
+func (k *rawConn) read(topic string) []message.Record {
 	return k.decode(k.call(remoting.PullMessage, nil, "consumerGroup", "reader", "topic", topic, "queueId", 0, "maxMsgNums", 4096,
 		"queueOffset", k.offset(remoting.GetMinOffset, topic, 0), "sysFlag", remoting.PullSubscription, "subscription", "*").Body)
 }
 
-func kindsBodies(records []message.Record) (bodies []string) {
+func bodiesOf(records []message.Record) (bodies []string) {
 	for _, r := range records {
 		bodies = append(bodies, string(r.Body))
 	}
@@ -244,32 +244,32 @@ func kindsBodies(records []message.Record) (bodies []string) {
 }
 
 // holds waits until a topic has as many messages as want, and checks that it has those.
-func (k *kindsConn) holds(topic string, want ...string) (records []message.Record) {
+func (k *rawConn) holds(topic string, want ...string) (records []message.Record) {
 	k.t.Helper()
 	k.until(fmt.Sprint(topic, " holds ", want), func() bool {
 		records = k.read(topic)
 		return len(records) >= len(want)
 	})
-	require.Equal(k.t, want, kindsBodies(records))
+	require.Equal(k.t, want, bodiesOf(records))
 	return records
 }
 
 // settleTimers returns once all timers that are due have fired. They fire in order,
 // so it waits for one more, which moves the clock by a millisecond.
-func (k *kindsConn) settleTimers() {
+func (k *rawConn) settleTimers() {
 	k.putTopic("marks", 1)
 	before := k.offset(remoting.GetMaxOffset, "marks", 0)
-	k.must(remoting.SendMessageV2, []byte("mark"), kindsHeader("marks", fmt.Sprint("TIMER_DELIVER_MS=", k.clock.Load()+1))...)
+	k.must(remoting.SendMessageV2, []byte("mark"), sendFields("marks", fmt.Sprint("TIMER_DELIVER_MS=", k.clock.Load()+1))...)
 	k.pass(time.Millisecond)
 	k.until("a timer fires", func() bool { return k.offset(remoting.GetMaxOffset, "marks", 0) > before })
 }
 
 // outliveRetention sends filler until all that was sent before has expired.
-func (k *kindsConn) outliveRetention() {
+func (k *rawConn) outliveRetention() {
 	k.putTopic("filler", 1)
 	before := k.offset(remoting.GetMaxOffset, "filler", 0)
 	k.until("retention passes", func() bool {
-		k.must(remoting.SendMessageV2, make([]byte, 16<<10), kindsHeader("filler")...)
+		k.must(remoting.SendMessageV2, make([]byte, 16<<10), sendFields("filler")...)
 		return k.offset(remoting.GetMinOffset, "filler", 0) > before
 	})
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-func TestKindsTimersAreNeverEarly(t *testing.T) {
-	c := kindsStart(t, 1)
+func TestTimersAreNeverEarly(t *testing.T) {
+	c := startCluster(t, 1)
 	k := c.dial("n0")
 	start := c.clock.Load()
 	k.send("level", "DELAY=2", "TIMER_DELAY_SEC=1")
@@ -28,35 +28,35 @@ func TestKindsTimersAreNeverEarly(t *testing.T) {
 	k.decide(half, message.SysCommit, message.SysCommit)
 	c.pass(999 * time.Millisecond)
 	k.settleTimers()
-	k.holds(kindsTopic, "past")
+	k.holds(ordersTopic, "past")
 	k.settleTimers()
-	for _, record := range k.holds(kindsTopic, "past", "level", "seconds", "ms", "at", "delayed commit")[1:] {
+	for _, record := range k.holds(ordersTopic, "past", "level", "seconds", "ms", "at", "delayed commit")[1:] {
 		require.Equal(t, start+5001, record.StoreTime)
 	}
 
 	for _, bad := range []string{"DELAY=x", "TIMER_DELAY_MS=1.5", "TIMER_DELAY_SEC=31708800", fmt.Sprint("TIMER_DELIVER_MS=", math.MaxInt64), "TRAN_MSG=true"} {
-		require.Equal(t, remoting.MessageIllegal, k.call(remoting.SendMessageV2, []byte("x"), kindsHeader(kindsTopic, bad)...).Code, bad)
+		require.Equal(t, remoting.MessageIllegal, k.call(remoting.SendMessageV2, []byte("x"), sendFields(ordersTopic, bad)...).Code, bad)
 	}
 	require.Equal(t, remoting.InvalidParameter, k.recall("made up"))
 }
 
-func TestKindsRepeatedSendCanBeRecalled(t *testing.T) {
-	c := kindsStart(t, 1)
+func TestRepeatedSendCanBeRecalled(t *testing.T) {
+	c := startCluster(t, 1)
 	k := c.dial("n0")
-	header := append(kindsHeader(kindsTopic, "TIMER_DELAY_SEC=60"), "producerId", "p", "sequence", 1)
+	header := append(sendFields(ordersTopic, "TIMER_DELAY_SEC=60"), "producerId", "p", "sequence", 1)
 	k.must(remoting.SendMessageV2, []byte("x"), header...)
 	c.pass(time.Second)
 	require.Equal(t, remoting.Success, k.recall(k.receipt(k.must(remoting.SendMessageV2, []byte("x"), header...)).handle))
 	c.pass(time.Hour)
 	k.settleTimers()
-	k.holds(kindsTopic)
+	k.holds(ordersTopic)
 }
 
-func TestKindsRetriesBackOffAndEndAsDeadLetters(t *testing.T) {
-	const retries, dead = "%RETRY%" + kindsGroup, "%DLQ%" + kindsGroup
-	c := kindsStart(t, 1)
+func TestRetriesBackOffAndEndAsDeadLetters(t *testing.T) {
+	const retries, dead = "%RETRY%" + shopGroup, "%DLQ%" + shopGroup
+	c := startCluster(t, 1)
 	k := c.dial("n0")
-	config := remoting.DefaultGroupConfig(kindsGroup)
+	config := remoting.DefaultGroupConfig(shopGroup)
 	config.RetryMaxTimes = 2
 	k.must(remoting.UpdateGroup, remoting.Marshal(config))
 	first := k.send("m").position
@@ -73,20 +73,20 @@ func TestKindsRetriesBackOffAndEndAsDeadLetters(t *testing.T) {
 	k.sendBack(position, 0)
 	letter := k.holds(dead, "m")[0]
 	require.EqualValues(t, 3, letter.ReconsumeTimes)
-	require.Equal(t, kindsTopic, letter.Properties.Get(message.PropertyRetryTopic))
+	require.Equal(t, ordersTopic, letter.Properties.Get(message.PropertyRetryTopic))
 	require.True(t, strings.HasSuffix(letter.Properties.Get(message.PropertyOriginID), fmt.Sprintf("%016X", first)))
 
 	k.sendBack(position, 0, "maxReconsumeTimes", 3) // the client's own limit wins
 	k.sendBack(k.send("at once").position, -1)
-	k.must(remoting.SendMessageV2, []byte("sent"), append(kindsHeader(retries, "DELAY=5"), "j", 2)...)
+	k.must(remoting.SendMessageV2, []byte("sent"), append(sendFields(retries, "DELAY=5"), "j", 2)...)
 	config.RetryQueues = 0
 	k.must(remoting.UpdateGroup, remoting.Marshal(config))
 	k.sendBack(k.send("no queues").position, 0)
 	k.holds(dead, "m", "at once", "sent", "no queues")
 }
 
-func TestKindsCheckBackFollowsTheProducerThroughFailover(t *testing.T) {
-	c := kindsStart(t, 3)
+func TestCheckBackFollowsTheProducerThroughFailover(t *testing.T) {
+	c := startCluster(t, 3)
 	k := c.dial(c.follower())
 	first, second := k.half("first"), k.half("second", "CHECK_IMMUNITY_TIME_IN_SECONDS=8")
 	c.pass(6 * time.Second)
@@ -99,8 +99,8 @@ func TestKindsCheckBackFollowsTheProducerThroughFailover(t *testing.T) {
 	require.Equal(t, second, k.nextCheck().Position)
 }
 
-func TestKindsCheckBackPassesOverASilentProducer(t *testing.T) {
-	c := kindsStart(t, 1)
+func TestCheckBackPassesOverASilentProducer(t *testing.T) {
+	c := startCluster(t, 1)
 	a, b := c.dial("n0"), c.dial("n0")
 	position := a.half("m")
 	b.beProducer("b")
@@ -109,22 +109,22 @@ func TestKindsCheckBackPassesOverASilentProducer(t *testing.T) {
 	require.Equal(t, position, b.nextCheck().Position)
 }
 
-func TestKindsUndecidedTransactionsAreParked(t *testing.T) {
+func TestUndecidedTransactionsAreParked(t *testing.T) {
 	const parked = "TRANS_CHECK_MAX_TIME_TOPIC"
-	c := kindsStart(t, 1, func(o *node.Options) { o.TransactionCheckMax = 2 })
+	c := startCluster(t, 1, func(o *node.Options) { o.TransactionCheckMax = 2 })
 	k := c.dial("n0")
 	position := k.half("m")
-	k.must(remoting.UnregisterClient, nil, "producerGroup", kindsGroup)
+	k.must(remoting.UnregisterClient, nil, "producerGroup", shopGroup)
 	// The checks of another group show that scans have passed with no producer of this one.
 	witness := c.dial("n0")
-	witness.must(remoting.SendMessageV2, []byte("w"), "a", "other", "b", kindsTopic, "e", 0, "f", message.SysPrepared, "g", 0, "h", 0,
+	witness.must(remoting.SendMessageV2, []byte("w"), "a", "other", "b", ordersTopic, "e", 0, "f", message.SysPrepared, "g", 0, "h", 0,
 		"i", message.Properties("").With("TRAN_MSG", "true").With("PGROUP", "other"))
 	var other int64
 	for range 2 {
-		c.pass(kindsDay)
+		c.pass(oneDay)
 		other = witness.nextCheck().Position
 	}
-	require.Equal(t, remoting.NoPermission, k.call(remoting.EndTransaction, nil, "producerGroup", kindsGroup, "commitLogOffset", other, "commitOrRollback", 8).Code)
+	require.Equal(t, remoting.NoPermission, k.call(remoting.EndTransaction, nil, "producerGroup", shopGroup, "commitLogOffset", other, "commitOrRollback", 8).Code)
 	witness.must(remoting.EndTransaction, nil, "producerGroup", "other", "commitLogOffset", other, "commitOrRollback", message.SysRollback)
 
 	k.beProducer("p")
@@ -134,13 +134,13 @@ func TestKindsUndecidedTransactionsAreParked(t *testing.T) {
 		k.holds(parked)
 		c.pass(30 * time.Second)
 	}
-	require.Equal(t, kindsTopic, k.holds(parked, "m")[0].Properties.Get(message.PropertyRealTopic))
+	require.Equal(t, ordersTopic, k.holds(parked, "m")[0].Properties.Get(message.PropertyRealTopic))
 	k.decide(position, message.SysCommit)
-	k.holds(kindsTopic)
+	k.holds(ordersTopic)
 }
 
-func TestKindsMadeUpIDsAreNotFound(t *testing.T) {
-	k := kindsStart(t, 1).dial("n0")
+func TestMadeUpIDsAreNotFound(t *testing.T) {
+	k := startCluster(t, 1).dial("n0")
 	real, timer, half := k.send("m").position, k.send("t", "DELAY=9").position, k.half("h")
 	positions := []int64{math.MinInt64, -1, 0, half, 1 << 40, math.MaxInt64}
 	for i := range int64(200) {
@@ -156,15 +156,15 @@ func TestKindsMadeUpIDsAreNotFound(t *testing.T) {
 	}
 }
 
-func TestKindsConflictsNameBothClients(t *testing.T) {
-	c := kindsStart(t, 3, func(o *node.Options) { o.ScanInterval = 50 * time.Millisecond })
+func TestConflictsNameBothClients(t *testing.T) {
+	c := startCluster(t, 3, func(o *node.Options) { o.ScanInterval = 50 * time.Millisecond })
 	k := c.dial(c.follower())
 	type subs = []remoting.Subscription
-	tag := func(expression string) subs { return subs{{Topic: kindsTopic, Type: "TAG", Expression: expression}} }
+	tag := func(expression string) subs { return subs{{Topic: ordersTopic, Type: "TAG", Expression: expression}} }
 	long := strings.Repeat("x", 300)
 	conflict := func() string {
 		var group remoting.ConsumerConnections
-		require.NoError(t, remoting.Unmarshal(k.must(remoting.GetConsumerConns, nil, "consumerGroup", kindsGroup).Body, &group))
+		require.NoError(t, remoting.Unmarshal(k.must(remoting.GetConsumerConns, nil, "consumerGroup", shopGroup).Body, &group))
 		return group.Conflict
 	}
 	for _, tc := range []struct {
@@ -173,8 +173,8 @@ func TestKindsConflictsNameBothClients(t *testing.T) {
 		want  string
 	}{
 		{tag("x||y"), tag(" y || x"), remoting.Clustering, ""},
-		{tag("*"), subs{{Topic: kindsTopic}}, remoting.Clustering, ""},
-		{tag("x"), subs{{Topic: kindsTopic, Type: "SQL92", Expression: "x"}}, remoting.Clustering, `client "b" wants "SQL92: x"`},
+		{tag("*"), subs{{Topic: ordersTopic}}, remoting.Clustering, ""},
+		{tag("x"), subs{{Topic: ordersTopic, Type: "SQL92", Expression: "x"}}, remoting.Clustering, `client "b" wants "SQL92: x"`},
 		{tag(long + "1"), tag(long + "2"), remoting.Clustering, `but client "b" wants "xxx`},
 		{tag("x"), subs{{Topic: "other"}}, remoting.Clustering, `in topic "other", client "a" wants nothing but client "b" wants "*"`},
 		{tag("x"), nil, remoting.Clustering, `client "b" wants nothing`},
