@@ -279,8 +279,8 @@ func (p *Pending) NextSweep(from int64) (sweep SweepPending, due bool) {
 	return sweep, due
 }
 
-// needsSweep reports whether records of deleted topics are left.
-func (p *Pending) needsSweep() bool { return p.dropped.Memory > 0 }
+// NeedsSweep reports whether records of deleted topics are left.
+func (p *Pending) NeedsSweep() bool { return p.dropped.Memory > 0 }
 
 func (SweepPending) kind() kind { return kindSweepPending }
 

@@ -68,7 +68,7 @@ func TestReplicasAgreeOnASweepWhereverTheyStart(t *testing.T) {
 		require.Equal(t, want, got)
 	}
 	require.Equal(t, 4, sweeps)
-	require.False(t, other.Pending().needsSweep())
+	require.False(t, other.Pending().NeedsSweep())
 	require.Equal(t, before, other.Pending().Total())
 }
 

@@ -16,7 +16,7 @@ func (r *Replica) HasRoomForPending(topic string) (hasRoom bool) {
 
 // PendingNeedsSweep reports whether records of deleted topics are still kept.
 func (r *Replica) PendingNeedsSweep() (needed bool) {
-	r.view(func(s *replicaState) { needed = s.Pending.needsSweep() })
+	r.view(func(s *replicaState) { needed = s.Pending.NeedsSweep() })
 	return needed
 }
 
