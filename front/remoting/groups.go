@@ -3,6 +3,7 @@ package remotingfront
 import (
 	"strings"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/groups"
 	"github.com/keelmq/keelmq/front/convert"
@@ -41,10 +42,10 @@ func (r *groupRequest) check() error {
 func (s *session) updateGroup(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	body := groupRequest{GroupConfig: remoting.DefaultGroupConfig("")}
 	if err := remoting.Unmarshal(request.Body, &body); err != nil {
-		return nil, err
+		return nil, rightsFirst(who.Needs(acl.Admin), err)
 	}
 	if err := body.check(); err != nil {
-		return nil, err
+		return nil, rightsFirst(who.Needs(acl.Admin), err)
 	}
 	return nil, s.subjects.Groups.Update(who, fsm.GroupSettings(body.GroupConfig))
 }

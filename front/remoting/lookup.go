@@ -9,7 +9,7 @@ import (
 func (s *session) queryByKey(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	h, err := remoting.DecodeKeyQuery(request)
 	if err != nil {
-		return nil, err
+		return nil, rightsFirst(who.MayRead(h.Topic), err)
 	}
 	records, err := s.subjects.Consuming.ByKey(who, consuming.KeyQuery{
 		Topic: h.Topic, Key: h.Key, Begin: h.Begin, End: h.End, MaxCount: h.MaxCount,

@@ -14,7 +14,7 @@ import (
 func (s *session) commitOffset(who access.Principal, request *remoting.Command, responder relay.Responder) error {
 	h, err := remoting.DecodeCommit(request)
 	if err != nil {
-		return err
+		return rightsFirst(who.MayConsume(h.Group, h.Topic), err)
 	}
 	commit := consuming.Commit{
 		GroupQueue: fsm.GroupQueue{Group: h.Group, Topic: h.Topic, Queue: h.Queue},
@@ -26,7 +26,7 @@ func (s *session) commitOffset(who access.Principal, request *remoting.Command, 
 func (s *session) consumerOffset(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	h, err := remoting.DecodeGroupOffset(request)
 	if err != nil {
-		return nil, err
+		return nil, rightsFirst(who.MaySeeGroup(h.Group, h.Topic), err)
 	}
 	start, err := s.reader.GroupOffset(who, fsm.GroupQueue{Group: h.Group, Topic: h.Topic, Queue: h.Queue}, !h.StoredOnly)
 	if err != nil || start.Settled {
@@ -42,7 +42,7 @@ func (s *session) consumerOffset(who access.Principal, request *remoting.Command
 func (s *session) queueBound(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	h, err := remoting.DecodeQueue(request)
 	if err != nil {
-		return nil, err
+		return nil, rightsFirst(who.MaySeeTopic(h.Topic), err)
 	}
 	bound := s.reader.MaxOffset
 	if request.Code == remoting.GetMinOffset {
@@ -55,7 +55,7 @@ func (s *session) queueBound(who access.Principal, request *remoting.Command) (*
 func (s *session) offsetByTime(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	h, err := remoting.DecodeOffsetByTime(request)
 	if err != nil {
-		return nil, err
+		return nil, rightsFirst(who.MaySeeTopic(h.Topic), err)
 	}
 	offset, err := s.reader.OffsetByTime(who, h.Topic, h.Queue, h.Time, h.Upper)
 	return remoting.OffsetReply(offset), err
@@ -64,7 +64,7 @@ func (s *session) offsetByTime(who access.Principal, request *remoting.Command) 
 func (s *session) earliestStoreTime(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	h, err := remoting.DecodeQueue(request)
 	if err != nil {
-		return nil, err
+		return nil, rightsFirst(who.MaySeeTopic(h.Topic), err)
 	}
 	ms, err := s.subjects.Consuming.EarliestStoreTime(who, h.Topic, h.Queue)
 	return remoting.OK(remoting.Number("timestamp", cmp.Or(ms, -1))), err

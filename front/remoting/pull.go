@@ -19,7 +19,7 @@ type pull struct {
 func (s *session) pull(who access.Principal, request *remoting.Command, responder relay.Responder) error {
 	h, err := remoting.DecodePull(request)
 	if err != nil {
-		return err
+		return rightsFirst(who.MayReadAs(h.Group, h.Topic), err)
 	}
 	if h.SysFlag&remoting.PullClassFilter != 0 {
 		return message.Errorf(message.BadFilter, "class filters need a filter server: subscribe with tags or SQL92")

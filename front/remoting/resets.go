@@ -11,7 +11,7 @@ import (
 func (s *session) planReset(who access.Principal, request *remoting.Command) (h remoting.ResetHeader, moves []consuming.Move, err error) {
 	h, err = remoting.DecodeReset(request)
 	if err != nil {
-		return h, nil, err
+		return h, nil, rightsFirst(who.MaySeeGroup(h.Group, h.Topic), err)
 	}
 	h.OnlyBack = h.OnlyBack && h.Queue < 0 // tools leave isForce false when they name a queue, and still mean it
 	moves, err = s.subjects.Consuming.PlanReset(who, consuming.ResetRequest(h))
@@ -32,11 +32,12 @@ func (s *session) resetByTime(who access.Principal, request *remoting.Command) (
 }
 
 func (s *session) applyReset(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
+	h := remoting.DecodeApplyReset(request)
 	var body []remoting.Move
 	if err := remoting.Unmarshal(request.Body, &body); err != nil {
-		return nil, err
+		return nil, rightsFirst(who.MayConsume(h.Group, h.Topic), err)
 	}
-	h, moves := remoting.DecodeApplyReset(request), make([]consuming.Move, len(body))
+	moves := make([]consuming.Move, len(body))
 	for i, m := range body {
 		if m.Topic != h.Topic || m.BrokerName != s.front.opts.BrokerName {
 			return nil, message.Errorf(message.Invalid, "a move's queue is not one of topic %.140q on broker %s", h.Topic, s.front.opts.BrokerName)

@@ -1,6 +1,7 @@
 package remotingfront
 
 import (
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/front/convert"
 	"github.com/keelmq/keelmq/fsm"
@@ -10,7 +11,7 @@ import (
 func (s *session) updateTopic(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	h, err := remoting.DecodeUpdateTopic(request)
 	if err != nil {
-		return nil, err
+		return nil, rightsFirst(who.Needs(acl.Admin), err)
 	}
 	return nil, s.subjects.Topics.Update(who, fsm.TopicSettings{
 		Name: h.Topic, ReadQueues: h.ReadQueues, WriteQueues: h.WriteQueues, Perm: h.Perm, SysFlag: h.SysFlag, Order: h.Order, FilterType: h.FilterType,

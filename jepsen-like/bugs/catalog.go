@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	dueByAge       = "since(log, log.Oldest.Ended) > keep"
-	dueByWallClock = "r.opts.Now().UnixMilli()-log.Oldest.Newest > keep.Milliseconds()"
+	dueByAge       = "since(log, log.Spans[0].Ended) > keep"
+	dueByWallClock = "r.opts.Now().UnixMilli()-log.Spans[0].Newest > keep.Milliseconds()"
 )
 
 // Catalog returns every seeded bug. A node that stops on one of its own assertions does not count as catching
