@@ -30,12 +30,7 @@ func (r *Replica) Detach() (commands Commands, err error) {
 	if err != nil {
 		return nil, err
 	}
-	retain := Retain{Through: base.Sealed[len(base.Sealed)-1].First, Minimums: map[uint32]int64{}, AtBase: true}
-	for _, topic := range base.Topics {
-		for _, q := range topic.Queues {
-			retain.Minimums[q.ID] = q.Max
-		}
-	}
+	retain := Retain{Through: base.Sealed[len(base.Sealed)-1].First, Minimums: base.queueEnds(), AtBase: true}
 	s.Pending.Before(base.Open.Position, func(h Handle, _ Location) bool {
 		commands = commands.Cancel(h)
 		return true

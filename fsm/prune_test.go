@@ -95,3 +95,21 @@ func TestCheckTellsPrunedFromMissingAndForeign(t *testing.T) {
 	require.NoError(t, os.Rename(filepath.Join(otherDir, inner), filepath.Join(dir, inner)))
 	require.Contains(t, faulty(), inner)
 }
+
+func TestRetentionNeedsTheNextBaseButNotTheIndex(t *testing.T) {
+	twin, _ := prunedLog(t, "x")
+	span := twin.Layout().Spans[1]
+	want, err := twin.PlanRetain(span.Last)
+	require.NoError(t, err)
+	require.Equal(t, map[uint32]int64{1: 3}, want.Minimums)
+
+	r, dir := prunedLog(t, "x")
+	require.NoError(t, os.Remove(filepath.Join(dir, store.LogFile{Kind: store.KindIndex, First: span.Last.First}.Name())))
+	got, err := r.PlanRetain(span.Last)
+	require.NoError(t, err)
+	require.Equal(t, want, got)
+
+	require.NoError(t, os.Truncate(filepath.Join(dir, store.LogFile{Kind: store.KindCheckpoint, First: span.Next.First}.Name()), 100))
+	_, err = r.PlanRetain(span.Last)
+	require.ErrorIs(t, err, fsm.ErrNoBase)
+}

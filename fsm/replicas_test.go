@@ -62,6 +62,10 @@ func lead(t *rapid.T, r *fsm.Replica) *history {
 				settle(t, r)
 				n := rapid.IntRange(0, len(h.sealed)-1).Draw(t, "through")
 				plan, err := r.PlanRetain(fsm.Segment{First: h.sealed[n], Position: r.Log().Sealed()[n].Position})
+				if h.pruned[h.sealed[n]] {
+					require.ErrorIs(t, err, fsm.ErrNoBase)
+					plan, err = fsm.Retain{Through: h.sealed[n]}, nil
+				}
 				require.NoError(t, err)
 				s.add(s.commands.Change(plan), outcome(!h.pruned[h.sealed[n]] && h.retain(n)))
 			}

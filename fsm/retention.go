@@ -1,6 +1,12 @@
 package fsm
 
-import "slices"
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/keelmq/keelmq/store"
+)
 
 // Retain drops the oldest sealed segments. It changes nothing while a pending
 // record lies in one of them, or if the checkpoint after them is pruned.
@@ -44,19 +50,69 @@ func (s *replicaState) SegmentAfter(i int) Segment {
 	return s.Open
 }
 
-// PlanRetain returns the command that drops the segments up to and including
-// seg. It returns store.ErrNotFound if seg's index is not on disk yet.
+// ErrNoBase means that the log cannot start after a segment: the checkpoint there is beyond repair.
+var ErrNoBase = errors.New("the log cannot start at a damaged checkpoint")
+
+// PlanRetain returns the command that drops the segments up to and including seg. It
+// returns store.ErrNotFound if seg's index is not on disk yet, and ErrNoBase if the
+// checkpoint after it cannot be read, since that could never be rebuilt afterwards.
 func (r *Replica) PlanRetain(seg Segment) (Retain, error) {
-	minimums, err := r.log.QueueEnds(seg.stored())
+	s := r.snapshot()
+	at := slices.IndexFunc(s.Sealed, func(sealed Segment) bool { return sealed.First == seg.First })
+	if at < 0 || !slices.Contains(r.log.Sealed(), seg.stored()) {
+		return Retain{}, store.ErrNotFound
+	}
+	if s.Sealed[at].Pruned {
+		return Retain{}, ErrNoBase
+	}
+	base, err := whole(r, func() (*store.Checkpoint, error) {
+		checkpoint, _, err := r.log.Checkpoint(s.SegmentAfter(at).First)
+		return checkpoint, err
+	})
+	if _, damaged := errors.AsType[*store.DamageError](err); damaged {
+		return Retain{}, fmt.Errorf("%w: %w", ErrNoBase, err)
+	}
+	if err != nil {
+		return Retain{}, err
+	}
+	minimums, err := r.queueEnds(seg, base)
+	if err != nil {
+		return Retain{}, err
+	}
 	// Commit is spared the queues that do not change.
-	for _, topic := range r.snapshot().Topics {
+	for _, topic := range s.Topics {
 		for _, q := range topic.Queues {
 			if minimums[q.ID] <= q.Min {
 				delete(minimums, q.ID)
 			}
 		}
 	}
-	return Retain{Through: seg.First, Minimums: minimums}, err
+	return Retain{Through: seg.First, Minimums: minimums}, nil
+}
+
+// queueEnds returns where each queue ends in a segment. If its index is damaged, the
+// checkpoint after it tells the same, but takes longer to decode.
+func (r *Replica) queueEnds(seg Segment, after *store.Checkpoint) (map[uint32]int64, error) {
+	ends, err := r.log.QueueEnds(seg.stored())
+	if _, damaged := errors.AsType[*store.DamageError](err); !damaged {
+		return ends, err
+	}
+	s, err := decodeState(after.State)
+	if err != nil {
+		return nil, err
+	}
+	return s.queueEnds(), nil
+}
+
+// queueEnds returns each queue's Max, by its ID.
+func (s *replicaState) queueEnds() map[uint32]int64 {
+	ends := make(map[uint32]int64, s.Queues)
+	for _, topic := range s.Topics {
+		for _, q := range topic.Queues {
+			ends[q.ID] = q.Max
+		}
+	}
+	return ends
 }
 
 // DropBefore deletes the files before the leader's base, ahead of the Retain that made

@@ -108,9 +108,12 @@ func (r *Retention) step() (freed bool, err error) {
 
 func (r *Retention) dropOldest(log fsm.Layout, limit string) (dropped bool, err error) {
 	oldest := log.Spans[0]
+	if err := r.pending.CarryForward(oldest.Next.Position); err != nil {
+		return false, err
+	}
 	plan, err := r.replica.PlanRetain(oldest.Last)
-	if err == nil {
-		err = r.pending.CarryForward(oldest.Next.Position)
+	if errors.Is(err, fsm.ErrNoBase) {
+		return false, r.skipCheckpoint(log, err)
 	}
 	if err != nil {
 		return false, err
@@ -126,4 +129,13 @@ func (r *Retention) dropOldest(log fsm.Layout, limit string) (dropped bool, err 
 			"stored until", time.UnixMilli(oldest.Newest).UTC().Format(time.RFC3339))
 	}
 	return true, nil
+}
+
+// skipCheckpoint joins the oldest span to the next, because the checkpoint between them is beyond repair.
+func (r *Retention) skipCheckpoint(log fsm.Layout, damage error) error {
+	if len(log.Spans) == 1 {
+		return r.lead.Roll() // the newest checkpoint is never pruned
+	}
+	r.opts.Logger.Warn("retention waits for a later checkpoint", "reason", damage)
+	return r.lead.Change(fsm.PruneCheckpoints{After: []uint64{log.Spans[0].Last.First}})
 }

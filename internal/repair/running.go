@@ -20,10 +20,11 @@ const (
 	restFactor = 20
 )
 
-// verify checks a file, unless retention has taken it.
+// verify checks a file, unless retention has taken it or it has been pruned.
 func (r *Repairer) verify(file store.Expected, pace func(int) error) error {
 	err := store.Verify(r.fs, r.dir, file.LogFile, file.Last, pace)
-	if file.First < r.log.First() {
+	pruned := file.Kind == store.KindCheckpoint && r.log.SpanStart(file.First) < file.First
+	if pruned || file.First < r.log.First() {
 		return nil
 	}
 	return err

@@ -84,6 +84,7 @@ func BenchmarkStatePause(b *testing.B) {
 			r := stateStart(b, withOffsets(offsets), "--segment-size", "64MiB")
 			segments := func() int { return len(storageFiles(r.leader, "idx")) }
 			body, goal := make([]byte, 64<<10), segments()+3
+			r.sendAll("load", 1000, kindsUniqueKey) // the node's start is not part of the measure
 			var times []time.Duration
 			// The index is written once the segment's checkpoint is encoded, so the sends cover that too.
 			for len(times)%64 != 0 || segments() < goal {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -62,6 +64,9 @@ func (f *Folder) Verify(ctx context.Context, progress Progress) (*Report, error)
 		return nil, err
 	}
 	for _, fault := range faults {
+		if replayErr != nil && isAbsentCheckpoint(fault.Path) {
+			fault.Detail = "it is missing, or was pruned by an entry behind the damage"
+		}
 		r.add(fault)
 	}
 
@@ -78,6 +83,12 @@ func (f *Folder) Verify(ctx context.Context, progress Progress) (*Report, error)
 		return r, r.note(raftlog.CheckVotes(f.Dir, r.Term))
 	}
 	return r, nil
+}
+
+func isAbsentCheckpoint(path string) bool {
+	file, _ := store.ParseLogFile(filepath.Base(path))
+	_, err := os.Stat(path)
+	return file.Kind == store.KindCheckpoint && errors.Is(err, os.ErrNotExist)
 }
 
 func (r *Report) describe(log *fsm.Summary) {
