@@ -1,6 +1,7 @@
 package remotingfront
 
 import (
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/pending"
 	"github.com/keelmq/keelmq/message"
@@ -8,27 +9,27 @@ import (
 )
 
 func (s *session) listPending(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
-	return s.pendingPage(who, request, s.subjects.Pending.List)
+	return s.pendingPage(who, acl.Monitor, request, s.subjects.Pending.List)
 }
 
 func (s *session) resolvePending(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	switch action := remoting.DecodeResolve(request).Action; action {
 	case remoting.CancelTimers:
-		return s.pendingPage(who, request, s.subjects.Pending.CancelTimers)
+		return s.pendingPage(who, acl.Admin, request, s.subjects.Pending.CancelTimers)
 	case remoting.CommitTransactions:
-		return s.pendingPage(who, request, s.subjects.Transactions.CommitMatching)
+		return s.pendingPage(who, acl.Admin, request, s.subjects.Transactions.CommitMatching)
 	case remoting.RollBackTransactions:
-		return s.pendingPage(who, request, s.subjects.Pending.RollBackHalves)
+		return s.pendingPage(who, acl.Admin, request, s.subjects.Pending.RollBackHalves)
 	default:
-		return nil, message.Errorf(message.Invalid, "the action %.40q is none of cancel, commit and rollback", action)
+		return nil, rightsFirst(who.Needs(acl.Admin), message.Errorf(message.Invalid, "the action %.40q is none of cancel, commit and rollback", action))
 	}
 }
 
 // pendingPage serves a request whose body is a query, and whose reply is a page.
-func (s *session) pendingPage(who access.Principal, request *remoting.Command, serve func(access.Principal, pending.Query) (pending.Page, error)) (*remoting.Command, error) {
+func (s *session) pendingPage(who access.Principal, needed acl.Role, request *remoting.Command, serve func(access.Principal, pending.Query) (pending.Page, error)) (*remoting.Command, error) {
 	var q remoting.PendingQuery
 	if err := remoting.Unmarshal(request.Body, &q); err != nil {
-		return nil, err
+		return nil, rightsFirst(who.Needs(needed), err)
 	}
 	page, err := serve(who, pending.Query{
 		Filter: pending.Filter(q.Filter), Timers: q.Timers, Transactions: q.Transactions, After: (*pending.Cursor)(q.After), End: q.End,

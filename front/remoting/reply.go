@@ -16,7 +16,7 @@ const replyTimeout = 10 * time.Second
 func (s *session) sendReply(who access.Principal, request *remoting.Command) (*remoting.Command, error) {
 	send, err := s.decodeSend(request)
 	if err != nil {
-		return nil, err
+		return nil, rightsFirst(who.MaySend(send.Record.Topic), err)
 	}
 	if !remoting.FitsFrame(len(send.Record.Body), len(send.Record.Properties)) {
 		return nil, message.Errorf(message.Illegal, "the reply and its properties are too large for a frame to the requester")

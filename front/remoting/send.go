@@ -28,7 +28,7 @@ func (s *session) decodeSend(request *remoting.Command) (producing.Send, error) 
 func (s *session) send(who access.Principal, request *remoting.Command, responder relay.Responder) error {
 	send, err := s.decodeSend(request)
 	if err != nil {
-		return err
+		return rightsFirst(who.MaySend(send.Record.Topic), err)
 	}
 	return s.subjects.Producing.Send(who, s.conn, &send, &sendResponder{session: s, responder: responder})
 }

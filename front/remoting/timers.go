@@ -25,7 +25,7 @@ func (s *session) recall(who access.Principal, request *remoting.Command) (*remo
 		_, err = fmt.Sscanf(string(text), "v1 %s %s %d+%d", &topic, &brokerName, &h.Due, &h.Position)
 	}
 	if err != nil || h.Due <= 0 || brokerName != s.front.opts.BrokerName || topic != header.Topic {
-		return nil, message.Errorf(message.Invalid, "the recall handle is not one that this broker gave for this topic")
+		return nil, rightsFirst(who.MaySend(header.Topic), message.Errorf(message.Invalid, "the recall handle is not one that this broker gave for this topic"))
 	}
 	id, err := s.subjects.Timers.Recall(who, topic, h)
 	return remoting.OK(remoting.Text("msgId", id)), err
