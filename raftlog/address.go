@@ -39,21 +39,3 @@ func decodeAddress(text raft.ServerAddress) address {
 func addressOf(id raft.ServerID, hostPort string) raft.ServerAddress {
 	return address{hostPort: hostPort}.encode(id)
 }
-
-// dialAddr returns where this node reaches a member.
-func (g *Group) dialAddr(member raft.Server) string {
-	stored := decodeAddress(member.Address)
-	if given, ok := g.opts.Peers[nameOf(member.ID)]; ok && !stored.moved {
-		return given
-	}
-	return stored.hostPort
-}
-
-// current returns a member as the configuration has it now, since its address may have changed.
-func (g *Group) current(member raft.Server) raft.Server {
-	members := g.members()
-	if i := slices.IndexFunc(members, hasID(member.ID)); i >= 0 {
-		return members[i]
-	}
-	return member
-}

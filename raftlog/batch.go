@@ -84,7 +84,8 @@ func (b *batch) recycle() {
 
 // answer tells the waiters, and reports whether this call was the first.
 func (b *batch) answer(results []fsm.Result, err error) bool {
-	if b.answered.Swap(true) {
+	already := b.answered.Swap(true)
+	if already {
 		return false
 	}
 	for _, p := range b.parts {

@@ -21,7 +21,7 @@ func (g *Group) CatchUp() {
 		if v.Leader != "" && v.role != raft.Leader {
 			go func() {
 				var answer uint64
-				_ = call(ctx, g, v.leader, msgCatchUp, &v.Term, &answer) // zero is the best that is known
+				_ = call(ctx, &g.dialer, v.leader, msgCatchUp, &v.Term, &answer) // zero is the best that is known
 				select {
 				case index <- answer:
 				default:
@@ -46,7 +46,8 @@ func (g *Group) CatchUp() {
 }
 
 func (g *Group) catchUpGoal(term *uint64) (uint64, error) {
-	if g.awaitLeadership(*term) == nil {
+	leadership := g.views.awaitLeadership(*term)
+	if leadership == nil {
 		return 0, ErrNotProposed
 	}
 	if g.opts.CatchUpTo == nil {

@@ -14,10 +14,10 @@ import (
 // returns only when none of those polls has led to an election.
 func (m *member) tryElections() {
 	m.c.t.Helper()
-	hasLost := func() bool { return m.opinion().Lost }
+	hasLost := func() bool { return m.elector.opinion().Lost }
 	for range 5 {
 		eventually(m.c.t, "it has no leader, and none is being elected", hasLost)
-		m.elect(m.View(), minPollPause)
+		m.elector.elect(m.View(), minPollPause)
 	}
 	eventually(m.c.t, "it still has none", hasLost)
 }
@@ -31,13 +31,13 @@ func (m *member) awaitHungDisk(caller *member) {
 		return busy
 	})
 	for range 100 {
-		require.NoError(m.c.t, call(m.ctx, caller.Group, m.self(), msgTerm, &struct{}{}, new(uint64)))
+		require.NoError(m.c.t, call(m.ctx, &caller.dialer, m.self.server(), msgTerm, &struct{}{}, new(uint64)))
 	}
 }
 
 // passMainLoop returns when the library's main loop has turned away a request of an old term.
 func (m *member) passMainLoop() {
-	_, err := deliver[raft.AppendEntriesResponse](m.Group, raft.RPC{Command: &raft.AppendEntriesRequest{RPCHeader: ownHeader}}, nil)
+	_, err := deliver[raft.AppendEntriesResponse](&m.inbox, raft.RPC{Command: &raft.AppendEntriesRequest{RPCHeader: ownHeader}}, nil)
 	require.NoError(m.c.t, err)
 }
 

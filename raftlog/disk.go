@@ -17,7 +17,7 @@ func (g *Group) tendDisk() {
 		Replica: g.replica, Reserve: g.reserve, Dir: g.opts.Dir, Stall: g.opts.DiskStall, Timeout: g.opts.DiskTimeout,
 		Changed: func(stalled, full bool) {
 			g.logger.Warn("the disk's state changed", "stalled", stalled, "full", full)
-			g.update(func(l *local) { l.stalled = stalled })
+			g.views.update(func(l *local) { l.stalled = stalled })
 		},
 	}
 	g.workers.Go(func() { _ = g.fail(watchdog.Run(g.ctx)) })
@@ -37,7 +37,7 @@ func (g *Group) markLoop() {
 func (g *Group) shedLoop() {
 	for pause.For(g.ctx, disk.Interval) {
 		if g.View().full {
-			_ = g.fail(g.replica.DropBefore(g.leaderBase.Load()))
+			_ = g.fail(g.replica.DropBefore(g.detector.leaderBase.Load()))
 		}
 	}
 }

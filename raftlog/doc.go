@@ -7,6 +7,8 @@
 // and repair, reach the other members. Connections come from package peer, and the
 // figures about the disk from package disk.
 //
+// A Group is made of parts, each a type that names what it uses (wiring.go).
+//
 // A command goes from Leadership.Submit (leadership.go) into a batch (batch.go), to the
 // log (logstore.go), to the followers (transport.go, inbound.go) and into the state
 // (machine.go). A failover starts in watch.go, and goes on in election.go and view.go.

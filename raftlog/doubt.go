@@ -72,17 +72,17 @@ func (g *Group) resolveDoubt() {
 }
 
 func (g *Group) findLongestLog() (store.Reach, error) {
-	ctx, cancel := context.WithTimeout(g.ctx, g.electionTimeout())
+	ctx, cancel := context.WithTimeout(g.ctx, g.timing.electionTimeout())
 	defer cancel()
-	voters, longest := g.voters(), g.log.Last().Reach()
+	voters, longest := g.config.voters(), g.log.Last().Reach()
 	if len(voters) == 0 {
 		return longest, errors.New("the members are not known yet")
 	}
 	logs, errs := make([]store.Reach, len(voters)), make([]error, len(voters))
 	var asked sync.WaitGroup
 	for i, voter := range voters {
-		if voter.ID != g.ownID() {
-			asked.Go(func() { errs[i] = call(ctx, g, voter, msgReach, &struct{}{}, &logs[i]) })
+		if voter.ID != g.self.id() {
+			asked.Go(func() { errs[i] = call(ctx, &g.dialer, voter, msgReach, &struct{}{}, &logs[i]) })
 		}
 	}
 	asked.Wait()

@@ -42,7 +42,7 @@ func TestNodeThatCutOffRotVotesOnlyForALogThatHasIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := startCluster(t, 3, nil)
 			leader, cutter, behind := c.roles()
-			crash, id := cutter.lateMarker(), cutter.ownID()
+			crash, id := cutter.lateMarker(), cutter.self.id()
 			behind.kill()
 			sent := c.send(rotten, 10)
 			if rotten > 0 {
@@ -65,7 +65,7 @@ func TestNodeThatCutOffRotVotesOnlyForALogThatHasIt(t *testing.T) {
 			}
 			leader.start()
 			c.requireMessages(sent)
-			require.Equal(t, id, cutter.ownID())
+			require.Equal(t, id, cutter.self.id())
 		})
 	}
 }
@@ -119,7 +119,7 @@ func TestDoubtOverAShortTailOfALaterTermRaisesNoAlarm(t *testing.T) {
 	m.votes.term, m.votes.reached = last.Term+2, store.Reach{Term: last.Term + 1, Index: 2}
 	m.votes.mu.Unlock()
 	seen := sighting{Term: last.Term + 2, Match: last.Index, Held: last.Index, HeldSince: last.Term + 2}
-	require.NoError(t, m.checkSighting(m.ownID(), "n1", seen))
+	require.NoError(t, m.rollback.checkSighting(m.self.id(), "n1", seen))
 	seen.Match++
-	require.ErrorIs(t, m.checkSighting(m.ownID(), "n1", seen), errRolledBack)
+	require.ErrorIs(t, m.rollback.checkSighting(m.self.id(), "n1", seen), errRolledBack)
 }

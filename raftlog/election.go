@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -42,42 +43,65 @@ func (o opinion) betterThan(other opinion) bool {
 	return cmp.Or(o.compareLog(other), cmp.Compare(flag(o.Willing), flag(other.Willing)), cmp.Compare(other.ID, o.ID)) > 0
 }
 
-func (g *Group) opinion() opinion {
-	o := opinion{ID: g.ownID()}
+// elector starts elections sooner than the library's timers would. It campaigns only
+// with the gate held, as a voting follower that is not in doubt.
+type elector struct {
+	life   *lifetime
+	config *configuration
+	dialer *dialer
+	doubt  *doubt
+	inbox  *inbox
+	log    *store.Store
+	raft   *atomic.Pointer[raft.Raft]
+	self   *ownIdentity
+	timing timing
+	views  *viewer
+	votes  *votes
+
+	// campaigned, under the gate, covers the moments before its own vote is written.
+	campaigned time.Time
+}
+
+func (e *elector) opinion() opinion {
+	o := opinion{ID: e.self.id()}
 	// A request in hand may be about to change the log or the term.
-	if g.appending.Load() > 0 || !g.gate.TryLock() {
+	if e.inbox.appending.Load() > 0 {
 		return o
 	}
-	defer g.gate.Unlock()
-	draining := false
-	g.update(func(l *local) { draining = l.draining })
-	v, last := g.View(), g.log.Last()
-	grace := g.opts.LeaderIdle
-	if v.role == raft.Candidate {
-		grace = g.electionTimeout()
+	locked := e.inbox.gate.TryLock()
+	if !locked {
+		return o
 	}
-	o.Electing = v.leader.ID == "" && (g.votes.votedWithin(grace) || v.role == raft.Candidate && time.Since(g.campaigned) < grace)
+	defer e.inbox.gate.Unlock()
+	draining := false
+	e.views.update(func(l *local) { draining = l.draining })
+	v, last := e.views.current(), e.log.Last()
+	grace := e.timing.leaderIdle
+	if v.role == raft.Candidate {
+		grace = e.timing.electionTimeout()
+	}
+	o.Electing = v.leader.ID == "" && (e.votes.votedWithin(grace) || v.role == raft.Candidate && time.Since(e.campaigned) < grace)
 	o.Lost = v.Leader == "" && v.role != raft.Leader && !v.stalled && !o.Electing
 	o.Willing = v.role == raft.Follower && !draining
-	o.Term, o.Log, o.Needs = v.Term, last.Reach(), g.doubt.neededLog()
+	o.Term, o.Log, o.Needs = v.Term, last.Reach(), e.doubt.neededLog()
 	return o
 }
 
-// electLoop polls for as long as this node has no leader, quickly at first.
-func (g *Group) electLoop() {
+// run polls for as long as this node has no leader, quickly at first.
+func (e *elector) run() {
 	for gap := minPollPause; ; {
-		v := g.View()
+		v := e.views.current()
 		var again <-chan time.Time
 		if v.Leader == "" {
-			g.elect(v, gap)
+			e.elect(v, gap)
 			again = time.After(gap)
 		}
 		select {
 		case <-v.changed:
 			gap = minPollPause
 		case <-again:
-			gap = min(gap*3/2, g.pingInterval()/2)
-		case <-g.ctx.Done():
+			gap = min(gap*3/2, e.timing.pingInterval()/2)
+		case <-e.life.ctx.Done():
 			return
 		}
 	}
@@ -86,21 +110,21 @@ func (g *Group) electLoop() {
 // elect polls the voters, and campaigns if a majority has lost the leader and
 // this node is the best of them. It only hurries what Raft would do anyway, so a
 // wrong guess costs an election and never safety.
-func (g *Group) elect(v *View, gap time.Duration) {
-	own, voters := g.opinion(), g.voters()
-	if !own.Lost || !own.accepts(own) || !g.isVoter() || g.GroupID() == "" {
+func (e *elector) elect(v *View, gap time.Duration) {
+	own, voters := e.opinion(), e.config.voters()
+	if !own.Lost || !own.accepts(own) || !e.config.isVoter() || e.self.group() == "" {
 		return
 	}
-	ctx, cancel := context.WithTimeout(g.ctx, g.opts.LeaderIdle)
+	ctx, cancel := context.WithTimeout(e.life.ctx, e.timing.leaderIdle)
 	defer cancel()
 	answers := make(chan opinion, len(voters))
 	waiting := 0
 	for _, voter := range voters {
-		if silent := voter.ID == v.leader.ID && v.Silent == v.Term; voter.ID != g.ownID() && !silent {
+		if silent := voter.ID == v.leader.ID && v.Silent == v.Term; voter.ID != e.self.id() && !silent {
 			waiting++
-			g.workers.Go(func() {
+			e.life.workers.Go(func() {
 				var o opinion
-				_ = call(ctx, g, voter, msgPoll, &struct{}{}, &o) // no answer counts as not lost
+				_ = call(ctx, e.dialer, voter, msgPoll, &struct{}{}, &o) // no answer counts as not lost
 				answers <- o
 			})
 		}
@@ -128,40 +152,45 @@ func (g *Group) elect(v *View, gap time.Duration) {
 			waiting = 0
 		}
 	}
-	if lost > len(voters)/2 && g.View().Leader == "" && g.gate.TryLock() {
-		defer g.gate.Unlock()
-		if term > own.Term {
-			// Votes in that term are spent. A ballot for an empty log only brings the node to it.
-			ballot := &raft.RequestVoteRequest{RPCHeader: ownHeader, Term: term, LeadershipTransfer: true}
-			_, _ = deliver[raft.RequestVoteResponse](g, raft.RPC{Command: ballot}, time.After(g.pingInterval()))
-			return
-		}
-		_ = g.campaign(own.Term) // if the term has moved on, so has the election
+	if lost <= len(voters)/2 || e.views.current().Leader != "" {
+		return
 	}
+	locked := e.inbox.gate.TryLock()
+	if !locked {
+		return
+	}
+	defer e.inbox.gate.Unlock()
+	if term > own.Term {
+		// Votes in that term are spent. A ballot for an empty log only brings the node to it.
+		ballot := &raft.RequestVoteRequest{RPCHeader: ownHeader, Term: term, LeadershipTransfer: true}
+		_, _ = deliver[raft.RequestVoteResponse](e.inbox, raft.RPC{Command: ballot}, time.After(e.timing.pingInterval()))
+		return
+	}
+	_ = e.campaign(own.Term) // if the term has moved on, so has the election
 }
 
 // ownHeader is for the requests that this node makes of itself.
 var ownHeader = raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
 
 // takeOver starts an election at the request of the leader of a term.
-func (g *Group) takeOver(term *uint64) (struct{}, error) {
-	g.gate.Lock()
-	defer g.gate.Unlock()
-	return struct{}{}, g.campaign(*term)
+func (e *elector) takeOver(term *uint64) (struct{}, error) {
+	e.inbox.gate.Lock()
+	defer e.inbox.gate.Unlock()
+	return struct{}{}, e.campaign(*term)
 }
 
 // campaign starts an election at once. The library checks nothing about this
 // request and skips the pre-vote for it, so everything is checked here, with the
 // gate held.
-func (g *Group) campaign(term uint64) error {
-	if r := g.raft.Load(); r.State() != raft.Follower || r.CurrentTerm() != term || !g.isVoter() {
+func (e *elector) campaign(term uint64) error {
+	if r := e.raft.Load(); r.State() != raft.Follower || r.CurrentTerm() != term || !e.config.isVoter() {
 		return errors.New("it is not a voting follower in that term")
 	}
-	if g.doubt.lasts() {
+	if e.doubt.lasts() {
 		return errInDoubt
 	}
-	g.campaigned = time.Now()
+	e.campaigned = time.Now()
 	request := &raft.TimeoutNowRequest{RPCHeader: ownHeader}
-	_, err := deliver[raft.TimeoutNowResponse](g, raft.RPC{Command: request}, time.After(g.pingInterval()))
+	_, err := deliver[raft.TimeoutNowResponse](e.inbox, raft.RPC{Command: request}, time.After(e.timing.pingInterval()))
 	return err
 }

@@ -67,9 +67,9 @@ func TestCampaignIsOnlyForAVotingFollowerOfThatTerm(t *testing.T) {
 	observer := c.add()
 	observer.start()
 	require.NoError(t, lead.AddMember(observer.name, c.peers[observer.name], true))
-	eventually(t, "the observer follows", func() bool { return observer.View().Leader != "" && len(observer.members()) == 4 })
+	eventually(t, "the observer follows", func() bool { return observer.View().Leader != "" && len(observer.config.members()) == 4 })
 	for m, term := range map[*member]uint64{leader: lead.Term(), observer: lead.Term(), c.others(leader)[0]: lead.Term() - 1} {
-		_, err := m.takeOver(&term)
+		_, err := m.elector.takeOver(&term)
 		require.Error(t, err, m.name)
 	}
 	require.NoError(t, lead.Barrier())
@@ -146,7 +146,7 @@ func TestLongerLogTakesOverFromACandidateThatCannotWin(t *testing.T) {
 	old.kill()
 	c.tune = noTimers
 	behind.start()
-	_, err := behind.takeOver(new(behind.raft.Load().CurrentTerm()))
+	_, err := behind.elector.takeOver(new(behind.raft.Load().CurrentTerm()))
 	require.NoError(t, err)
 	ahead.start()
 	leader, _ := c.leader()
@@ -156,7 +156,7 @@ func TestLongerLogTakesOverFromACandidateThatCannotWin(t *testing.T) {
 func TestVoteGoesToACandidateWhosePromotionIsNewsHere(t *testing.T) {
 	c := startCluster(t, 1, nil)
 	m, lead := c.leader()
-	payload, err := m.answer(msgVote, peer.Marshal(raft.RequestVoteRequest{
+	payload, err := m.server.answer(msgVote, peer.Marshal(raft.RequestVoteRequest{
 		RPCHeader: stranger, Term: lead.Term() + 1, LastLogTerm: lead.Term(), LastLogIndex: 1000, LeadershipTransfer: true,
 	}), stranger)
 	require.NoError(t, err)

@@ -1,12 +1,13 @@
 package raftlog
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
 	"github.com/keelmq/keelmq/internal/pause"
@@ -23,19 +24,34 @@ const (
 	founding
 )
 
+// founder creates the group on a blank node, unless an existing group calls it first.
+type founder struct {
+	life    *lifetime
+	logger  hclog.Logger
+	name    string
+	peers   map[string]string
+	dialer  *dialer
+	raft    *atomic.Pointer[raft.Raft]
+	self    *ownIdentity
+	storage *storage
+
+	// origin matters while the node has no group. It leaves undecided at most once.
+	origin atomic.Int32
+}
+
 // heedCall keeps a blank node from founding once a group has called it. It reports
 // false if it is too late, and the founding has not finished.
-func (g *Group) heedCall(h *hello) bool {
-	if g.GroupID() != "" || !g.expectsThisNode(h) {
+func (f *founder) heedCall(h *hello) bool {
+	if f.self.group() != "" || !f.self.isExpectedBy(h) {
 		return true
 	}
-	g.origin.CompareAndSwap(undecided, called)
-	return g.origin.Load() == called
+	f.origin.CompareAndSwap(undecided, called)
+	return f.origin.Load() == called
 }
 
 // checkPeers refuses flags under which this node could never reach its group.
 func (g *Group) checkPeers() error {
-	members := g.members()
+	members := g.config.members()
 	if len(members) > 1 && g.opts.Port == nil {
 		return fmt.Errorf("the data folder %s belongs to a group of %d members: start it with their --peers", g.opts.Dir, len(members))
 	}
@@ -50,75 +66,63 @@ func (g *Group) checkPeers() error {
 	return nil
 }
 
-// found creates the group if this node has the lowest name and every peer
+// run creates the group if this node has the lowest name and every peer
 // answers that it is blank, unless a group calls it first. Any other blank node waits to be called by a leader.
-func (g *Group) found() {
-	if g.GroupID() != "" {
+func (f *founder) run() {
+	if f.self.group() != "" {
 		return
 	}
-	if g.log.Last().Index == 0 {
-		names := slices.Sorted(maps.Keys(g.opts.Peers))
-		if len(names) > 0 && names[0] != g.opts.Name {
-			g.logger.Info("the data folder is blank: waiting to be taken into the group")
+	if f.storage.log.Last().Index == 0 {
+		names := slices.Sorted(maps.Keys(f.peers))
+		if len(names) > 0 && names[0] != f.name {
+			f.logger.Info("the data folder is blank: waiting to be taken into the group")
 			return
 		}
 		if len(names) == 1 {
-			pause.For(g.ctx, listenBeforeFounding)
+			pause.For(f.life.ctx, listenBeforeFounding)
 		}
-		servers := g.awaitBlankPeers(names)
-		if g.ctx.Err() != nil {
+		servers := f.awaitBlankPeers(names)
+		if f.life.ctx.Err() != nil {
 			return
 		}
-		if servers == nil || !g.origin.CompareAndSwap(undecided, founding) {
-			g.logger.Info("the data folder is blank but the group exists: waiting to be taken in")
+		if servers != nil {
+			f.origin.CompareAndSwap(undecided, founding)
+		}
+		if servers == nil || f.origin.Load() != founding {
+			f.logger.Info("the data folder is blank but the group exists: waiting to be taken in")
 			return
 		}
-		if err := await(g.ctx, g.raft.Load().BootstrapCluster(raft.Configuration{Servers: servers})); err != nil {
-			g.cancel(fmt.Errorf("founding the group: %w", err))
+		if err := await(f.life.ctx, f.raft.Load().BootstrapCluster(raft.Configuration{Servers: servers})); err != nil {
+			f.life.cancel(fmt.Errorf("founding the group: %w", err))
 			return
 		}
-		g.logger.Info("founded the group", "members", len(servers))
+		f.logger.Info("founded the group", "members", len(servers))
 	}
 	// Only now can the node talk to its peers, so a crash before this left no trace there.
-	_, _ = g.join(randomName()) // a failure stops the node
+	_, _ = f.self.join(randomName()) // a failure stops the node
 }
 
 // awaitBlankPeers returns the founding members, or nil if a group exists already.
-func (g *Group) awaitBlankPeers(names []string) []raft.Server {
-	for round := 1; g.origin.Load() == undecided; round++ {
-		servers := []raft.Server{g.self()}
+func (f *founder) awaitBlankPeers(names []string) []raft.Server {
+	for round := 1; f.origin.Load() == undecided; round++ {
+		servers := []raft.Server{f.self.server()}
 		for _, name := range names[min(1, len(names)):] {
-			w, err := g.probe(raft.Server{ID: raft.ServerID(name)})
+			w, err := f.dialer.probe(raft.Server{ID: raft.ServerID(name)})
 			switch {
 			case err == nil && w.Group != "":
 				return nil
 			case err == nil:
-				servers = append(servers, raft.Server{ID: w.ID, Address: addressOf(w.ID, g.opts.Peers[name])})
+				servers = append(servers, raft.Server{ID: w.ID, Address: addressOf(w.ID, f.peers[name])})
 			case round%500 == 50:
-				g.logger.Warn("a new group forms only when all its members are up", "waiting for", name, "error", err)
+				f.logger.Warn("a new group forms only when all its members are up", "waiting for", name, "error", err)
 			}
 		}
 		if len(servers) >= len(names) {
 			return servers
 		}
-		if !pause.For(g.ctx, 20*time.Millisecond) {
+		if !pause.For(f.life.ctx, 20*time.Millisecond) {
 			break
 		}
 	}
 	return nil
-}
-
-// probe asks who is at a member's address, and checks the name.
-func (g *Group) probe(member raft.Server) (welcome, error) {
-	ctx, cancel := context.WithTimeout(g.ctx, g.electionTimeout())
-	defer cancel()
-	c, w, err := g.dial(ctx, member, channelProbe, hello{})
-	if err != nil {
-		return w, err
-	}
-	c.Close()
-	if nameOf(w.ID) != nameOf(member.ID) {
-		return w, fmt.Errorf("the node at %s is named %.80q: check --id and --peers", g.dialAddr(member), nameOf(w.ID))
-	}
-	return w, nil
 }

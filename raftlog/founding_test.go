@@ -37,7 +37,7 @@ func TestReplacedFirstNodeListensBeforeItFounds(t *testing.T) {
 	c.leader()
 	first.start()
 	c.requireMessages(sent)
-	require.Len(t, first.members(), 3)
+	require.Len(t, first.config.members(), 3)
 }
 
 func TestGroupFoundedByMistakeGivesWay(t *testing.T) {
@@ -81,7 +81,7 @@ func TestRecoveredGroupDoesNotGiveWayToItsOldMembers(t *testing.T) {
 	leader, _ := c.leader()
 	recovered.start()
 	eventually(t, "it serves", func() bool { return recovered.View().Ready })
-	_, _, err := leader.dial(t.Context(), raft.Server{ID: raft.ServerID(recovered.name)}, channelRPC, hello{})
+	_, _, err := leader.dialer.dial(t.Context(), raft.Server{ID: raft.ServerID(recovered.name)}, channelRPC, hello{})
 	require.ErrorContains(t, err, notExpected)
 	require.NoError(t, recovered.Err())
 }

@@ -22,11 +22,11 @@ func fits(entries []*raft.Log, state disk.State) bool {
 
 // awaitRoom holds back a request, which continues the log after an entry, for as long
 // as the member's disk cannot take it. Heartbeats go on, and bring new reports.
-func (t transport) awaitRoom(id raft.ServerID, term, after uint64, hasRoom func(disk.State) bool) error {
+func (t *transport) awaitRoom(id raft.ServerID, term, after uint64, hasRoom func(disk.State) bool) error {
 	for {
 		f := t.followers.get(id, term)
 		switch {
-		case !f.reported || hasRoom(f.disk) || !t.isMember(id):
+		case !f.reported || hasRoom(f.disk) || !t.config.isMember(id):
 			return nil
 		case !t.leads(term):
 			return errDeposed
@@ -36,6 +36,6 @@ func (t transport) awaitRoom(id raft.ServerID, term, after uint64, hasRoom func(
 			t.logger.Warn("a follower's disk is full: it takes no part until there is room", "member", nameOf(id))
 			t.followers.setPhase(id, term, PhaseFull)
 		}
-		pause.For(t.ctx, redialInterval)
+		pause.For(t.life.ctx, redialInterval)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"io"
 	"math"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -55,67 +54,66 @@ type Options struct {
 	knows vocabulary
 }
 
-// Group is this node's part in one Raft group.
+// Group is this node's part in one Raft group. It owns the parts below, and starts
+// and stops them. wiring.go shows what each of them uses.
 type Group struct {
+	lifetime
+	storage
 	opts    Options
-	logger  hclog.Logger
-	replica *fsm.Replica
-	log     *store.Store
-	votes   *votes
+	timing  timing
 	closers []io.Closer
 
-	// ctx ends when the node stops, with the fault as its cause if there was one.
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	workers sync.WaitGroup
+	// Who this node and the others are.
+	self     ownIdentity
+	config   configuration
+	founder  founder
+	rival    rivalCheck
+	rollback rollbackCheck
+	levels   levelCheck
 
-	identityMu sync.Mutex
-	identity   identity
-	origin     atomic.Int32 // while it has no group: see founding.go
-	gaveWay    sync.Once
+	// The library, which is replaced when it restarts, and its adapters.
+	raft     atomic.Pointer[raft.Raft]
+	starting atomic.Bool
+	// running is set once the replica and Raft exist.
+	running   atomic.Bool
+	inbox     inbox
+	machine   machine
+	logStore  logStore
+	transport transport
+	syncer    syncer
 
+	// Connections to the other members.
+	endpoint *peer.Endpoint
+	dialer   dialer
+	acceptor acceptor
+	server   rpcServer
+
+	// Who leads.
+	views    viewer
+	detector detector
+	elector  elector
+	changeMu sync.Mutex // one transfer or change of members at a time
+
+	// What this node knows of the members' logs and clocks.
+	followers  followers
 	sightings  sightings
 	termStarts termStarts
-	// disowned is the ID under which this node was last found to be rolled back.
-	disowned   atomic.Pointer[raft.ServerID]
-	rolledBack chan struct{}
 	doubt      doubt
+	clock      wallClock
 
-	// running is set once the replica and Raft exist.
-	running atomic.Bool
 	reserve *store.Reserve
 	meter   *disk.Meter
 	notes   disk.Notes
 	// diskID is the same for members that share a disk.
 	diskID string
-	// leaderBase is the first entry that the leader last said it retains.
-	leaderBase atomic.Uint64
-	clock      wallClock
-	stats      stats
+	stats  stats
+}
 
-	raft     atomic.Pointer[raft.Raft]
-	starting atomic.Bool
-	rpcs     chan raft.RPC
-	// gate is held shared while the library handles a peer's request, and
-	// exclusively by whoever needs the term to stand still.
-	gate sync.RWMutex
-	// campaigned, under the gate, covers the moments before its own vote is written.
-	campaigned time.Time
-	// appending counts the appends in hand, which may not have reached the gate yet.
-	appending atomic.Int32
-	unsynced  chan struct{}
-	events    chan raft.Observation
-
-	peers     peers
-	endpoint  *peer.Endpoint
-	followers followers
-
-	viewMu sync.Mutex
-	view   atomic.Pointer[View]
-	local  local
-
-	changeMu   sync.Mutex // one transfer or change of members at a time
-	complaints rate.Sometimes
+// storage is the open data folder. Open fills it once, before Raft starts.
+type storage struct {
+	replica *fsm.Replica
+	log     *store.Store
+	votes   *votes
 }
 
 var errClosed = errors.New("the node is stopping")
@@ -131,13 +129,12 @@ func Open(opts Options) (_ *Group, err error) {
 		opts.knows = vocabulary{fsm.Level, fsm.Commands.Level}
 	}
 	g := &Group{
-		opts: opts, logger: opts.Logger, ctx: ctx, cancel: cancel, reserve: reserve, stats: newStats(), notes: notes,
-		rpcs: make(chan raft.RPC), unsynced: make(chan struct{}, 1), events: make(chan raft.Observation, 1),
-		rolledBack: make(chan struct{}, 1), complaints: rate.Sometimes{Interval: 10 * time.Second},
+		lifetime: lifetime{ctx: ctx, cancel: cancel, logger: opts.Logger, complaints: rate.Sometimes{Interval: 10 * time.Second}},
+		opts:     opts, reserve: reserve, stats: newStats(), notes: notes,
 	}
-	g.clock.own, g.clock.self = opts.Clock, g.ownID
-	g.view.Store(&View{changed: make(chan struct{})})
+	g.clock.own, g.clock.self = opts.Clock, g.self.id
 	g.endpoint = cmp.Or(opts.Port, peer.NewPort(peer.Options{Logger: opts.Logger})).Endpoint(ctx, opts.Label)
+	g.wireHandshake()
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, g.Close())
@@ -149,6 +146,7 @@ func Open(opts Options) (_ *Group, err error) {
 	if last := g.replica.LastEntryTime(); last != 0 {
 		g.clock.follow(time.UnixMilli(last))
 	}
+	g.wireAdapters()
 	if err := g.startRaft(); err != nil {
 		return nil, err
 	}
@@ -157,6 +155,7 @@ func Open(opts Options) (_ *Group, err error) {
 	}
 	g.diskID = store.DiskID(opts.Dir)
 	g.meter = disk.NewMeter(g.replica, reserve, g.complain)
+	g.wireServices()
 	g.endpoint.Listen()
 	g.inquire()
 	if err := g.Err(); err != nil {
@@ -165,8 +164,8 @@ func Open(opts Options) (_ *Group, err error) {
 	g.running.Store(true)
 	g.tendDisk()
 	for _, loop := range []func(){
-		g.syncLoop, g.markLoop, g.shedLoop,
-		g.viewLoop, g.followLoop, g.electLoop, g.found,
+		g.syncer.run, g.markLoop, g.shedLoop,
+		g.views.run, g.detector.run, g.elector.run, g.founder.run,
 		g.saveNotesLoop, g.spreadSightingsLoop, g.rejoinLoop, g.resolveDoubt,
 	} {
 		g.workers.Go(loop)
@@ -180,20 +179,20 @@ func (g *Group) openFolder() error {
 		return err
 	}
 	g.closers = append(g.closers, lock)
-	g.identity, err = loadIdentity(g.opts.FS, g.opts.Dir)
+	g.self.identity, err = loadIdentity(g.opts.FS, g.opts.Dir)
 	if err != nil {
 		return err
 	}
-	if name := nameOf(g.identity.ID); name != "" && name != g.opts.Name {
+	if name := nameOf(g.self.identity.ID); name != "" && name != g.opts.Name {
 		return fmt.Errorf("the data folder %s belongs to member %s, not to %s: check --id and --data", g.opts.Dir, name, g.opts.Name)
 	}
-	if err := g.checkNoMistake(); err != nil {
+	if err := g.rival.checkNoMistake(); err != nil {
 		return err
 	}
-	if err := g.upgradeFolder(); err != nil {
+	if err := g.self.upgradeFolder(); err != nil {
 		return err
 	}
-	if g.identity.ID == "" {
+	if g.self.identity.ID == "" {
 		if err := createVotes(g.opts.Dir); err != nil {
 			return err
 		}
@@ -221,14 +220,14 @@ func (g *Group) openFolder() error {
 		return err
 	}
 	g.votes.fail = g.abort
-	if g.identity.ID == "" {
-		g.identity = newIdentity(g.opts.Name)
-		err = g.identity.save(g.opts.FS, g.opts.Dir)
+	if g.self.identity.ID == "" {
+		g.self.identity = newIdentity(g.opts.Name)
+		err = g.self.identity.save(g.opts.FS, g.opts.Dir)
 	}
-	if g.identity.Group == "" && g.log.Last().Index == 0 {
+	if g.self.identity.Group == "" && g.log.Last().Index == 0 {
 		g.votes.term = 0 // a founding that crashed before its entry was written
-	} else if g.identity.Group == "" {
-		g.origin.Store(founding) // or after that
+	} else if g.self.identity.Group == "" {
+		g.founder.origin.Store(founding) // or after that
 	}
 	return err
 }
@@ -243,11 +242,11 @@ func (g *Group) openReplica() (*fsm.Replica, error) {
 
 func (g *Group) startRaft() (err error) {
 	config := raft.DefaultConfig()
-	config.LocalID = g.ownID()
+	config.LocalID = g.self.id()
 	// The library's timers are only the backstop for the failure detector.
-	config.HeartbeatTimeout = g.electionTimeout()
-	config.ElectionTimeout = g.electionTimeout()
-	config.LeaderLeaseTimeout = g.electionTimeout()
+	config.HeartbeatTimeout = g.timing.electionTimeout()
+	config.ElectionTimeout = g.timing.electionTimeout()
+	config.LeaderLeaseTimeout = g.timing.electionTimeout()
 	config.CommitTimeout = 20 * time.Millisecond
 	// The library counts entries, not bytes. The transport adds more if they are small.
 	config.MaxAppendEntries = entriesPerRequest
@@ -268,16 +267,15 @@ func (g *Group) startRaft() (err error) {
 		g.starting.Store(true)
 		defer g.starting.Store(false)
 		var r *raft.Raft
-		if r, err = raft.NewRaft(config, machine{g}, logStore{g}, g.votes, &snapshots{Group: g}, transport{g}); err == nil {
-			r.RegisterObserver(raft.NewObserver(g.events, false, nil))
+		r, err = raft.NewRaft(config, &g.machine, &g.logStore, g.votes, g.newSnapshots(), &g.transport)
+		if err == nil {
+			r.RegisterObserver(raft.NewObserver(g.views.events, false, nil))
 			g.raft.Store(r)
 		}
 	}()
 	<-done
 	return errors.Join(err, g.Err())
 }
-
-func (g *Group) electionTimeout() time.Duration { return 3 * g.opts.LeaderIdle }
 
 // Replica returns this node's replica, for reading.
 func (g *Group) Replica() *fsm.Replica { return g.replica }
@@ -294,26 +292,6 @@ func (g *Group) Err() error {
 		return err
 	}
 	return nil
-}
-
-// fail stops the node if err is not nil, and returns err.
-func (g *Group) fail(err error) error {
-	if err != nil {
-		g.cancel(err)
-	}
-	return err
-}
-
-// abort stops the node and ends the calling goroutine. It is for the places where
-// the library answers an error with a panic, which would bury the cause.
-func (g *Group) abort(err error) {
-	g.cancel(err)
-	runtime.Goexit()
-}
-
-// complain logs an error that recurs with every retry, now and then.
-func (g *Group) complain(message string, err error) {
-	g.complaints.Do(func() { g.logger.Error(message, "error", err) })
 }
 
 // Halt stops taking part at once, with no handover. The replica can still be read.

@@ -75,18 +75,18 @@ type link struct {
 }
 
 // dial opens a channel to a member. ctx bounds only the handshake.
-func (g *Group) dial(ctx context.Context, to raft.Server, channel peer.Channel, h hello) (*link, welcome, error) {
-	h.Channel, h.levels, h.Group, h.From, h.To = channel, g.levels(), g.GroupID(), g.self(), to.ID
+func (d *dialer) dial(ctx context.Context, to raft.Server, channel peer.Channel, h hello) (*link, welcome, error) {
+	h.Channel, h.levels, h.Group, h.From, h.To = channel, d.levels.own(), d.self.group(), d.self.server(), to.ID
 	var w welcome
-	if !g.speaksAs(h.From.ID) {
+	if !d.self.speaksAs(h.From.ID) {
 		return nil, w, errRolledBack
 	}
-	if g.running.Load() {
-		to, h.Leading = g.current(to), g.raft.Load().State() == raft.Leader
+	if d.running.Load() {
+		to, h.Leading = d.config.current(to), d.raft.Load().State() == raft.Leader
 	}
-	h.Seen = g.sightings.of(to.ID)
-	addr := g.dialAddr(to)
-	conn, err := g.endpoint.Dial(ctx, addr, &h, &w)
+	h.Seen = d.sightings.of(to.ID)
+	addr := d.config.dialAddr(to)
+	conn, err := d.endpoint.Dial(ctx, addr, &h, &w)
 	if w.ID == "" && err != nil {
 		return nil, w, err // no member has answered
 	}
@@ -94,9 +94,9 @@ func (g *Group) dial(ctx context.Context, to raft.Server, channel peer.Channel, 
 		err = &refusedError{addr, w}
 	}
 	if w.Group == h.Group {
-		err = cmp.Or(g.stopIfTooOld(w.levels), err)
+		err = cmp.Or(d.levels.stopIfTooOld(w.levels), err)
 	}
-	err = cmp.Or(g.checkSighting(h.From.ID, w.ID, w.Seen), err)
+	err = cmp.Or(d.rollback.checkSighting(h.From.ID, w.ID, w.Seen), err)
 	if err == nil {
 		return &link{conn, h.From.ID}, w, nil
 	}
@@ -106,82 +106,43 @@ func (g *Group) dial(ctx context.Context, to raft.Server, channel peer.Channel, 
 	return nil, w, err
 }
 
-// handle registers a channel. For each caller that passes screen, open returns how to serve it, or why not.
-func (g *Group) handle(channel peer.Channel, open func(*hello) (serve func(*peer.Conn), refusal string)) {
-	peer.Handle(g.endpoint, channel, func(h *hello) (_ peer.Answer, serve func(*peer.Conn)) {
-		refusal := g.screen(h)
-		if refusal == "" {
-			serve, refusal = open(h)
-		}
-		w := &welcome{Welcome: peer.Welcome{Refusal: refusal}, levels: g.levels(), ID: g.ownID(), Group: g.GroupID(), Seen: g.sightings.of(h.From.ID)}
-		if g.View().Leadership != nil {
-			w.Leading, w.First, w.Applied = true, g.log.First(), g.replica.Applied()
-		}
-		return w, serve
-	})
-}
-
 // handleConsensus registers the channels of consensus itself.
 func (g *Group) handleConsensus() {
-	g.handle(channelProbe, func(*hello) (func(*peer.Conn), string) { return nil, "" })
-	g.handle(channelRPC, func(h *hello) (func(*peer.Conn), string) {
-		if refusal := g.admit(h); refusal != "" {
+	g.acceptor.handle(channelProbe, func(*hello) (func(*peer.Conn), string) { return nil, "" })
+	g.acceptor.handle(channelRPC, func(h *hello) (func(*peer.Conn), string) {
+		refusal := g.acceptor.admit(h)
+		if refusal != "" {
 			return nil, refusal
 		}
-		return func(c *peer.Conn) { g.serveRPCs(&link{c, h.To}, h.From) }, ""
+		return func(c *peer.Conn) { g.server.serve(&link{c, h.To}, h.From) }, ""
 	})
-	g.handle(channelWatch, func(h *hello) (func(*peer.Conn), string) {
-		if refusal := g.admit(h); refusal != "" {
+	g.acceptor.handle(channelWatch, func(h *hello) (func(*peer.Conn), string) {
+		refusal := g.acceptor.admit(h)
+		if refusal != "" {
 			return nil, refusal
 		}
-		if !g.isMember(h.From.ID) {
+		if !g.config.isMember(h.From.ID) {
 			return nil, "the caller is not a member"
 		}
-		g.update(nil)
-		if !g.leadsIn(g.View(), h.Term) {
+		g.views.update(nil)
+		if !g.views.leadsIn(g.View(), h.Term) {
 			return nil, notLeading
 		}
-		return func(c *peer.Conn) { g.serveWatch(c, h) }, ""
+		return func(c *peer.Conn) { g.detector.serveWatch(c, h) }, ""
 	})
 }
 
-// screen acts on what any call tells this node about itself, and returns why it is refused, if it is.
-func (g *Group) screen(h *hello) (refusal string) {
-	heeded := g.heedCall(h)
-	if !heeded {
-		return "it is founding a group"
-	}
-	if h.To != g.ownID() {
-		return ""
-	}
-	err := g.checkSighting(h.To, h.From.ID, h.Seen)
-	if group := g.GroupID(); err == nil && (group == "" || group == h.Group) {
-		err = g.stopIfTooOld(h.levels)
-	}
+// probe asks who is at a member's address, and checks the name.
+func (d *dialer) probe(member raft.Server) (welcome, error) {
+	ctx, cancel := context.WithTimeout(d.life.ctx, d.timing.electionTimeout())
+	defer cancel()
+	c, w, err := d.dial(ctx, member, channelProbe, hello{})
 	if err != nil {
-		return err.Error()
+		return w, err
 	}
-	return ""
-}
-
-// admit returns why this node cannot be the member that a caller wants, if it cannot. The
-// library never checks whom a request was meant for, so this is all that keeps a wiped
-// node from voting, and acknowledging, as its former self.
-func (g *Group) admit(h *hello) (refusal string) {
-	switch {
-	case !g.running.Load():
-		return "it is starting, or repairing its log"
-	case g.isRealGroup(h):
-		g.giveWay(h)
-		return "it had founded a second group, and stops"
-	case h.To != g.ownID():
-		return notExpected
-	case h.Group == "":
-		return "the caller belongs to no group"
+	c.Close()
+	if nameOf(w.ID) != nameOf(member.ID) {
+		return w, fmt.Errorf("the node at %s is named %.80q: check --id and --peers", d.config.dialAddr(member), nameOf(w.ID))
 	}
-	group, err := g.join(h.Group)
-	if err != nil || group != h.Group {
-		return "it belongs to another group"
-	}
-	return ""
+	return w, nil
 }

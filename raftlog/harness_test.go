@@ -237,7 +237,7 @@ func (c *cluster) converge() {
 		for _, m := range c.running() {
 			require.NoError(c.t, m.Err())
 			i, d := m.replica.Digest()
-			if i != index || !m.View().Ready || i != m.log.Last().Index || len(m.voters()) != len(m.members()) {
+			if i != index || !m.View().Ready || i != m.log.Last().Index || len(m.config.voters()) != len(m.config.members()) {
 				return false
 			}
 			require.Equal(c.t, digest, d, "replicas differ at one index")

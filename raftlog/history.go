@@ -21,7 +21,7 @@ type history struct {
 	dir     string
 }
 
-func (g *Group) history() history { return history{g.replica, g.log, g.raft.Load(), g.opts.Dir} }
+func (s *rpcServer) history() history { return history{s.replica, s.log, s.raft.Load(), s.dir} }
 
 // lostByTheGroup is the fault with which such a node stops.
 func (h history) lostByTheGroup(cause error) error {

@@ -10,8 +10,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/gofrs/flock"
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
 	"github.com/keelmq/keelmq/internal/disk"
@@ -43,15 +46,31 @@ func (id identity) save(fsys store.FS, dir string) error {
 	return store.WriteFile(fsys, filepath.Join(dir, identityName), append(peer.Marshal(id), '\n'))
 }
 
+// ownIdentity is who this node is now. Its group is saved before it is shown, and never
+// changes once set. An ID that it has disowned is never spoken under again.
+type ownIdentity struct {
+	life   *lifetime
+	logger hclog.Logger
+	dir    string
+	fs     store.FS
+	name   string
+	peers  map[string]string
+
+	mu       sync.Mutex
+	identity identity
+	// disowned is the ID under which this node was last found to be rolled back.
+	disowned atomic.Pointer[raft.ServerID]
+}
+
 // upgradeFolder marks a folder of an earlier format as this one's, before anything is
 // written that an earlier keelmq could not read. The log needs no rewriting.
-func (g *Group) upgradeFolder() error {
-	if g.identity.ID == "" || g.identity.Format == store.FormatVersion {
+func (o *ownIdentity) upgradeFolder() error {
+	if o.identity.ID == "" || o.identity.Format == store.FormatVersion {
 		return nil
 	}
-	g.logger.Info("upgrading the data folder: earlier versions of keelmq will refuse it", "from format", g.identity.Format, "to", store.FormatVersion)
-	g.identity.Format = store.FormatVersion
-	return g.identity.save(g.opts.FS, g.opts.Dir)
+	o.logger.Info("upgrading the data folder: earlier versions of keelmq will refuse it", "from format", o.identity.Format, "to", store.FormatVersion)
+	o.identity.Format = store.FormatVersion
+	return o.identity.save(o.fs, o.dir)
 }
 
 func randomName() string { return strings.ToLower(rand.Text()[:16]) }
@@ -120,46 +139,59 @@ func loadIdentity(fsys store.FS, dir string) (id identity, err error) {
 }
 
 // GroupID returns the random ID that the group got when it was founded.
-func (g *Group) GroupID() string {
-	g.identityMu.Lock()
-	defer g.identityMu.Unlock()
-	return g.identity.Group
+func (g *Group) GroupID() string { return g.self.group() }
+
+func (o *ownIdentity) group() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.identity.Group
 }
 
 // join makes this node part of a group, unless it already is part of one, and
 // returns the group that it is in.
-func (g *Group) join(group string) (string, error) {
-	g.identityMu.Lock()
-	defer g.identityMu.Unlock()
-	if g.identity.Group == "" {
-		joined := g.identity
+func (o *ownIdentity) join(group string) (string, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.identity.Group == "" {
+		joined := o.identity
 		joined.Group = group
-		if err := joined.save(g.opts.FS, g.opts.Dir); err != nil {
-			return "", g.fail(fmt.Errorf("saving the identity: %w", err))
+		if err := joined.save(o.fs, o.dir); err != nil {
+			return "", o.life.fail(fmt.Errorf("saving the identity: %w", err))
 		}
-		g.identity = joined
+		o.identity = joined
 	}
-	return g.identity.Group, nil
+	return o.identity.Group, nil
 }
 
-// ownID returns this member's ID, which changes if it has to join anew.
-func (g *Group) ownID() raft.ServerID {
-	g.identityMu.Lock()
-	defer g.identityMu.Unlock()
-	return g.identity.ID
+// id returns this member's ID, which changes if it has to join anew.
+func (o *ownIdentity) id() raft.ServerID {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.identity.ID
 }
 
-func (g *Group) self() raft.Server {
-	g.identityMu.Lock()
-	defer g.identityMu.Unlock()
-	return raft.Server{ID: g.identity.ID, Address: addressOf(g.identity.ID, g.opts.Peers[g.opts.Name])}
+func (o *ownIdentity) server() raft.Server {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return raft.Server{ID: o.identity.ID, Address: addressOf(o.identity.ID, o.peers[o.name])}
 }
 
-// becomeNewMember gives up the node's identity, which is what makes it safe to
+// becomeNew gives up the node's identity, which is what makes it safe to
 // drop entries that it has acknowledged.
-func (g *Group) becomeNewMember() error {
-	g.identityMu.Lock()
-	defer g.identityMu.Unlock()
-	g.identity.ID = newIdentity(g.opts.Name).ID
-	return g.fail(g.identity.save(g.opts.FS, g.opts.Dir))
+func (o *ownIdentity) becomeNew() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.identity.ID = newIdentity(o.name).ID
+	return o.life.fail(o.identity.save(o.fs, o.dir))
+}
+
+// isExpectedBy reports whether a caller's group has a member of this node's name at this address.
+func (o *ownIdentity) isExpectedBy(h *hello) bool {
+	return h.Group != "" && nameOf(h.To) == o.name
+}
+
+// speaksAs reports whether this node may still ask and answer under an ID.
+func (o *ownIdentity) speaksAs(id raft.ServerID) bool {
+	disowned := o.disowned.Load()
+	return id == o.id() && (disowned == nil || *disowned != id)
 }

@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/disk"
 	"github.com/keelmq/keelmq/internal/pause"
 	"github.com/keelmq/keelmq/internal/peer"
 	"github.com/keelmq/keelmq/store"
@@ -18,30 +21,52 @@ import (
 // which is bounded only by count and would hold hundreds of megabytes.
 const maxUnapplied = 32
 
-var errBusy = errors.New("the Raft loop is busy")
+// rpcServer is the receiving side of the peer protocol. It acknowledges entries only once
+// they are synced, and sends no answer after a fault or under an ID that was disowned.
+type rpcServer struct {
+	life        *lifetime
+	logger      hclog.Logger
+	dir         string
+	config      *configuration
+	doubt       *doubt
+	elector     *elector
+	inbox       *inbox
+	log         *store.Store
+	meter       *disk.Meter
+	raft        *atomic.Pointer[raft.Raft]
+	replica     *fsm.Replica
+	self        *ownIdentity
+	sightings   *sightings
+	syncer      *syncer
+	timing      timing
+	views       *viewer
+	ownClock    func() time.Time
+	catchUpGoal func(term *uint64) (uint64, error)
+	startRaft   func() error
+}
 
-// serveRPCs is the receiving side of the peer protocol.
-func (g *Group) serveRPCs(c *link, from raft.Server) {
+// serve answers the requests on one connection.
+func (s *rpcServer) serve(c *link, from raft.Server) {
 	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(from.ID), Addr: []byte(from.Address)}
 	for {
 		kind, payload, err := c.Receive(maxMessageSize)
-		if err != nil || !g.speaksAs(c.as) {
+		if err != nil || !s.self.speaksAs(c.as) {
 			return
 		}
-		answer, err := g.answer(kind, payload, header)
-		if g.ctx.Err() != nil || !g.speaksAs(c.as) {
+		answer, err := s.answer(kind, payload, header)
+		if s.life.ctx.Err() != nil || !s.self.speaksAs(c.as) {
 			return // after a fault or a rollback, nothing that this node says can be trusted
 		}
 		if err != nil {
 			kind, answer = peer.KindError, []byte(err.Error())
 		}
-		if c.Send(kind, answer) != nil {
+		if err := c.Send(kind, answer); err != nil {
 			return
 		}
 	}
 }
 
-func (g *Group) answer(kind peer.Kind, payload []byte, header raft.RPCHeader) ([]byte, error) {
+func (s *rpcServer) answer(kind peer.Kind, payload []byte, header raft.RPCHeader) ([]byte, error) {
 	switch kind {
 	case msgAppend:
 		req, err := decodeAppend(payload)
@@ -49,156 +74,135 @@ func (g *Group) answer(kind peer.Kind, payload []byte, header raft.RPCHeader) ([
 			return nil, err
 		}
 		req.RPCHeader = header
-		resp, err := g.appendEntries(req)
+		resp, err := s.appendEntries(req)
 		if err != nil {
 			return nil, err
 		}
-		return g.appendReport(encodeAppendAnswer(resp)), nil
+		return s.appendReport(encodeAppendAnswer(resp)), nil
 	case msgVote:
-		return serveJSON(payload, ballot[raft.RequestVoteResponse](g, func(r *raft.RequestVoteRequest) (*raft.RPCHeader, store.Reach) {
+		return serveJSON(payload, ballot[raft.RequestVoteResponse](s, func(r *raft.RequestVoteRequest) (*raft.RPCHeader, store.Reach) {
 			return &r.RPCHeader, store.Reach{Term: r.LastLogTerm, Index: r.LastLogIndex}
 		}))
 	case msgPreVote:
-		return serveJSON(payload, ballot[raft.RequestPreVoteResponse](g, func(r *raft.RequestPreVoteRequest) (*raft.RPCHeader, store.Reach) {
+		return serveJSON(payload, ballot[raft.RequestPreVoteResponse](s, func(r *raft.RequestPreVoteRequest) (*raft.RPCHeader, store.Reach) {
 			return &r.RPCHeader, store.Reach{Term: r.LastLogTerm, Index: r.LastLogIndex}
 		}))
 	case msgSnapshot:
-		return serveJSON(payload, g.installSnapshot)
+		return serveJSON(payload, s.installSnapshot)
 	case msgPoll:
-		return serveJSON(payload, func(*struct{}) (opinion, error) { return g.opinion(), nil })
+		return serveJSON(payload, func(*struct{}) (opinion, error) { return s.elector.opinion(), nil })
 	case msgCampaign:
-		return serveJSON(payload, g.takeOver)
+		return serveJSON(payload, s.elector.takeOver)
 	case msgTerm:
-		return serveJSON(payload, g.currentTerm)
+		return serveJSON(payload, s.currentTerm)
 	case msgSightings:
-		return serveJSON(payload, g.learnSightings)
+		return serveJSON(payload, s.learnSightings)
 	case msgReach:
-		return serveJSON(payload, func(*struct{}) (store.Reach, error) { return g.log.Last().Reach(), nil })
+		return serveJSON(payload, func(*struct{}) (store.Reach, error) { return s.log.Last().Reach(), nil })
 	case msgCatchUp:
-		return serveJSON(payload, g.catchUpGoal)
+		return serveJSON(payload, s.catchUpGoal)
 	}
 	return nil, fmt.Errorf("unknown message kind %d", kind)
 }
 
-func ballot[Response, Request any](g *Group, parts func(*Request) (*raft.RPCHeader, store.Reach)) func(*Request) (*Response, error) {
+func ballot[Response, Request any](s *rpcServer, parts func(*Request) (*raft.RPCHeader, store.Reach)) func(*Request) (*Response, error) {
 	return func(req *Request) (*Response, error) {
 		header, log := parts(req)
-		if err := g.doubt.check(log); err != nil {
+		if err := s.doubt.check(log); err != nil {
 			return nil, err
 		}
 		// The library uses the ID only to refuse a candidate whose promotion this node
 		// has not seen yet, after which a majority that is up may never elect.
-		if voters := g.voters(); len(voters) > 0 {
+		if voters := s.config.voters(); len(voters) > 0 {
 			header.ID = []byte(voters[0].ID)
 		}
-		g.gate.RLock()
-		defer g.gate.RUnlock()
-		return deliver[Response](g, raft.RPC{Command: req}, nil)
+		s.inbox.gate.RLock()
+		defer s.inbox.gate.RUnlock()
+		return deliver[Response](s.inbox, raft.RPC{Command: req}, nil)
 	}
 }
 
-// deliver hands a request to the library's main loop, unless timeout comes first.
-// The caller holds the gate.
-func deliver[Response any](g *Group, rpc raft.RPC, timeout <-chan time.Time) (*Response, error) {
-	answer := make(chan raft.RPCResponse, 1)
-	rpc.RespChan = answer
-	select {
-	case g.rpcs <- rpc:
-	case <-timeout:
-		return nil, errBusy
-	case <-g.ctx.Done():
-		return nil, errClosed
-	}
-	select {
-	case got := <-answer:
-		resp, _ := got.Response.(*Response)
-		return resp, got.Error
-	case <-g.ctx.Done():
-		return nil, errClosed
-	}
-}
-
-func (g *Group) appendEntries(req *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error) {
+func (s *rpcServer) appendEntries(req *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error) {
 	if isHeartbeat(req) {
-		return g.heartbeat(req)
+		return s.heartbeat(req)
 	}
-	g.appending.Add(1)
-	defer g.appending.Add(-1)
+	s.inbox.appending.Add(1)
+	defer s.inbox.appending.Add(-1)
 	// Bounded, since the last entries may be no-ops, which are applied only with the next command.
 	for range 1000 {
-		if g.raft.Load().CommitIndex() <= g.replica.Applied()+maxUnapplied || !pause.For(g.ctx, time.Millisecond) {
+		if s.raft.Load().CommitIndex() <= s.replica.Applied()+maxUnapplied || !pause.For(s.life.ctx, time.Millisecond) {
 			break
 		}
 	}
-	if err := g.history().checkAppend(req); err != nil {
-		return nil, g.fail(err)
+	if err := s.history().checkAppend(req); err != nil {
+		return nil, s.life.fail(err)
 	}
 	// A leader has synced what it calls committed.
-	g.sightings.note(raft.ServerID(req.ID), sighting{Term: req.Term, Held: req.LeaderCommitIndex, HeldSince: req.Term})
-	offer := g.replica.Compare(fsm.Offer{Previous: req.PrevLogEntry, Count: uint64(len(req.Entries)), Commit: req.LeaderCommitIndex})
+	s.sightings.note(raft.ServerID(req.ID), sighting{Term: req.Term, Held: req.LeaderCommitIndex, HeldSince: req.Term})
+	offer := s.replica.Compare(fsm.Offer{Previous: req.PrevLogEntry, Count: uint64(len(req.Entries)), Commit: req.LeaderCommitIndex})
 	if skipped := len(req.Entries) - int(offer.Count); skipped > 0 {
 		req.PrevLogTerm, req.Entries = req.Entries[skipped-1].Term, req.Entries[skipped:]
 	}
 	req.PrevLogEntry, req.LeaderCommitIndex = offer.Previous, offer.Commit
 
-	g.gate.RLock()
-	resp, err := deliver[raft.AppendEntriesResponse](g, raft.RPC{Command: req}, nil)
-	g.gate.RUnlock()
+	s.inbox.gate.RLock()
+	resp, err := deliver[raft.AppendEntriesResponse](s.inbox, raft.RPC{Command: req}, nil)
+	s.inbox.gate.RUnlock()
 	if err != nil {
 		return nil, err
 	}
 	// Entries that this node wrote as leader are acknowledged here without a write.
-	return resp, g.syncLog()
+	return resp, s.syncer.sync()
 }
 
 // heartbeat answers for the library while that waits for the disk, so that a
 // slow fsync on the followers does not end the leader's lease. Nothing but the
 // lease rests on a heartbeat's answer.
-func (g *Group) heartbeat(req *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error) {
+func (s *rpcServer) heartbeat(req *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error) {
 	req.LeaderCommitIndex = 0
-	g.gate.RLock()
-	defer g.gate.RUnlock()
-	resp, err := deliver[raft.AppendEntriesResponse](g, raft.RPC{Command: req}, time.After(g.pingInterval()))
-	if term := g.raft.Load().CurrentTerm(); errors.Is(err, errBusy) && term >= req.Term && !g.View().stalled {
+	s.inbox.gate.RLock()
+	defer s.inbox.gate.RUnlock()
+	resp, err := deliver[raft.AppendEntriesResponse](s.inbox, raft.RPC{Command: req}, time.After(s.timing.pingInterval()))
+	if term := s.raft.Load().CurrentTerm(); errors.Is(err, errBusy) && term >= req.Term && !s.views.current().stalled {
 		return &raft.AppendEntriesResponse{Term: term, Success: term == req.Term}, nil
 	}
 	return resp, err
 }
 
-func (g *Group) installSnapshot(m *snapshotMessage) (*raft.InstallSnapshotResponse, error) {
+func (s *rpcServer) installSnapshot(m *snapshotMessage) (*raft.InstallSnapshotResponse, error) {
 	req := m.Request
 	if _, err := store.DecodeCheckpoint(m.Checkpoint); err != nil || req == nil {
 		return nil, errors.New("the checkpoint was damaged on its way")
 	}
 	// Nothing may be appended between the check and the installation.
-	g.gate.Lock()
-	defer g.gate.Unlock()
-	if err := g.history().checkSnapshot(m); err != nil {
-		return nil, g.fail(err)
+	s.inbox.gate.Lock()
+	defer s.inbox.gate.Unlock()
+	if err := s.history().checkSnapshot(m); err != nil {
+		return nil, s.life.fail(err)
 	}
-	covered, err := g.replica.Covers(req.LastLogIndex, req.LastLogTerm)
+	covered, err := s.replica.Covers(req.LastLogIndex, req.LastLogTerm)
 	if err != nil {
 		return nil, err
 	}
 	if covered {
 		// The library would install it over a newer log. It only gets to see the term.
 		beat := &raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term}
-		resp, err := deliver[raft.AppendEntriesResponse](g, raft.RPC{Command: beat}, nil)
+		resp, err := deliver[raft.AppendEntriesResponse](s.inbox, raft.RPC{Command: beat}, nil)
 		if err != nil {
 			return nil, err
 		}
-		return &raft.InstallSnapshotResponse{Term: resp.Term, Success: resp.Success}, g.syncLog()
+		return &raft.InstallSnapshotResponse{Term: resp.Term, Success: resp.Success}, s.syncer.sync()
 	}
-	staleSuffix := g.log.Last().Index >= req.LastLogIndex
-	resp, err := deliver[raft.InstallSnapshotResponse](g, raft.RPC{Command: req, Reader: bytes.NewReader(m.Checkpoint)}, nil)
+	staleSuffix := s.log.Last().Index >= req.LastLogIndex
+	resp, err := deliver[raft.InstallSnapshotResponse](s.inbox, raft.RPC{Command: req, Reader: bytes.NewReader(m.Checkpoint)}, nil)
 	if err != nil || !resp.Success {
 		return resp, err
 	}
-	g.logger.Info("started anew from the leader's checkpoint", "index", req.LastLogIndex)
+	s.logger.Info("started anew from the leader's checkpoint", "index", req.LastLogIndex)
 	if staleSuffix {
 		// The library still believes in the entries that the checkpoint replaced,
 		// and would refuse every append for ever.
-		err = g.fail(errors.Join(g.raft.Load().Shutdown().Error(), g.startRaft()))
+		err = s.life.fail(errors.Join(s.raft.Load().Shutdown().Error(), s.startRaft()))
 	}
 	return resp, err
 }

@@ -99,8 +99,8 @@ func (g *Group) startLeadership(term uint64) *Leadership {
 	l.ledger.allowed[fsm.Freeing] = entrySize // the first entry brings the reports on the disks
 	go l.proposeLoop(g.raft.Load())
 	g.workers.Go(func() {
-		g.clock.lead(g.otherVoters())
-		if l.LogServingTime() != nil {
+		g.clock.lead(g.config.otherVoters())
+		if err := l.LogServingTime(); err != nil {
 			l.end()
 			return
 		}
@@ -111,7 +111,7 @@ func (g *Group) startLeadership(term uint64) *Leadership {
 		l.mu.Unlock()
 		l.balance()
 		l.active.Store(true)
-		g.update(nil)
+		g.views.update(nil)
 		g.workers.Go(l.keepLedger)
 		g.workers.Go(l.watchClocks)
 		l.manageMembers()
@@ -267,7 +267,8 @@ func (l *Leadership) settle(b *batch, proposed time.Time, future raft.ApplyFutur
 // unless full disks block that.
 func (l *Leadership) settleByProof(b *batch) {
 	b.recycle()
-	if !l.prove() {
+	proven := l.prove()
+	if !proven {
 		l.end()
 		l.finish(b, nil, ErrNotProposed)
 		return
@@ -293,7 +294,8 @@ func (l *Leadership) committed(b *batch) {
 }
 
 func (l *Leadership) finish(b *batch, results []fsm.Result, err error) {
-	if !b.answer(results, err) {
+	first := b.answer(results, err)
+	if !first {
 		return
 	}
 	l.mu.Lock()

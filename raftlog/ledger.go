@@ -108,12 +108,12 @@ func (l *Leadership) accounts() []account {
 	base, _ := g.replica.SegmentStarts()
 
 	own := g.meter.Measure(m.Floor())
-	ids, sharers := g.otherVoters(), map[string]int64{g.diskID: 1}
+	ids, sharers := g.config.otherVoters(), map[string]int64{g.diskID: 1}
 	for _, id := range ids {
 		sharers[g.followers.get(id, l.term).diskID]++
 	}
 	sharers[""] = 1 // not known yet
-	accounts := []account{{fullDisk{g.ownID(), g.opts.Dir, own.Free}, m.Times(sharers[g.diskID]).Headroom(own), false}}
+	accounts := []account{{fullDisk{g.self.id(), g.opts.Dir, own.Free}, m.Times(sharers[g.diskID]).Headroom(own), false}}
 	for _, id := range ids {
 		f := g.followers.get(id, l.term)
 		d := f.disk
@@ -143,8 +143,8 @@ func (l *Leadership) balance() (successor string) {
 	l.mu.Lock()
 	before := l.ledger
 	l.mu.Unlock()
-	accounts, members := l.accounts(), int64(len(l.group.members()))
-	own, majority := accounts[0], len(l.group.voters())/2+1
+	accounts, members := l.accounts(), int64(len(l.group.config.members()))
+	own, majority := accounts[0], len(l.group.config.voters())/2+1
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -196,7 +196,8 @@ func (l *Leadership) keepLedger() {
 	g := l.group
 	refusing, handingOver := rate.Sometimes{Interval: time.Minute}, rate.Sometimes{Interval: time.Second}
 	for pause.For(l.ctx, time.Millisecond) {
-		if successor := l.balance(); successor != "" {
+		successor := l.balance()
+		if successor != "" {
 			handingOver.Do(func() {
 				g.logger.Warn("this node's disk is full: handing the leadership over", "to", successor)
 				go l.Transfer(successor) //nolint:errcheck // the next look finds the disk still full, and tries again

@@ -1,6 +1,10 @@
 package raftlog
 
 import (
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 )
@@ -22,18 +26,27 @@ type levels struct {
 	GroupLevel int `json:"groupLevel,omitempty"`
 }
 
-func (g *Group) levels() levels {
-	own := levels{Level: g.opts.knows.level}
-	if g.raft.Load() != nil {
-		own.GroupLevel = g.replica.Level()
+// levelCheck is the handshake's part about versions. A node stops rather than
+// take part in a group whose commands it may not know.
+type levelCheck struct {
+	life    *lifetime
+	known   int
+	raft    *atomic.Pointer[raft.Raft]
+	storage *storage
+}
+
+func (c *levelCheck) own() levels {
+	own := levels{Level: c.known}
+	if c.raft.Load() != nil {
+		own.GroupLevel = c.storage.replica.Level()
 	}
 	return own
 }
 
 // stopIfTooOld stops the node if another member has seen the group go beyond this program.
 // That is before it could vote or take an entry on that member's connection.
-func (g *Group) stopIfTooOld(other levels) error {
-	return g.fail(fsm.CheckLevel(other.GroupLevel, g.opts.knows.level))
+func (c *levelCheck) stopIfTooOld(other levels) error {
+	return c.life.fail(fsm.CheckLevel(other.GroupLevel, c.known))
 }
 
 // checkLevel refuses commands that some member may not know.
@@ -52,8 +65,8 @@ func (l *Leadership) checkLevel(commands fsm.Commands) error {
 func (l *Leadership) raiseLevel() {
 	g := l.group
 	lowest := g.opts.knows.level
-	for _, member := range g.members() {
-		if member.ID != g.ownID() {
+	for _, member := range g.config.members() {
+		if member.ID != g.self.id() {
 			lowest = min(lowest, g.followers.get(member.ID, l.term).level)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
@@ -13,18 +14,23 @@ import (
 
 // machine is the raft.BatchingFSM. The replica reads entries from its own log,
 // which also gives it the no-ops that the library keeps back.
-type machine struct{ *Group }
+type machine struct {
+	life       *lifetime
+	log        *store.Store
+	replica    *fsm.Replica
+	termStarts *termStarts
+}
 
-func (m machine) Apply(log *raft.Log) any {
+func (m *machine) Apply(log *raft.Log) any {
 	results, err := m.replica.Commit(log.Index)
 	if err != nil {
-		return m.fail(err)
+		return m.life.fail(err)
 	}
 	m.termStarts.note(m.log, store.Reach{Term: log.Term, Index: log.Index})
 	return results
 }
 
-func (m machine) ApplyBatch(logs []*raft.Log) []any {
+func (m *machine) ApplyBatch(logs []*raft.Log) []any {
 	responses := make([]any, len(logs))
 	for i, log := range logs {
 		responses[i] = m.Apply(log)
@@ -32,16 +38,16 @@ func (m machine) ApplyBatch(logs []*raft.Log) []any {
 	return responses
 }
 
-func (machine) Snapshot() (raft.FSMSnapshot, error) {
+func (*machine) Snapshot() (raft.FSMSnapshot, error) {
 	return nil, errors.New("the replica writes its own checkpoints")
 }
 
-func (m machine) Restore(source io.ReadCloser) error {
+func (m *machine) Restore(source io.ReadCloser) error {
 	file, err := io.ReadAll(source)
 	if err == nil {
 		err = m.replica.Restore(file)
 	}
-	return m.fail(err)
+	return m.life.fail(err)
 }
 
 // snapshots is the raft.SnapshotStore: a view of the replica. While the library
@@ -49,7 +55,11 @@ func (m machine) Restore(source io.ReadCloser) error {
 // twice. After that it shows the base checkpoint, from which a follower can go
 // on with ordinary replication.
 type snapshots struct {
-	*Group
+	life     *lifetime
+	log      *store.Store
+	replica  *fsm.Replica
+	starting *atomic.Bool
+
 	// received is the checkpoint being installed. The library's main loop fills
 	// it, and then waits while it is restored.
 	received *sink
@@ -88,7 +98,7 @@ func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	}
 	file, head, err := s.replica.BaseHead()
 	if err != nil {
-		s.complain("cannot read the checkpoint that a follower needs", err)
+		s.life.complain("cannot read the checkpoint that a follower needs", err)
 		return nil, nil, err
 	}
 	return describe(head, len(file)), io.NopCloser(bytes.NewReader(file)), nil

@@ -28,17 +28,18 @@ func (m Member) Fail(err error) error { return m.group.fail(err) }
 func (m Member) Notes() disk.Notes { return m.group.notes }
 
 // GroupSize returns the number of members.
-func (m Member) GroupSize() int { return len(m.group.members()) }
+func (m Member) GroupSize() int { return len(m.group.config.members()) }
 
 // ServeAsLeader registers a channel that is served only while this node leads the term
 // that the caller expects. detail is what the caller gave DialLeader.
 func (m Member) ServeAsLeader(channel peer.Channel, serve func(conn net.Conn, detail []byte, leadership *Leadership)) {
 	g := m.group
-	g.handle(channel, func(h *hello) (func(*peer.Conn), string) {
-		if refusal := g.admit(h); refusal != "" {
+	g.acceptor.handle(channel, func(h *hello) (func(*peer.Conn), string) {
+		refusal := g.acceptor.admit(h)
+		if refusal != "" {
 			return nil, refusal
 		}
-		leadership := g.awaitLeadership(h.Term)
+		leadership := g.views.awaitLeadership(h.Term)
 		if leadership == nil {
 			return nil, notLeading
 		}
@@ -48,7 +49,7 @@ func (m Member) ServeAsLeader(channel peer.Channel, serve func(conn net.Conn, de
 
 // DialLeader opens a channel to the leader of a view. detail must be JSON.
 func (m Member) DialLeader(ctx context.Context, v *View, channel peer.Channel, detail []byte) (net.Conn, error) {
-	c, _, err := m.group.dial(ctx, v.leader, channel, hello{Hello: peer.Hello{Paced: true}, Term: v.Term, Detail: detail})
+	c, _, err := m.group.dialer.dial(ctx, v.leader, channel, hello{Hello: peer.Hello{Paced: true}, Term: v.Term, Detail: detail})
 	if err != nil {
 		return nil, err
 	}
@@ -58,11 +59,11 @@ func (m Member) DialLeader(ctx context.Context, v *View, channel peer.Channel, d
 // Serve registers a channel for any node of the group. It works while the replica is not open.
 func (m Member) Serve(channel peer.Channel, serve func(*peer.Conn)) {
 	g := m.group
-	g.handle(channel, func(h *hello) (func(*peer.Conn), string) {
+	g.acceptor.handle(channel, func(h *hello) (func(*peer.Conn), string) {
 		if h.Group != "" && h.Group == g.GroupID() {
 			return serve, ""
 		}
-		return nil, cmp.Or(g.admit(h), "it has only just joined the group")
+		return nil, cmp.Or(g.acceptor.admit(h), "it has only just joined the group")
 	})
 }
 
@@ -76,14 +77,14 @@ func (m Member) DialOthers(channel peer.Channel) (conns []*peer.Conn, led bool) 
 		others[name] = raft.Server{ID: raft.ServerID(name)}
 	}
 	if g.running.Load() {
-		for _, member := range g.members() {
+		for _, member := range g.config.members() {
 			others[nameOf(member.ID)] = member
 		}
 	}
 	delete(others, g.opts.Name)
 	for _, other := range others {
-		ctx, cancel := context.WithTimeout(g.ctx, g.electionTimeout())
-		c, w, err := g.dial(ctx, other, channel, hello{})
+		ctx, cancel := context.WithTimeout(g.ctx, g.timing.electionTimeout())
+		c, w, err := g.dialer.dial(ctx, other, channel, hello{})
 		cancel()
 		if err == nil {
 			conns, led = append(conns, c.Conn), led || w.Leading
@@ -96,7 +97,7 @@ func (m Member) DialOthers(channel peer.Channel) (conns []*peer.Conn, led bool) 
 func (m Member) LeaderIsPast(dropped, applied uint64) bool {
 	g := m.group
 	for name := range g.opts.Peers {
-		w, err := g.probe(raft.Server{ID: raft.ServerID(name)})
+		w, err := g.dialer.probe(raft.Server{ID: raft.ServerID(name)})
 		if err == nil && w.Group == g.GroupID() && w.First > dropped && w.Applied >= applied {
 			return true
 		}
@@ -106,4 +107,4 @@ func (m Member) LeaderIsPast(dropped, applied uint64) bool {
 
 // BecomeNew gives up the node's identity, before its replica is open. That is what makes it
 // safe to drop entries that it has acknowledged.
-func (m Member) BecomeNew() error { return m.group.becomeNewMember() }
+func (m Member) BecomeNew() error { return m.group.self.becomeNew() }

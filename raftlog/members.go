@@ -13,25 +13,13 @@ import (
 
 const manageInterval = 10 * time.Millisecond
 
-// members returns the latest configuration, committed or not.
-func (g *Group) members() []raft.Server {
-	return g.raft.Load().GetConfiguration().Configuration().Servers
-}
-
-func (g *Group) voters() []raft.Server {
-	return slices.DeleteFunc(slices.Clone(g.members()), func(s raft.Server) bool { return s.Suffrage != raft.Voter })
-}
-
 func hasID(id raft.ServerID) func(raft.Server) bool {
 	return func(s raft.Server) bool { return s.ID == id }
 }
 
-func (g *Group) isMember(id raft.ServerID) bool { return slices.ContainsFunc(g.members(), hasID(id)) }
-func (g *Group) isVoter() bool                  { return slices.ContainsFunc(g.voters(), hasID(g.ownID())) }
-
 // MemberNames returns the members' names, sorted.
 func (g *Group) MemberNames() (names []string) {
-	for _, member := range g.members() {
+	for _, member := range g.config.members() {
 		names = append(names, nameOf(member.ID))
 	}
 	slices.Sort(names)
@@ -39,7 +27,7 @@ func (g *Group) MemberNames() (names []string) {
 }
 
 // Alone reports whether the group has no other member.
-func (g *Group) Alone() bool { return len(g.members()) <= 1 }
+func (g *Group) Alone() bool { return len(g.config.members()) <= 1 }
 
 // manageMembers keeps the membership and the table of serving nodes true, for as
 // long as the leadership lasts.
@@ -48,17 +36,19 @@ func (l *Leadership) manageMembers() {
 	for {
 		changed := l.group.followers.changed()
 		// A new leader gives its followers time to call before it unlists them.
-		l.listNodes(time.Since(started) > l.group.electionTimeout())
-		if l.group.changeMu.TryLock() {
+		l.listNodes(time.Since(started) > l.group.timing.electionTimeout())
+		locked := l.group.changeMu.TryLock()
+		if locked {
 			l.raiseLevel()
-			if step := l.nextStep(); step != nil {
+			step := l.nextStep()
+			if step != nil {
 				_ = await(l.ctx, step) // a step that failed is found again
 			}
 			l.group.changeMu.Unlock()
 		}
 		select {
 		case <-changed:
-		case <-time.After(l.group.pingInterval()):
+		case <-time.After(l.group.timing.pingInterval()):
 		case <-l.ctx.Done():
 		}
 		if !pause.For(l.ctx, manageInterval) {
@@ -71,10 +61,10 @@ func (l *Leadership) listNodes(settled bool) {
 	g := l.group
 	listed := g.replica.ListedNodes()
 	nodes := map[string]string{}
-	for _, member := range g.members() {
+	for _, member := range g.config.members() {
 		name, f := nameOf(member.ID), g.followers.get(member.ID, l.term)
 		switch {
-		case member.ID == g.ownID():
+		case member.ID == g.self.id():
 			nodes[name] = g.opts.BrokerAddr
 		case f.watches > 0 && !f.draining && !f.full():
 			nodes[name] = f.brokerAddr
@@ -92,7 +82,7 @@ func (l *Leadership) listNodes(settled bool) {
 // vote once it has caught up. Any leader can go on from any step.
 func (l *Leadership) nextStep() raft.Future {
 	g, r := l.group, l.group.raft.Load()
-	members, last := g.members(), g.log.Last().Index
+	members, last := g.config.members(), g.log.Last().Index
 	for _, member := range members {
 		f, name := g.followers.get(member.ID, l.term), nameOf(member.ID)
 		successor, addr := f.successor.ID, decodeAddress(member.Address)
@@ -100,9 +90,9 @@ func (l *Leadership) nextStep() raft.Future {
 			continue // a node of another group is not ours to take
 		}
 		switch {
-		case member.ID == g.ownID() && addr.hostPort == "" && g.opts.Port != nil: // it began alone
-			return r.AddVoter(g.ownID(), g.self().Address, 0, 0)
-		case successor != "" && g.isMember(successor):
+		case member.ID == g.self.id() && addr.hostPort == "" && g.opts.Port != nil: // it began alone
+			return r.AddVoter(g.self.id(), g.self.server().Address, 0, 0)
+		case successor != "" && g.config.isMember(successor):
 			return r.RemoveServer(member.ID, 0, 0)
 		case successor != "":
 			g.logger.Info("a member has lost its data: replacing it", "member", name)
@@ -115,14 +105,4 @@ func (l *Leadership) nextStep() raft.Future {
 		}
 	}
 	return nil
-}
-
-// otherVoters returns the IDs of the voters beside this node.
-func (g *Group) otherVoters() (ids []raft.ServerID) {
-	for _, voter := range g.voters() {
-		if voter.ID != g.ownID() {
-			ids = append(ids, voter.ID)
-		}
-	}
-	return ids
 }

@@ -27,21 +27,21 @@ func TestWipedNodeIsANewMemberAndCannotVote(t *testing.T) {
 	behind, wiped := c.others(leader)[0], c.others(leader)[1]
 	behind.kill()
 	sent := c.send(3, 10) // only the leader and the wiped node have these
-	formerSelf := wiped.ownID()
+	formerSelf := wiped.self.id()
 	leader.kill()
 	wiped.wipe()
 	wiped.start()
 	behind.start()
 
 	request := &raft.RequestVoteRequest{RPCHeader: stranger, Term: 100}
-	err := transport{behind.Group}.RequestVote(formerSelf, "", request, &raft.RequestVoteResponse{})
+	err := behind.transport.RequestVote(formerSelf, "", request, &raft.RequestVoteResponse{})
 	require.ErrorContains(t, err, notExpected)
 	behind.tryElections()
 	require.Nil(t, behind.View().Leadership)
 
 	leader.start()
 	c.requireMessages(sent)
-	require.False(t, behind.isMember(formerSelf))
+	require.False(t, behind.config.isMember(formerSelf))
 }
 
 func TestReplacingEveryNodeLosesNothing(t *testing.T) {
@@ -61,7 +61,7 @@ func TestReplacingEveryNodeLosesNothing(t *testing.T) {
 		m.start()
 		want = append(want, c.send(2, 30<<10)...)
 		c.requireMessages(want)
-		require.Len(t, m.members(), 3)
+		require.Len(t, m.config.members(), 3)
 	}
 }
 
@@ -71,13 +71,13 @@ func TestNewMemberHasNoVoteUntilItHasCaughtUp(t *testing.T) {
 	leader, lead := c.leader()
 	joiner := c.add()
 	joiner.start()
-	_, err := joiner.join(leader.GroupID())
+	_, err := joiner.self.join(leader.GroupID())
 	require.NoError(t, err)
 	joiner.hang(faultfs.Write)
 	require.NoError(t, lead.AddMember(joiner.name, c.peers[joiner.name], false))
 	joiner.awaitHungDisk(leader)
 	require.Nil(t, lead.nextStep())
-	require.Len(t, leader.voters(), 2)
+	require.Len(t, leader.config.voters(), 2)
 	require.False(t, joiner.View().Ready)
 	joiner.heal()
 	c.requireMessages(sent)
@@ -130,13 +130,13 @@ func TestAddressChangeOverridesStaleFlags(t *testing.T) {
 	c := startCluster(t, 3, nil)
 	leader, lead := c.leader()
 	moved := c.others(leader)[0]
-	id := moved.ownID()
+	id := moved.self.id()
 	moved.stop()
 	c.peers[moved.name] = c.ports.Addr(7) // the others keep running with the old one
 	moved.start()
 	require.NoError(t, lead.AddMember(moved.name, c.ports.Addr(7), false))
 	c.requireMessages(c.send(2, 10))
-	require.True(t, leader.isMember(id), "it is the same member, with its data")
+	require.True(t, leader.config.isMember(id), "it is the same member, with its data")
 }
 
 func TestNodeOfAnotherGroupIsNeverTakenIn(t *testing.T) {

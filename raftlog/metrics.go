@@ -33,14 +33,15 @@ var (
 // Collector returns the group's metrics.
 func (g *Group) Collector() prometheus.Collector { return collector{g} }
 
-type collector struct{ *Group }
+type collector struct{ group *Group }
 
 // Describe sends nothing, since the set of metrics changes with the node's role.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
-func (g collector) Collect(out chan<- prometheus.Metric) {
-	for _, c := range []prometheus.Collector{g.stats.elections, g.stats.fsync, g.stats.commit} {
-		c.Collect(out)
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	g := c.group
+	for _, stat := range []prometheus.Collector{g.stats.elections, g.stats.fsync, g.stats.commit} {
+		stat.Collect(out)
 	}
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
@@ -52,7 +53,7 @@ func (g collector) Collect(out chan<- prometheus.Metric) {
 	gauge(appliedDesc, float64(status.AppliedIndex))
 	gauge(freeDesc, float64(g.meter.Last().Free))
 	gauge(diskFullDesc, float64(flag(status.DiskFull != "" || g.View().full || g.reserve.Waiting())))
-	gauge(skewDesc, g.clock.skewOf(g.ownID()).Seconds())
+	gauge(skewDesc, g.clock.skewOf(g.self.id()).Seconds())
 	gauge(logSizeDesc, float64(status.LogBytes))
 	for i, m := range status.Members {
 		// A member that is being replaced is listed twice.

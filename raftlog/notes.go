@@ -15,7 +15,8 @@ func (g *Group) saveNotesLoop() {
 			if reflect.DeepEqual(value, saved[name]) || g.Err() != nil {
 				continue
 			}
-			if g.notes.Write(name, value) {
+			written := g.notes.Write(name, value)
+			if written {
 				saved[name] = value
 			}
 		}

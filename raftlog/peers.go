@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -20,13 +21,13 @@ const (
 	slowestRate = 1 << 20
 )
 
-// peers keeps idle RPC connections. Each carries one request at a time.
-type peers struct {
+// idleLinks keeps idle RPC connections. Each carries one request at a time.
+type idleLinks struct {
 	mu   sync.Mutex
 	idle map[raft.ServerID][]*link
 }
 
-func (p *peers) take(id raft.ServerID) *link {
+func (p *idleLinks) take(id raft.ServerID) *link {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	links := p.idle[id]
@@ -37,7 +38,7 @@ func (p *peers) take(id raft.ServerID) *link {
 	return links[len(links)-1]
 }
 
-func (p *peers) put(id raft.ServerID, c *link) {
+func (p *idleLinks) put(id raft.ServerID, c *link) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.idle == nil {
@@ -51,15 +52,32 @@ func (p *peers) put(id raft.ServerID, c *link) {
 }
 
 // drop closes a member's idle connections, which share the fate of one that failed.
-func (p *peers) drop(id raft.ServerID) {
+func (p *idleLinks) drop(id raft.ServerID) {
 	for c := p.take(id); c != nil; c = p.take(id) {
 		c.Close()
 	}
 }
 
+// dialer makes this node's calls to other members. Each connection begins with the
+// handshake, and carries requests only while the node speaks under the ID that made it.
+type dialer struct {
+	life      *lifetime
+	config    *configuration
+	endpoint  *peer.Endpoint
+	levels    *levelCheck
+	raft      *atomic.Pointer[raft.Raft]
+	rollback  *rollbackCheck
+	running   *atomic.Bool
+	self      *ownIdentity
+	sightings *sightings
+	timing    timing
+
+	idle idleLinks
+}
+
 // request sends a member one message and returns its answer. All requests are
 // safe to repeat, so one on a connection that had died unnoticed is sent again.
-func (g *Group) request(ctx context.Context, to raft.Server, kind peer.Kind, payload ...[]byte) ([]byte, error) {
+func (d *dialer) request(ctx context.Context, to raft.Server, kind peer.Kind, payload ...[]byte) ([]byte, error) {
 	deadline, limited := ctx.Deadline()
 	if !limited {
 		size := 0
@@ -68,16 +86,16 @@ func (g *Group) request(ctx context.Context, to raft.Server, kind peer.Kind, pay
 		}
 		deadline = time.Now().Add(rpcTimeout + time.Duration(size/slowestRate)*time.Second)
 	}
-	for c := g.peers.take(to.ID); ; c = nil {
-		if c != nil && !g.speaksAs(c.as) {
+	for c := d.idle.take(to.ID); ; c = nil {
+		if c != nil && !d.self.speaksAs(c.as) {
 			c.Close()
 			c = nil
 		}
 		fresh := c == nil
 		if fresh {
-			dialCtx, cancel := context.WithTimeout(ctx, g.electionTimeout())
+			dialCtx, cancel := context.WithTimeout(ctx, d.timing.electionTimeout())
 			var err error
-			c, _, err = g.dial(dialCtx, to, channelRPC, hello{})
+			c, _, err = d.dial(dialCtx, to, channelRPC, hello{})
 			cancel()
 			if err != nil {
 				return nil, err
@@ -86,11 +104,11 @@ func (g *Group) request(ctx context.Context, to raft.Server, kind peer.Kind, pay
 		_ = c.SetDeadline(deadline) // a dead socket fails the exchange too
 		answer, err := c.Exchange(kind, maxMessageSize, payload...)
 		if err == nil {
-			g.peers.put(to.ID, c)
+			d.idle.put(to.ID, c)
 			return answer, nil
 		}
 		c.Close()
-		g.peers.drop(to.ID)
+		d.idle.drop(to.ID)
 		if fresh || errors.Is(err, os.ErrDeadlineExceeded) {
 			return nil, err
 		}
@@ -98,8 +116,8 @@ func (g *Group) request(ctx context.Context, to raft.Server, kind peer.Kind, pay
 }
 
 // call is request for messages in JSON.
-func call[Request, Answer any](ctx context.Context, g *Group, to raft.Server, kind peer.Kind, request *Request, answer *Answer) error {
-	payload, err := g.request(ctx, to, kind, peer.Marshal(request))
+func call[Request, Answer any](ctx context.Context, d *dialer, to raft.Server, kind peer.Kind, request *Request, answer *Answer) error {
+	payload, err := d.request(ctx, to, kind, peer.Marshal(request))
 	if err != nil {
 		return err
 	}

@@ -35,9 +35,13 @@ func (l *Leadership) prove() bool {
 	defer p.mu.Unlock()
 	p.round++
 	for round := p.round; l.ctx.Err() == nil; p.answered.Wait() {
-		voters, confirmed := g.voters(), 0
+		voters, confirmed := g.config.voters(), 0
 		for _, voter := range voters {
-			if voter.ID == g.ownID() || l.ask(voter) >= round {
+			answered := round
+			if voter.ID != g.self.id() {
+				answered = l.ask(voter)
+			}
+			if answered >= round {
 				confirmed++
 			}
 		}
@@ -63,7 +67,7 @@ func (l *Leadership) ask(voter raft.Server) (confirmed uint64) {
 	w.asking = true
 	go func(round uint64) {
 		var term uint64
-		err := call(l.ctx, l.group, voter, msgTerm, &struct{}{}, &term)
+		err := call(l.ctx, &l.group.dialer, voter, msgTerm, &struct{}{}, &term)
 		yes := err == nil && term <= l.term
 		if !yes {
 			pause.For(l.ctx, redialInterval)
@@ -87,4 +91,4 @@ func (p *prover) abandon() {
 }
 
 // currentTerm answers a round. A node takes up a term before it votes in it.
-func (g *Group) currentTerm(*struct{}) (uint64, error) { return g.raft.Load().CurrentTerm(), nil }
+func (s *rpcServer) currentTerm(*struct{}) (uint64, error) { return s.raft.Load().CurrentTerm(), nil }

@@ -34,7 +34,7 @@ func (l *Leadership) AddMember(name, addr string, observer bool) error {
 		return refuse("%s has no peer port: restart it with --peers %[1]s=host:port first", g.opts.Name)
 	}
 	wanted := address{hostPort: addr, moved: true, observer: observer}
-	w, err := g.probe(raft.Server{ID: raft.ServerID(name), Address: wanted.encode("")})
+	w, err := g.dialer.probe(raft.Server{ID: raft.ServerID(name), Address: wanted.encode("")})
 	if err != nil {
 		return refuse("start %s first, with its own entry and a member's in --peers: %v", name, err)
 	}
@@ -48,10 +48,10 @@ func (l *Leadership) AddMember(name, addr string, observer bool) error {
 	if given, listed := g.opts.Peers[name]; given == addr {
 		wanted.moved = false
 	} else if listed {
-		there, err := g.probe(raft.Server{ID: raft.ServerID(name)})
+		there, err := g.dialer.probe(raft.Server{ID: raft.ServerID(name)})
 		wanted.moved = err != nil || there.ID != w.ID
 	}
-	members, id := g.members(), w.ID
+	members, id := g.config.members(), w.ID
 	i := slices.IndexFunc(members, hasName(name))
 	switch {
 	case i < 0 && len(members) >= maxMembers:
@@ -88,7 +88,7 @@ func (l *Leadership) RemoveMember(name string) error {
 	g.changeMu.Lock()
 	defer g.changeMu.Unlock()
 	err := l.checkRemoval(name) // another change may have come between
-	for _, member := range g.members() {
+	for _, member := range g.config.members() {
 		if err == nil && nameOf(member.ID) == name {
 			err = l.reconfigure(g.raft.Load().RemoveServer(member.ID, 0, 0))
 		}
@@ -99,15 +99,15 @@ func (l *Leadership) RemoveMember(name string) error {
 // checkRemoval gives followers a moment to be heard from, as after an election.
 func (l *Leadership) checkRemoval(name string) error {
 	g := l.group
-	if !slices.ContainsFunc(g.members(), hasName(name)) {
+	if !slices.ContainsFunc(g.config.members(), hasName(name)) {
 		return refuse("the group has no member named %.80q", name)
 	}
-	ctx, cancel := context.WithTimeout(l.ctx, g.electionTimeout())
+	ctx, cancel := context.WithTimeout(l.ctx, g.timing.electionTimeout())
 	defer cancel()
 	for {
-		rest, healthy := slices.DeleteFunc(g.voters(), hasName(name)), 0
+		rest, healthy := slices.DeleteFunc(g.config.voters(), hasName(name)), 0
 		for _, voter := range rest {
-			if voter.ID == g.ownID() || g.followers.get(voter.ID, l.term).fit(g.log.Last().Index) {
+			if voter.ID == g.self.id() || g.followers.get(voter.ID, l.term).fit(g.log.Last().Index) {
 				healthy++
 			}
 		}

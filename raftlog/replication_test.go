@@ -167,7 +167,7 @@ func TestOverlapIsForCommandsOnly(t *testing.T) {
 			last := leader.log.Last()
 			var returned atomic.Bool
 			go func() {
-				returned.Store(logStore{leader.Group}.StoreLog(&raft.Log{Index: last.Index + 1, Term: last.Term, Type: kind}) == nil)
+				returned.Store(leader.logStore.StoreLog(&raft.Log{Index: last.Index + 1, Term: last.Term, Type: kind}) == nil)
 			}()
 			if kind != raft.LogCommand {
 				eventually(t, "it is written", func() bool { return leader.log.Last().Index > last.Index })
@@ -189,7 +189,7 @@ func TestOverlapFormerLeaderSyncsBeforeItAcknowledges(t *testing.T) {
 	var answered atomic.Bool
 	go func() {
 		// A new leader offers the entry that this node wrote itself, so there is nothing to store.
-		resp, err := leader.appendEntries(offer(entry.Term+1, index-1, entry.Term, 0, new(toLog(&entry))))
+		resp, err := leader.server.appendEntries(offer(entry.Term+1, index-1, entry.Term, 0, new(toLog(&entry))))
 		answered.Store(err == nil && resp.Success)
 	}()
 	eventually(t, "it has stepped down", func() bool { return leader.View().Term > entry.Term })

@@ -13,23 +13,23 @@ import (
 // reports of a majority.
 const reportSize = 5 * 8
 
-func (g *Group) appendReport(answer []byte) []byte {
-	d := g.meter.Now()
-	for _, n := range []int64{g.opts.Clock().UnixMicro(), d.LogEnd, d.Free, d.Reserve, d.Floor} {
+func (s *rpcServer) appendReport(answer []byte) []byte {
+	d := s.meter.Now()
+	for _, n := range []int64{s.ownClock().UnixMicro(), d.LogEnd, d.Free, d.Reserve, d.Floor} {
 		answer = be.AppendUint64(answer, uint64(n))
 	}
 	return answer
 }
 
 // takeReport notes the report at the end of an answer, and returns the rest.
-func (g *Group) takeReport(id raft.ServerID, term uint64, asked time.Time, answer []byte) ([]byte, error) {
+func (t *transport) takeReport(id raft.ServerID, term uint64, asked time.Time, answer []byte) ([]byte, error) {
 	at := len(answer) - reportSize
 	if at < 0 {
 		return nil, errBadAppend
 	}
 	field := func(i int) int64 { return int64(be.Uint64(answer[at+8*i:])) }
-	g.clock.note(id, term, reading{shown: time.UnixMicro(field(0)), asked: asked, answered: time.Now()})
-	g.followers.change(id, term, func(f *follower) {
+	t.clock.note(id, term, reading{shown: time.UnixMicro(field(0)), asked: asked, answered: time.Now()})
+	t.followers.change(id, term, func(f *follower) {
 		f.disk, f.reported = disk.State{LogEnd: field(1), Free: field(2), Reserve: field(3), Floor: field(4)}, true
 	})
 	return answer[:at], nil

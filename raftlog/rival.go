@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/keelmq/keelmq/internal/peer"
 	"github.com/keelmq/keelmq/store"
 )
 
@@ -18,9 +20,18 @@ const (
 	mistakeName = "founded-by-mistake"
 )
 
-// expectsThisNode reports whether a caller's group has a member of this node's name at this address.
-func (g *Group) expectsThisNode(h *hello) bool {
-	return h.Group != "" && nameOf(h.To) == g.opts.Name
+// rivalCheck finds out that this node's group was founded by mistake, beside the real
+// one. The node then stops, and never changes its log to fit the other group's.
+type rivalCheck struct {
+	life   *lifetime
+	dir    string
+	fs     store.FS
+	name   string
+	port   *peer.Port
+	config *configuration
+	self   *ownIdentity
+
+	gaveWay sync.Once
 }
 
 // isRealGroup decides between this node's group and a caller's, which counts this
@@ -28,34 +39,34 @@ func (g *Group) expectsThisNode(h *hello) bool {
 // has a leader of which this group has never heard: then it was there first, and
 // this group was founded for want of knowing it. A recovered group never gives way,
 // since its old members are expected to call.
-func (g *Group) isRealGroup(h *hello) bool {
-	own := g.GroupID()
-	if own == "" || own == h.Group || !g.expectsThisNode(h) || h.Channel != channelRPC || strings.HasPrefix(own, recoveredPrefix) {
+func (r *rivalCheck) isRealGroup(h *hello) bool {
+	own := r.self.group()
+	if own == "" || own == h.Group || !r.self.isExpectedBy(h) || h.Channel != channelRPC || strings.HasPrefix(own, recoveredPrefix) {
 		return false
 	}
-	members := g.members()
+	members := r.config.members()
 	return len(members) == 1 || len(members) > 1 && h.Leading && !slices.ContainsFunc(members, hasName(nameOf(h.From.ID)))
 }
 
 // giveWay stops the node, now and at each later start, and leaves its log alone.
-func (g *Group) giveWay(h *hello) {
-	g.gaveWay.Do(func() {
-		path := filepath.Join(g.opts.Dir, mistakeName)
+func (r *rivalCheck) giveWay(h *hello) {
+	r.gaveWay.Do(func() {
+		path := filepath.Join(r.dir, mistakeName)
 		text := fmt.Sprintf("%s has founded a second group by mistake: %.80q calls it as a member of the real one. "+
 			"It has stopped serving, and %s keeps what it acknowledged. Move that folder away, and start the node with all members in --peers. "+
 			"To get the messages, use keelmq dump --bodies on the moved folder, or serve it on other ports without --peers. "+
 			"If this group is the real one, stop the other's nodes and delete %s",
-			g.opts.Name, nameOf(h.From.ID), g.opts.Dir, path)
-		saveErr := store.WriteFile(g.opts.FS, path, []byte(text+"\n"))
-		g.cancel(errors.Join(errors.New(text), saveErr))
+			r.name, nameOf(h.From.ID), r.dir, path)
+		saveErr := store.WriteFile(r.fs, path, []byte(text+"\n"))
+		r.life.cancel(errors.Join(errors.New(text), saveErr))
 	})
 }
 
 // checkNoMistake refuses to serve such a folder in the real group's place again.
-func (g *Group) checkNoMistake() error {
-	text, err := store.ReadFile(g.opts.FS, filepath.Join(g.opts.Dir, mistakeName))
+func (r *rivalCheck) checkNoMistake() error {
+	text, err := store.ReadFile(r.fs, filepath.Join(r.dir, mistakeName))
 	switch {
-	case errors.Is(err, fs.ErrNotExist) || g.opts.Port == nil:
+	case errors.Is(err, fs.ErrNotExist) || r.port == nil:
 		return nil
 	case err != nil:
 		return err

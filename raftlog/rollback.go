@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 )
 
@@ -19,33 +21,40 @@ const maxInquiry = 300 * time.Millisecond
 
 var errRolledBack = errors.New("it has lost what it acknowledged, and is joining anew")
 
+// rollbackCheck compares this node with what its peers have seen of it. It disowns
+// the node's ID before the handshake that revealed a rollback ends.
+type rollbackCheck struct {
+	logger  hclog.Logger
+	raft    *atomic.Pointer[raft.Raft]
+	self    *ownIdentity
+	storage *storage
+
+	// rolledBack wakes rejoinLoop.
+	rolledBack chan struct{}
+}
+
 // checkSighting returns errRolledBack if a peer has seen this member further ahead.
-func (g *Group) checkSighting(id, witness raft.ServerID, seen sighting) error {
-	if !g.speaksAs(id) {
+func (r *rollbackCheck) checkSighting(id, witness raft.ServerID, seen sighting) error {
+	if !r.self.speaksAs(id) {
 		return errRolledBack
 	}
-	if g.raft.Load() == nil {
+	if r.raft.Load() == nil {
 		return nil // its log is not open, and it takes no part yet
 	}
 	// The log comes first: a leader that truncates it has raised the term by then.
-	log := g.log.Last().Reach()
-	p := g.votes.current()
+	log := r.storage.log.Last().Reach()
+	p := r.storage.votes.current()
 	// A node in doubt votes as if it still had what it cut off: see doubt.go.
 	if !seen.isAheadOf(p.term, log) || p.reached.Compare(log) > 0 && !seen.isAheadOf(p.term, p.reached) {
 		return nil
 	}
-	if earlier := g.disowned.Swap(&id); earlier == nil || *earlier != id {
-		g.logger.Error("the data folder has gone back in time, as after restoring a snapshot: joining as a new member, without a vote until caught up",
+	earlier := r.self.disowned.Swap(&id)
+	if earlier == nil || *earlier != id {
+		r.logger.Error("the data folder has gone back in time, as after restoring a snapshot: joining as a new member, without a vote until caught up",
 			"term", p.term, "last", log.Index, "seen by", nameOf(witness), "in term", seen.Term, "at", max(seen.Match, seen.Held))
-		signal(g.rolledBack)
+		signal(r.rolledBack)
 	}
 	return errRolledBack
-}
-
-// speaksAs reports whether this node may still ask and answer under an ID.
-func (g *Group) speaksAs(id raft.ServerID) bool {
-	disowned := g.disowned.Load()
-	return id == g.ownID() && (disowned == nil || *disowned != id)
 }
 
 // rejoinLoop gives a member that was rolled back a new ID. It keeps its log, which
@@ -53,7 +62,7 @@ func (g *Group) speaksAs(id raft.ServerID) bool {
 func (g *Group) rejoinLoop() {
 	for {
 		select {
-		case <-g.rolledBack:
+		case <-g.rollback.rolledBack:
 			_ = g.fail(g.rejoin())
 		case <-g.ctx.Done():
 			return
@@ -62,16 +71,16 @@ func (g *Group) rejoinLoop() {
 }
 
 func (g *Group) rejoin() error {
-	g.gate.Lock()
-	defer g.gate.Unlock()
-	if g.speaksAs(g.ownID()) {
+	g.inbox.gate.Lock()
+	defer g.inbox.gate.Unlock()
+	if g.self.speaksAs(g.self.id()) {
 		return nil
 	}
 	if err := g.raft.Load().Shutdown().Error(); err != nil {
 		return err
 	}
-	g.update(func(l *local) { l.caughtUp = false })
-	if err := g.becomeNewMember(); err != nil {
+	g.views.update(func(l *local) { l.caughtUp = false })
+	if err := g.self.becomeNew(); err != nil {
 		return err
 	}
 	return g.startRaft()
@@ -83,12 +92,12 @@ func (g *Group) inquire() {
 	ctx, cancel := context.WithTimeout(g.ctx, maxInquiry)
 	defer cancel()
 	var asked sync.WaitGroup
-	for _, member := range g.members() {
-		if member.ID == g.ownID() {
+	for _, member := range g.config.members() {
+		if member.ID == g.self.id() {
 			continue
 		}
 		asked.Go(func() {
-			if c, _, err := g.dial(ctx, member, channelProbe, hello{}); err == nil {
+			if c, _, err := g.dialer.dial(ctx, member, channelProbe, hello{}); err == nil {
 				c.Close()
 			}
 		})

@@ -33,7 +33,7 @@ func (c *cluster) roles() (leader, a, b *member) {
 
 func (m *member) awaitSighting(of *member) {
 	last := of.log.Last().Index
-	eventually(m.c.t, "it knows how far the other is", func() bool { return m.sightings.of(of.ownID()).Held >= last })
+	eventually(m.c.t, "it knows how far the other is", func() bool { return m.sightings.of(of.self.id()).Held >= last })
 }
 
 func TestRolledBackMemberIsANewMember(t *testing.T) {
@@ -42,7 +42,7 @@ func TestRolledBackMemberIsANewMember(t *testing.T) {
 			c := startCluster(t, 3, nil)
 			leader, restored, other := c.roles()
 			restore := restored.snapshot()
-			sent, formerSelf := c.send(5, 10), restored.ownID()
+			sent, formerSelf := c.send(5, 10), restored.self.id()
 			c.converge()
 			other.awaitSighting(restored)
 			restore()
@@ -54,10 +54,10 @@ func TestRolledBackMemberIsANewMember(t *testing.T) {
 				other.start()
 			}
 			restored.start()
-			eventually(t, "it has a new ID", func() bool { return restored.ownID() != formerSelf })
+			eventually(t, "it has a new ID", func() bool { return restored.self.id() != formerSelf })
 			if witness == "the leader" {
 				c.requireMessages(sent)
-				require.False(t, leader.isMember(formerSelf))
+				require.False(t, leader.config.isMember(formerSelf))
 				return
 			}
 			other.tryElections()
@@ -71,10 +71,10 @@ func TestRolledBackMemberCannotElectOneThatIsBehind(t *testing.T) {
 	leader, restored, behind := c.roles()
 	restore := restored.snapshot()
 	behind.kill()
-	sent, formerSelf := c.send(5, 10), restored.ownID()
+	sent, formerSelf := c.send(5, 10), restored.self.id()
 	restore()
 	restored.start()
-	eventually(t, "it has a new ID", func() bool { return restored.ownID() != formerSelf })
+	eventually(t, "it has a new ID", func() bool { return restored.self.id() != formerSelf })
 	leader.kill()
 	behind.start()
 	behind.tryElections()
@@ -85,7 +85,7 @@ func TestRolledBackMemberCannotElectOneThatIsBehind(t *testing.T) {
 
 func TestTruncationAndPowerLossRaiseNoAlarm(t *testing.T) {
 	c := startCluster(t, 3, nil)
-	ids := c.nodes[0].members()
+	ids := c.nodes[0].config.members()
 	var sent []string
 	for seed := range uint64(3) {
 		// The leader has entries that nobody else gets, and that the next one replaces.
@@ -111,7 +111,7 @@ func TestTruncationAndPowerLossRaiseNoAlarm(t *testing.T) {
 		c.startAll()
 		c.requireMessages(sent)
 	}
-	require.Equal(t, ids, c.nodes[0].members())
+	require.Equal(t, ids, c.nodes[0].config.members())
 }
 
 func TestNodeKeepsCommittedEntriesThatTheGroupHasLost(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 
 	"github.com/keelmq/keelmq/fsm"
-	"github.com/keelmq/keelmq/internal/disk"
 	"github.com/keelmq/keelmq/internal/admission"
+	"github.com/keelmq/keelmq/internal/disk"
 	"github.com/keelmq/keelmq/internal/memory"
 )
 

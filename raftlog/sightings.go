@@ -88,22 +88,22 @@ func (ss *sightings) all() map[raft.ServerID]sighting {
 func (g *Group) spreadSightingsLoop() {
 	for pause.For(g.ctx, markInterval) {
 		v, table := g.View(), g.sightings.all()
-		for _, member := range g.members() {
+		for _, member := range g.config.members() {
 			if v.Leadership == nil || g.followers.get(member.ID, v.Term).watches == 0 {
 				continue
 			}
 			g.workers.Go(func() {
 				ctx, cancel := context.WithTimeout(g.ctx, rpcTimeout)
 				defer cancel()
-				_ = call(ctx, g, member, msgSightings, &table, &struct{}{}) // the next round makes up for it
+				_ = call(ctx, &g.dialer, member, msgSightings, &table, &struct{}{}) // the next round makes up for it
 			})
 		}
 	}
 }
 
-func (g *Group) learnSightings(table *map[raft.ServerID]sighting) (struct{}, error) {
+func (s *rpcServer) learnSightings(table *map[raft.ServerID]sighting) (struct{}, error) {
 	for id, seen := range *table {
-		g.sightings.note(id, seen)
+		s.sightings.note(id, seen)
 	}
 	return struct{}{}, nil
 }

@@ -92,10 +92,10 @@ func (g *Group) Status() Status {
 	case v.role == raft.Candidate:
 		status.Role = RoleCandidate
 	}
-	for _, server := range g.members() {
-		member := MemberStatus{Name: nameOf(server.ID), PeerAddr: g.dialAddr(server), Voter: server.Suffrage == raft.Voter}
+	for _, server := range g.config.members() {
+		member := MemberStatus{Name: nameOf(server.ID), PeerAddr: g.config.dialAddr(server), Voter: server.Suffrage == raft.Voter}
 		member.NonVoting = decodeAddress(server.Address).observer
-		if server.ID == g.ownID() {
+		if server.ID == g.self.id() {
 			member.Match, member.DiskFree, member.Level = last, g.meter.Last().Free, g.opts.knows.level
 		} else if status.Role == RoleLeader {
 			f := g.followers.get(server.ID, v.Term)

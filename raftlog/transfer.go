@@ -40,14 +40,14 @@ func (l *Leadership) Transfer(to string) (string, error) {
 		l.pause(false)
 		return "", err
 	}
-	g.update(func(local *local) {
+	g.views.update(func(local *local) {
 		local.handover = true
 		l.end()
 	})
-	defer g.update(func(local *local) { local.handover = false })
-	ctx, cancel := context.WithTimeout(g.ctx, 2*g.electionTimeout())
+	defer g.views.update(func(local *local) { local.handover = false })
+	ctx, cancel := context.WithTimeout(g.ctx, 2*g.timing.electionTimeout())
 	defer cancel()
-	if err := call(ctx, g, target, msgCampaign, &l.term, &struct{}{}); err != nil {
+	if err := call(ctx, &g.dialer, target, msgCampaign, &l.term, &struct{}{}); err != nil {
 		return "", fmt.Errorf("%s did not take over: %w", nameOf(target.ID), err)
 	}
 	v, err := g.Await(ctx, func(v *View) bool { return v.Term > l.term && v.Leader != "" })
@@ -71,7 +71,7 @@ func (l *Leadership) pause(paused bool) {
 func (l *Leadership) flushTo(target raft.Server) error {
 	g := l.group
 	l.drain()
-	ctx, cancel := context.WithTimeout(l.ctx, 2*g.electionTimeout())
+	ctx, cancel := context.WithTimeout(l.ctx, 2*g.timing.electionTimeout())
 	defer cancel()
 	for changed := g.followers.changed(); ctx.Err() == nil; changed = g.followers.changed() {
 		f := g.followers.get(target.ID, l.term)
@@ -96,15 +96,15 @@ func (l *Leadership) flushTo(target raft.Server) error {
 // has, a moment to be seen.
 func (l *Leadership) awaitSuccessor(name string) (raft.Server, error) {
 	g := l.group
-	ctx, cancel := context.WithTimeout(l.ctx, g.electionTimeout())
+	ctx, cancel := context.WithTimeout(l.ctx, g.timing.electionTimeout())
 	defer cancel()
 	for {
 		changed, last := g.followers.changed(), g.log.Last().Index
 		var best raft.Server
 		var bestMatch uint64
 		possible := false
-		for _, voter := range g.voters() {
-			if voter.ID == g.ownID() || name != "" && name != nameOf(voter.ID) {
+		for _, voter := range g.config.voters() {
+			if voter.ID == g.self.id() || name != "" && name != nameOf(voter.ID) {
 				continue
 			}
 			f := g.followers.get(voter.ID, l.term)
@@ -137,4 +137,4 @@ func (l *Leadership) awaitSuccessor(name string) (raft.Server, error) {
 
 // Drain announces that this node is about to stop: it leaves the routes, and
 // others are preferred as leader.
-func (g *Group) Drain() { g.update(func(l *local) { l.draining = true }) }
+func (g *Group) Drain() { g.views.update(func(l *local) { l.draining = true }) }

@@ -4,8 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
 	"github.com/keelmq/keelmq/internal/disk"
@@ -24,56 +26,68 @@ const (
 var errDeposed = errors.New("the request is from an earlier leadership")
 
 // transport is the raft.Transport: the sending side of the peer protocol.
-type transport struct{ *Group }
+type transport struct {
+	life       *lifetime
+	logger     hclog.Logger
+	clock      *wallClock
+	config     *configuration
+	dialer     *dialer
+	doubt      *doubt
+	followers  *followers
+	inbox      *inbox
+	log        *store.Store
+	raft       *atomic.Pointer[raft.Raft]
+	self       *ownIdentity
+	sightings  *sightings
+	termStarts *termStarts
+	views      *viewer
+}
 
-var _ raft.WithPreVote = transport{} // found by type assertion, and silently off if missing
+var _ raft.WithPreVote = (*transport)(nil) // found by type assertion, and silently off if missing
 
-func (t transport) Consumer() <-chan raft.RPC     { return t.rpcs }
-func (t transport) LocalAddr() raft.ServerAddress { return t.self().Address }
+func (t *transport) Consumer() <-chan raft.RPC     { return t.inbox.rpcs }
+func (t *transport) LocalAddr() raft.ServerAddress { return t.self.server().Address }
 
-func (transport) EncodePeer(_ raft.ServerID, addr raft.ServerAddress) []byte { return []byte(addr) }
-func (transport) DecodePeer(b []byte) raft.ServerAddress                     { return raft.ServerAddress(b) }
-
-// Close hides the group's, which the library would call whenever it shuts down.
-func (transport) Close() error { return nil }
+func (*transport) EncodePeer(_ raft.ServerID, addr raft.ServerAddress) []byte { return []byte(addr) }
+func (*transport) DecodePeer(b []byte) raft.ServerAddress                     { return raft.ServerAddress(b) }
 
 // SetHeartbeatHandler ignores the fast path, which races the library's main loop.
-func (transport) SetHeartbeatHandler(func(raft.RPC)) {}
+func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
 
 // AppendEntriesPipeline declines: a pipeline can stall a follower for good.
-func (transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+func (*transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
 	return nil, raft.ErrPipelineReplicationNotSupported
 }
 
 // TimeoutNow is never called, since the library's transfer is not used.
-func (transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowRequest, *raft.TimeoutNowResponse) error {
+func (*transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowRequest, *raft.TimeoutNowResponse) error {
 	return errors.ErrUnsupported
 }
 
-func (t transport) RequestVote(id raft.ServerID, addr raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	err := canvass(t.Group, raft.Server{ID: id, Address: addr}, msgVote, req, resp)
+func (t *transport) RequestVote(id raft.ServerID, addr raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+	err := canvass(t, raft.Server{ID: id, Address: addr}, msgVote, req, resp)
 	if err == nil && resp.Granted {
 		t.sightings.note(id, sighting{Term: req.Term})
 	}
 	return err
 }
 
-func (t transport) RequestPreVote(id raft.ServerID, addr raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	return canvass(t.Group, raft.Server{ID: id, Address: addr}, msgPreVote, req, resp)
+func (t *transport) RequestPreVote(id raft.ServerID, addr raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
+	return canvass(t, raft.Server{ID: id, Address: addr}, msgPreVote, req, resp)
 }
 
 // canvass keeps a node from winning the leadership while its disk hangs, or while it is in doubt.
-func canvass[Request, Answer any](g *Group, to raft.Server, kind peer.Kind, request *Request, answer *Answer) error {
-	if g.View().stalled {
+func canvass[Request, Answer any](t *transport, to raft.Server, kind peer.Kind, request *Request, answer *Answer) error {
+	if t.views.current().stalled {
 		return errors.New("the disk has stalled")
 	}
-	if g.doubt.lasts() {
+	if t.doubt.lasts() {
 		return errInDoubt
 	}
-	return call(g.ctx, g, to, kind, request, answer)
+	return call(t.life.ctx, t.dialer, to, kind, request, answer)
 }
 
-func (t transport) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+func (t *transport) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	t.fill(req)
 	// The library counts this node's copy before it is durable.
 	commit := min(req.LeaderCommitIndex, t.log.Synced())
@@ -104,7 +118,7 @@ func isHeartbeat(req *raft.AppendEntriesRequest) bool {
 
 // fill adds entries to a request that the library cut short by count. It takes
 // the follower's progress from the request afterwards, so it notices them.
-func (t transport) fill(req *raft.AppendEntriesRequest) {
+func (t *transport) fill(req *raft.AppendEntriesRequest) {
 	if len(req.Entries) < entriesPerRequest {
 		return
 	}
@@ -129,7 +143,7 @@ type snapshotMessage struct {
 	TermStarts []store.Reach                `json:"termStarts"`
 }
 
-func (t transport) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
+func (t *transport) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
 	checkpoint, err := io.ReadAll(data)
 	if err != nil {
 		return err
@@ -146,27 +160,28 @@ func (t transport) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, re
 	return json.Unmarshal(answer, resp)
 }
 
-func (t transport) leads(term uint64) bool {
+func (t *transport) leads(term uint64) bool {
 	r := t.raft.Load()
-	return r.State() == raft.Leader && r.CurrentTerm() == term && t.ctx.Err() == nil
+	return r.State() == raft.Leader && r.CurrentTerm() == term && t.life.ctx.Err() == nil
 }
 
 // persist repeats a leader's request until the follower answers. Returning an
 // error would start a back-off of up to 10 s that nothing can interrupt.
-func (t transport) persist(to raft.Server, term uint64, kind peer.Kind, payload ...[]byte) ([]byte, error) {
+func (t *transport) persist(to raft.Server, term uint64, kind peer.Kind, payload ...[]byte) ([]byte, error) {
 	for {
 		// Checked after the request was built: a deposed leader's log may have been
 		// rewritten meanwhile, and the request would then mix two histories.
 		if !t.leads(term) {
 			return nil, errDeposed
 		}
-		answer, err := t.request(t.ctx, to, kind, payload...)
-		if err == nil || !t.isMember(to.ID) {
+		answer, err := t.dialer.request(t.life.ctx, to, kind, payload...)
+		if err == nil || !t.config.isMember(to.ID) {
 			return answer, err
 		}
-		if t.followers.unreachable(to.ID, term, err) && t.ctx.Err() == nil {
+		news := t.followers.unreachable(to.ID, term, err)
+		if news && t.life.ctx.Err() == nil {
 			t.logger.Warn("cannot reach a follower", "member", nameOf(to.ID), "error", err)
 		}
-		pause.For(t.ctx, redialInterval)
+		pause.For(t.life.ctx, redialInterval)
 	}
 }

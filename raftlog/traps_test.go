@@ -43,7 +43,7 @@ func loneFollower(t *testing.T) *member {
 
 func (m *member) accepts(req *raft.AppendEntriesRequest) {
 	m.c.t.Helper()
-	resp, err := m.appendEntries(req)
+	resp, err := m.server.appendEntries(req)
 	require.NoError(m.c.t, err)
 	require.True(m.c.t, resp.Success)
 }
@@ -52,13 +52,13 @@ func TestTrapHeartbeatsNeverOvertakeTheMainLoop(t *testing.T) {
 	m := loneFollower(t)
 	m.accepts(offer(2, 0, 0, 0, command(1, 2)))
 	m.hang(faultfs.Write)
-	go m.appendEntries(offer(2, 1, 2, 0, command(2, 2))) //nolint:errcheck // it ends with the test
+	go m.server.appendEntries(offer(2, 1, 2, 0, command(2, 2))) //nolint:errcheck // it ends with the test
 	eventually(t, "the main loop is stuck", func() bool {
-		_, err := deliver[raft.AppendEntriesResponse](m.Group, raft.RPC{Command: offer(2, 0, 0, 0)}, time.After(100*time.Millisecond))
+		_, err := deliver[raft.AppendEntriesResponse](&m.inbox, raft.RPC{Command: offer(2, 0, 0, 0)}, time.After(100*time.Millisecond))
 		return err != nil
 	})
 
-	_, err := m.appendEntries(offer(3, 0, 0, 0))
+	_, err := m.server.appendEntries(offer(3, 0, 0, 0))
 	require.ErrorIs(t, err, errBusy)
 	require.EqualValues(t, 2, m.raft.Load().CurrentTerm(), "the term changed in the middle of an append")
 	m.accepts(offer(2, 0, 0, 0)) // its own leader keeps its lease
@@ -79,7 +79,7 @@ func TestTrapPreVoteKeepsALoneNodesTerm(t *testing.T) {
 }
 
 func TestTrapPipeliningIsOff(t *testing.T) {
-	_, err := transport{}.AppendEntriesPipeline("", "")
+	_, err := new(transport).AppendEntriesPipeline("", "")
 	require.Equal(t, raft.ErrPipelineReplicationNotSupported, err)
 }
 
@@ -110,7 +110,7 @@ func TestTrapLeadershipLostDuringATransfer(t *testing.T) {
 		defer lead.mu.Unlock()
 		return lead.paused
 	})
-	_, err := old.appendEntries(offer(lead.Term()+1, 0, 0, 0))
+	_, err := old.server.appendEntries(offer(lead.Term()+1, 0, 0, 0))
 	require.NoError(t, err)
 	require.Error(t, <-failed)
 	target.heal()
@@ -135,7 +135,7 @@ func TestTrapHungDiskGivesUpLeadingAndThenStops(t *testing.T) {
 	require.ErrorIs(t, err, ErrUnknownOutcome)
 	c.send(1, 10)
 	require.False(t, old.View().Ready)
-	require.Error(t, transport{old.Group}.RequestPreVote(c.others(old)[0].ownID(), "", &raft.RequestPreVoteRequest{}, &raft.RequestPreVoteResponse{}))
+	require.Error(t, old.transport.RequestPreVote(c.others(old)[0].self.id(), "", &raft.RequestPreVoteRequest{}, &raft.RequestPreVoteResponse{}))
 	<-old.Done()
 	require.ErrorContains(t, old.Err(), "has not finished a write")
 }
@@ -162,9 +162,9 @@ func TestTrapRequestsAreBoundedByBytes(t *testing.T) {
 		req := &raft.AppendEntriesRequest{}
 		for i := range uint64(entriesPerRequest) {
 			req.Entries = append(req.Entries, new(raft.Log))
-			require.NoError(t, logStore{m.Group}.GetLog(first+i, req.Entries[i]))
+			require.NoError(t, m.logStore.GetLog(first+i, req.Entries[i]))
 		}
-		transport{m.Group}.fill(req)
+		m.transport.fill(req)
 		for _, e := range req.Entries {
 			bytes += len(e.Data)
 		}
@@ -192,10 +192,10 @@ func TestTrapFollowerTakesNoMoreWhileMuchIsUnapplied(t *testing.T) {
 	last := uint64(len(entries))
 	m.accepts(offer(2, 0, 0, 0, entries...))
 	m.replica.HoldCommit(func() { // Commit cannot go on meanwhile
-		_, err := deliver[raft.AppendEntriesResponse](m.Group, raft.RPC{Command: offer(2, last, 2, last)}, nil)
+		_, err := deliver[raft.AppendEntriesResponse](&m.inbox, raft.RPC{Command: offer(2, last, 2, last)}, nil)
 		require.NoError(t, err)
-		go m.appendEntries(offer(2, last, 2, last, command(last+1, 2))) //nolint:errcheck // its effect is checked
-		eventually(t, "the append is in hand", func() bool { return m.appending.Load() > 0 })
+		go m.server.appendEntries(offer(2, last, 2, last, command(last+1, 2))) //nolint:errcheck // its effect is checked
+		eventually(t, "the append is in hand", func() bool { return m.inbox.appending.Load() > 0 })
 		for range 100 {
 			m.passMainLoop()
 		}
@@ -208,11 +208,11 @@ func TestTrapTransportWaitsForAFollowerInsteadOfBackingOff(t *testing.T) {
 	c := startCluster(t, 3, nil)
 	leader, lead := c.leader()
 	down := c.others(leader)[0]
-	id := down.ownID()
+	id := down.self.id()
 	down.kill()
 	result := make(chan error, 1)
 	go func() {
-		result <- transport{leader.Group}.AppendEntries(id, "", &raft.AppendEntriesRequest{Term: lead.Term()}, &raft.AppendEntriesResponse{})
+		result <- leader.transport.AppendEntries(id, "", &raft.AppendEntriesRequest{Term: lead.Term()}, &raft.AppendEntriesResponse{})
 	}()
 	down.hangUp(15)
 	require.Empty(t, result)
@@ -224,7 +224,7 @@ func baseOf(m *member, term uint64) *snapshotMessage {
 	file, state, err := m.replica.Base()
 	require.NoError(m.c.t, err)
 	return &snapshotMessage{Checkpoint: file, Request: &raft.InstallSnapshotRequest{
-		RPCHeader:       raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(m.ownID()), Addr: []byte(m.self().Address)},
+		RPCHeader:       raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(m.self.id()), Addr: []byte(m.self.server().Address)},
 		SnapshotVersion: raft.SnapshotVersionMax, Term: term, LastLogIndex: state.Index, LastLogTerm: state.Term,
 		Configuration: state.Configuration, ConfigurationIndex: state.ConfigurationIndex, Size: int64(len(file)),
 	}}
@@ -242,7 +242,7 @@ func TestTrapLateSnapshotIsAnsweredNotInstalled(t *testing.T) {
 	require.NoError(t, err)
 	last := follower.log.Last().Index
 
-	resp, err := follower.installSnapshot(baseOf(leader, lead.Term()))
+	resp, err := follower.server.installSnapshot(baseOf(leader, lead.Term()))
 	require.NoError(t, err)
 	require.True(t, resp.Success)
 	require.Equal(t, last, follower.log.Last().Index)
@@ -311,7 +311,7 @@ func TestTrapCompactionStopsTheNodeAndDeletesNothing(t *testing.T) {
 			c := startCluster(t, 1, nil)
 			sent := c.send(3, 10)
 			m := c.nodes[0]
-			require.Error(t, logStore{m.Group}.DeleteRange(1, to))
+			require.Error(t, m.logStore.DeleteRange(1, to))
 			require.Error(t, m.Err())
 			m.stop()
 			m.start()
@@ -326,7 +326,7 @@ func TestTrapBarrierDoesNotCountNonVoters(t *testing.T) {
 	voter, observer := c.others(leader)[0], c.add()
 	observer.start()
 	require.NoError(t, lead.AddMember(observer.name, c.peers[observer.name], true))
-	voterID := voter.ownID()
+	voterID := voter.self.id()
 	voter.kill()
 	var passed atomic.Bool
 	go func() { passed.Store(lead.prove()) }()
@@ -372,15 +372,15 @@ func TestTrapEntryBeforeTheBaseIsWholeAndOlderOnesAreNotFound(t *testing.T) {
 	_, segment, _ := m.replica.SealedSegmentAt(open - 1)
 	first := segment.First
 	var before, after raft.Log
-	require.NoError(t, logStore{m.Group}.GetLog(first-1, &before))
+	require.NoError(t, m.logStore.GetLog(first-1, &before))
 	c.retain()
 	m.stop()
 	m.start()
 
-	require.NoError(t, logStore{m.Group}.GetLog(first-1, &after))
+	require.NoError(t, m.logStore.GetLog(first-1, &after))
 	require.Equal(t, before, after)
 	require.Greater(t, len(after.Data), 30<<10)
-	require.True(t, logStore{m.Group}.GetLog(first-2, &after) == raft.ErrLogNotFound) //nolint:errorlint // as the library compares it
+	require.True(t, m.logStore.GetLog(first-2, &after) == raft.ErrLogNotFound) //nolint:errorlint // as the library compares it
 }
 
 func TestTrapNodeServesOnlyOnceItHasAppliedEverything(t *testing.T) {
@@ -421,7 +421,7 @@ func TestTrapDeposedLeaderSendsNothing(t *testing.T) {
 	old, lead := c.leader()
 	_, err := lead.Transfer("")
 	require.NoError(t, err)
-	err = transport{old.Group}.AppendEntries(c.others(old)[0].ownID(), "", &raft.AppendEntriesRequest{Term: lead.Term()}, &raft.AppendEntriesResponse{})
+	err = old.transport.AppendEntries(c.others(old)[0].self.id(), "", &raft.AppendEntriesRequest{Term: lead.Term()}, &raft.AppendEntriesResponse{})
 	require.ErrorIs(t, err, errDeposed)
 }
 
@@ -429,7 +429,7 @@ func TestEntryDamagedInTransitIsNotStored(t *testing.T) {
 	m := loneFollower(t)
 	e := command(1, 2)
 	e.Extensions = []byte{1, 2, 3, 4}
-	_, _ = m.appendEntries(offer(2, 0, 0, 0, e))
+	_, _ = m.server.appendEntries(offer(2, 0, 0, 0, e))
 	require.ErrorContains(t, m.Err(), "damaged on its way")
 	require.Equal(t, store.Entry{}, m.log.Last())
 }

@@ -2,8 +2,11 @@ package raftlog
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 )
 
@@ -52,12 +55,40 @@ type local struct {
 }
 
 // View returns the current view.
-func (g *Group) View() *View { return g.view.Load() }
+func (g *Group) View() *View { return g.views.current() }
+
+// viewer publishes the Views, and starts and ends the Leaderships that they show. A
+// published View never changes, and there is at most one Leadership at a time.
+type viewer struct {
+	life            *lifetime
+	logger          hclog.Logger
+	dir             string
+	name            string
+	config          *configuration
+	raft            *atomic.Pointer[raft.Raft]
+	self            *ownIdentity
+	stats           *stats
+	storage         *storage
+	timing          timing
+	startLeadership func(term uint64) *Leadership
+
+	events chan raft.Observation
+	view   atomic.Pointer[View]
+	// mu is held while a view is made. It may be taken with the gate held.
+	mu    sync.Mutex
+	local local
+}
+
+func (vw *viewer) current() *View { return vw.view.Load() }
 
 // Await returns the first view, from the current one on, that satisfies want.
 func (g *Group) Await(ctx context.Context, want func(*View) bool) (*View, error) {
+	return g.views.await(ctx, want)
+}
+
+func (vw *viewer) await(ctx context.Context, want func(*View) bool) (*View, error) {
 	for {
-		v := g.View()
+		v := vw.current()
 		if want(v) {
 			return v, nil
 		}
@@ -65,7 +96,7 @@ func (g *Group) Await(ctx context.Context, want func(*View) bool) (*View, error)
 		case <-v.changed:
 		case <-ctx.Done():
 			return v, ctx.Err()
-		case <-g.ctx.Done():
+		case <-vw.life.ctx.Done():
 			return v, errClosed
 		}
 	}
@@ -85,38 +116,38 @@ func (g *Group) Lead(run func(*Leadership)) {
 	}
 }
 
-// viewLoop treats the library's events as hints only: it drops them when busy.
-func (g *Group) viewLoop() {
-	tick := time.NewTicker(g.pingInterval())
+// run treats the library's events as hints only: it drops them when busy.
+func (vw *viewer) run() {
+	tick := time.NewTicker(vw.timing.pingInterval())
 	defer tick.Stop()
 	for stopped := false; !stopped; {
-		changed := g.replica.Changed()
-		g.update(nil)
+		changed := vw.storage.replica.Changed()
+		vw.update(nil)
 		select {
-		case <-g.events:
+		case <-vw.events:
 		case <-changed:
 		case <-tick.C:
-		case <-g.ctx.Done():
+		case <-vw.life.ctx.Done():
 			stopped = true
 		}
 	}
-	g.update(nil)
+	vw.update(nil)
 }
 
 // update applies change, if any, and publishes a new view if anything differs.
-func (g *Group) update(change func(*local)) {
-	g.viewMu.Lock()
-	defer g.viewMu.Unlock()
-	l, r, old := &g.local, g.raft.Load(), g.View()
+func (vw *viewer) update(change func(*local)) {
+	vw.mu.Lock()
+	defer vw.mu.Unlock()
+	l, r, old := &vw.local, vw.raft.Load(), vw.current()
 	if change != nil {
 		change(l)
 	}
-	v := View{Silent: l.silent, full: l.full, stalled: l.stalled && len(g.voters()) > 1, changed: old.changed}
+	v := View{Silent: l.silent, full: l.full, stalled: l.stalled && len(vw.config.voters()) > 1, changed: old.changed}
 	for again := true; again; again = v.Term != r.CurrentTerm() {
 		v.Term, v.role = r.CurrentTerm(), r.State()
 		v.leader.Address, v.leader.ID = r.LeaderWithID()
 	}
-	stopped := g.ctx.Err() != nil
+	stopped := vw.life.ctx.Err() != nil
 	leading := v.role == raft.Leader && !v.stalled && !stopped
 
 	if l.leadership != nil && (!leading || l.leadership.term != v.Term || l.leadership.ctx.Err() != nil) {
@@ -124,18 +155,18 @@ func (g *Group) update(change func(*local)) {
 		l.leadership = nil
 	}
 	if leading && l.leadership == nil && !l.handover {
-		l.leadership = g.startLeadership(v.Term)
+		l.leadership = vw.startLeadership(v.Term)
 	}
 	if l.leadership != nil && l.leadership.active.Load() {
 		v.Leadership, l.caughtUp, l.full = l.leadership, true, false
 	}
-	if leading || v.leader.ID != g.ownID() && l.lost != v.Term && !stopped {
+	if leading || v.leader.ID != vw.self.id() && l.lost != v.Term && !stopped {
 		v.Leader = nameOf(v.leader.ID)
 	}
 
 	if v.Leader != "" && l.counted != v.Term {
 		l.counted = v.Term
-		g.stats.elections.Inc()
+		vw.stats.elections.Inc()
 	}
 	switch {
 	case v.Leader != "":
@@ -145,39 +176,39 @@ func (g *Group) update(change func(*local)) {
 	case time.Since(l.leaderlessSince) > Patience:
 		l.caughtUp = false
 	}
-	v.Ready = l.caughtUp && g.isVoter() && !v.stalled && !stopped
+	v.Ready = l.caughtUp && vw.config.isVoter() && !v.stalled && !stopped
 
 	if v != *old {
 		v.changed = make(chan struct{})
-		g.view.Store(&v)
+		vw.view.Store(&v)
 		close(old.changed)
-		g.logChange(old, &v)
+		vw.logChange(old, &v)
 	}
 }
 
-func (g *Group) logChange(old, v *View) {
+func (vw *viewer) logChange(old, v *View) {
 	if v.full && !old.full {
-		g.logger.Error("the disk is full: this node takes no part until there is room", "folder", g.opts.Dir)
+		vw.logger.Error("the disk is full: this node takes no part until there is room", "folder", vw.dir)
 	}
 	switch {
-	case g.ctx.Err() != nil || v.Leader == old.Leader && (v.Leader == "" || v.Term == old.Term):
+	case vw.life.ctx.Err() != nil || v.Leader == old.Leader && (v.Leader == "" || v.Term == old.Term):
 	case v.Leader == "":
-		g.logger.Info("lost the leader", "was", old.Leader, "term", old.Term)
-	case v.Leader == g.opts.Name:
-		g.logger.Info("leading", "term", v.Term)
+		vw.logger.Info("lost the leader", "was", old.Leader, "term", old.Term)
+	case v.Leader == vw.name:
+		vw.logger.Info("leading", "term", v.Term)
 	default:
-		g.logger.Info("following", "leader", v.Leader, "term", v.Term)
+		vw.logger.Info("following", "leader", v.Leader, "term", v.Term)
 	}
 }
 
-func (g *Group) leadsIn(v *View, term uint64) bool { return v.Term == term && v.Leader == g.opts.Name }
+func (vw *viewer) leadsIn(v *View, term uint64) bool { return v.Term == term && v.Leader == vw.name }
 
 // awaitLeadership waits while this node leads a term but takes no proposals yet.
-func (g *Group) awaitLeadership(term uint64) *Leadership {
-	ctx, cancel := context.WithTimeout(g.ctx, Patience)
+func (vw *viewer) awaitLeadership(term uint64) *Leadership {
+	ctx, cancel := context.WithTimeout(vw.life.ctx, Patience)
 	defer cancel()
-	g.update(nil)
-	v, _ := g.Await(ctx, func(v *View) bool { return !g.leadsIn(v, term) || v.Leadership != nil })
+	vw.update(nil)
+	v, _ := vw.await(ctx, func(v *View) bool { return !vw.leadsIn(v, term) || v.Leadership != nil })
 	if v.Term != term {
 		return nil
 	}

@@ -178,8 +178,8 @@ func (wrong skewLog) note(logger hclog.Logger, id raft.ServerID, skew time.Durat
 func (l *Leadership) watchClocks() {
 	g, wrong := l.group, skewLog{}
 	for pause.For(l.ctx, g.opts.LeaderIdle) {
-		g.clock.lead(g.otherVoters())
-		for _, member := range g.members() {
+		g.clock.lead(g.config.otherVoters())
+		for _, member := range g.config.members() {
 			wrong.note(g.logger, member.ID, g.clock.skewOf(member.ID))
 		}
 	}

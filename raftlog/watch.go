@@ -6,9 +6,12 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 
+	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/peer"
+	"github.com/keelmq/keelmq/store"
 )
 
 // A watch is a follower's channel to the leader. The leader sends pings, and closes
@@ -31,36 +34,56 @@ type ping struct {
 
 var pingSize = binary.Size(ping{})
 
-func (g *Group) pingInterval() time.Duration { return g.opts.LeaderIdle / pingsPerIdle }
+// detector is the failure detector: both ends of the watches. It only reports, to the
+// viewer and to the leader's table of followers, and never changes the term or the log.
+type detector struct {
+	life       *lifetime
+	brokerAddr string
+	dir        string
+	clock      *wallClock
+	config     *configuration
+	dialer     *dialer
+	diskID     string
+	followers  *followers
+	log        *store.Store
+	replica    *fsm.Replica
+	reserve    *store.Reserve
+	self       *ownIdentity
+	timing     timing
+	views      *viewer
 
-func (g *Group) serveWatch(c *peer.Conn, h *hello) {
+	// leaderBase is the first entry that the leader last said it retains.
+	leaderBase atomic.Uint64
+}
+
+func (d *detector) serveWatch(c *peer.Conn, h *hello) {
 	id := h.From.ID
-	g.workers.Go(func() {
+	d.life.workers.Go(func() {
 		listed := 0
-		defer g.followers.change(id, h.Term, func(f *follower) { f.watches -= listed })
+		defer d.followers.change(id, h.Term, func(f *follower) { f.watches -= listed })
 		defer c.Close()
 		for {
-			_ = c.SetReadDeadline(time.Now().Add(followerIdleFactor * g.opts.LeaderIdle)) // a dead socket fails the read too
+			_ = c.SetReadDeadline(time.Now().Add(followerIdleFactor * d.timing.leaderIdle)) // a dead socket fails the read too
 			var pong [2]byte
 			if _, err := io.ReadFull(c, pong[:]); err != nil {
 				return
 			}
-			g.followers.change(id, h.Term, func(f *follower) {
+			d.followers.change(id, h.Term, func(f *follower) {
 				f.watches, f.brokerAddr, f.draining = f.watches+1-listed, h.BrokerAddr, pong[0] == 1
 				f.dir, f.diskID, f.level, f.waitsForRoom = h.Dir, h.DiskID, h.Level, pong[1] == 1
 			})
 			listed = 1
 		}
 	})
-	tick := time.NewTicker(g.pingInterval())
+	tick := time.NewTicker(d.timing.pingInterval())
 	defer tick.Stop()
 	var p ping
-	for v := g.View(); g.leadsIn(v, h.Term) && g.isMember(id); v = g.View() {
+	for v := d.views.current(); d.views.leadsIn(v, h.Term) && d.config.isMember(id); v = d.views.current() {
 		if v.Leadership != nil { // before that, what it has applied is no measure
-			p.Applied, p.Time = g.replica.Applied(), g.Now().UnixMicro()
+			p.Applied, p.Time = d.replica.Applied(), d.clock.now().UnixMicro()
 		}
-		p.Base, p.Full = g.log.First(), g.followers.get(id, h.Term).full()
-		if binary.Write(c, be, p) != nil {
+		p.Base, p.Full = d.log.First(), d.followers.get(id, h.Term).full()
+		if err := binary.Write(c, be, p); err != nil {
 			return
 		}
 		select {
@@ -70,50 +93,51 @@ func (g *Group) serveWatch(c *peer.Conn, h *hello) {
 	}
 }
 
-// followLoop watches whichever leader the library knows.
-func (g *Group) followLoop() {
-	for g.ctx.Err() == nil {
-		v := g.View()
+// run watches whichever leader the library knows.
+func (d *detector) run() {
+	for d.life.ctx.Err() == nil {
+		v := d.views.current()
 		var retry <-chan time.Time
-		if v.leader.ID != "" && v.leader.ID != g.ownID() {
-			if g.watch(v) {
+		if v.leader.ID != "" && v.leader.ID != d.self.id() {
+			closed := d.watch(v)
+			if closed {
 				continue // it closed: only a failure to open it again means that the leader is lost
 			}
-			retry = time.After(g.pingInterval())
+			retry = time.After(d.timing.pingInterval())
 		}
 		select {
 		case <-v.changed:
 		case <-retry:
-		case <-g.ctx.Done():
+		case <-d.life.ctx.Done():
 		}
 	}
 }
 
 // watch follows a leader for as long as that works. It reports whether the
 // channel had worked and was then closed, as opposed to refused or silent.
-func (g *Group) watch(v *View) (closed bool) {
-	ctx, cancel := context.WithCancel(g.ctx)
+func (d *detector) watch(v *View) (closed bool) {
+	ctx, cancel := context.WithCancel(d.life.ctx)
 	defer cancel()
 	go func() {
-		_, _ = g.Await(ctx, func(now *View) bool { return now.Term != v.Term || now.leader != v.leader })
+		_, _ = d.views.await(ctx, func(now *View) bool { return now.Term != v.Term || now.leader != v.leader })
 		cancel()
 	}()
-	dialCtx, stop := context.WithTimeout(ctx, g.opts.LeaderIdle)
-	c, _, err := g.dial(dialCtx, v.leader, channelWatch, hello{Term: v.Term, BrokerAddr: g.opts.BrokerAddr, Dir: g.opts.Dir, DiskID: g.diskID})
+	dialCtx, stop := context.WithTimeout(ctx, d.timing.leaderIdle)
+	c, _, err := d.dialer.dial(dialCtx, v.leader, channelWatch, hello{Term: v.Term, BrokerAddr: d.brokerAddr, Dir: d.dir, DiskID: d.diskID})
 	stop()
 	missed := 0
 	if err == nil {
 		defer c.Close()
 		defer context.AfterFunc(ctx, func() { c.Close() })()
-		closed, err = g.readPings(c, &missed)
+		closed, err = d.readPings(c, &missed)
 	}
 	if ctx.Err() != nil && missed >= 2 { // the others noticed the silence first
-		g.update(func(l *local) { l.silent = v.Term })
+		d.views.update(func(l *local) { l.silent = v.Term })
 	}
 	if ctx.Err() != nil || closed {
 		return true
 	}
-	g.update(func(l *local) {
+	d.views.update(func(l *local) {
 		l.lost = v.Term
 		if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
 			l.silent = v.Term
@@ -122,12 +146,12 @@ func (g *Group) watch(v *View) (closed bool) {
 	return false
 }
 
-func (g *Group) readPings(c *link, missed *int) (closed bool, err error) {
+func (d *detector) readPings(c *link, missed *int) (closed bool, err error) {
 	var goal uint64
 	raw := make([]byte, pingSize)
 	// Silence is counted in steps, so that a pause of this process is not the leader's.
 	for heard := false; ; {
-		_ = c.SetDeadline(time.Now().Add(g.pingInterval())) // a dead socket fails the read too
+		_ = c.SetDeadline(time.Now().Add(d.timing.pingInterval())) // a dead socket fails the read too
 		err := c.ReadWhole(raw)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			*missed++
@@ -144,18 +168,18 @@ func (g *Group) readPings(c *link, missed *int) (closed bool, err error) {
 		if goal == 0 || p.Full {
 			goal = p.Applied
 		}
-		g.leaderBase.Store(p.Base)
+		d.leaderBase.Store(p.Base)
 		if p.Time != 0 {
-			g.clock.follow(time.UnixMicro(p.Time))
+			d.clock.follow(time.UnixMicro(p.Time))
 		}
 		*missed, heard = 0, true
-		draining, caughtUp := false, goal > 0 && g.replica.Applied() >= goal
-		g.update(func(l *local) {
-			l.lost, l.silent, draining = 0, min(l.silent, g.View().Term-1), l.draining
+		draining, caughtUp := false, goal > 0 && d.replica.Applied() >= goal
+		d.views.update(func(l *local) {
+			l.lost, l.silent, draining = 0, min(l.silent, d.views.current().Term-1), l.draining
 			l.full, l.caughtUp = p.Full, !p.Full && (l.caughtUp || caughtUp)
 		})
 		_ = c.SetDeadline(time.Time{})
-		if _, err := c.Write([]byte{flag(draining), flag(g.reserve.Waiting())}); err != nil {
+		if _, err := c.Write([]byte{flag(draining), flag(d.reserve.Waiting())}); err != nil {
 			return true, err
 		}
 	}

@@ -5,14 +5,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
 )
 
 func TestPingsGoOnWhileACommitWaitsForAReader(t *testing.T) {
 	c := startCluster(t, 3, nil)
 	leader, lead := c.leader()
 	follower := c.others(leader)[0]
-	watch, _, err := follower.dial(t.Context(), leader.self(), channelWatch, hello{Term: lead.Term()})
+	watch, _, err := follower.dialer.dial(t.Context(), leader.self.server(), channelWatch, hello{Term: lead.Term()})
 	require.NoError(t, err)
 	defer watch.Close()
 	require.NoError(t, watch.SetDeadline(time.Now().Add(patience)))
