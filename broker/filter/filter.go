@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
-	"github.com/keelmq/keelmq/remoting"
 )
 
 const (
@@ -32,9 +32,9 @@ func Compile(kind, expression string) (Filter, error) {
 		return Filter{}, fmt.Errorf("the expression has %d bytes, and the limit is %d", len(expression), MaxLength)
 	}
 	switch kind {
-	case "", remoting.ExpressionTag:
+	case "", fsm.ExpressionTag:
 		return compileTags(expression), nil
-	case remoting.ExpressionSQL92:
+	case fsm.ExpressionSQL92:
 		return compileSQL(expression)
 	}
 	return Filter{}, fmt.Errorf("expression type %.40q is not supported", kind)
