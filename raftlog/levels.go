@@ -66,9 +66,14 @@ func (l *Leadership) raiseLevel() {
 	g := l.group
 	lowest := g.opts.knows.level
 	for _, member := range g.config.members() {
-		if member.ID != g.self.id() {
-			lowest = min(lowest, g.followers.get(member.ID, l.term).level)
+		if member.ID == g.self.id() {
+			continue
 		}
+		f := g.followers.get(member.ID, l.term)
+		if f.watches == 0 {
+			return // it may come back with an older program than the one that it announced
+		}
+		lowest = min(lowest, f.level)
 	}
 	if lowest <= g.replica.Level() {
 		return

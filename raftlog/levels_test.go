@@ -101,3 +101,23 @@ func TestNodeThatIsTooOldForItsGroupRefuses(t *testing.T) {
 	}
 	require.ErrorContains(t, err, tooOld, "the handshake says so")
 }
+
+func TestStoppedMembersAnnouncementRaisesNoLevel(t *testing.T) {
+	r := releases{"n0": 2, "n1": 2, "n2": 1}
+	c := startCluster(t, 3, r.tune)
+	_, lead := c.leader()
+	_, err := lead.Transfer("n0")
+	require.NoError(t, err)
+	leader, lead := c.leader()
+	leader.changeMu.Lock()
+	defer leader.changeMu.Unlock()
+
+	m := c.nodes[2]
+	id := m.self.id()
+	r.restart(m, 2)
+	eventually(t, "the leader has heard the levels", func() bool { return maps.Equal(levelsAt(leader), r) })
+	m.stop()
+	eventually(t, "the leader has noticed", func() bool { return leader.followers.get(id, lead.term).watches == 0 })
+	lead.raiseLevel()
+	require.Equal(t, 1, leader.replica.Level())
+}

@@ -15,6 +15,8 @@ const (
 	// logPerCheckpoint keeps the writing of checkpoints to a quarter of the log's: a segment grows beyond
 	// the configured size while the state is large.
 	logPerCheckpoint = 4
+	// maxStretched bounds that, because offsets within a segment have 32 bits.
+	maxStretched = 2 << 30
 )
 
 // segmenter decides which entries start a segment. All but size is under the leadership's lock.
@@ -31,7 +33,7 @@ type segmenter struct {
 }
 
 func (s *segmenter) resize(configured int64, owed fsm.Liabilities) {
-	s.size.Store(max(configured, logPerCheckpoint*owed.Checkpoint))
+	s.size.Store(max(configured, min(logPerCheckpoint*owed.Checkpoint, maxStretched)))
 }
 
 // indexLimit is the memory of its index at which a segment ends early.
