@@ -161,12 +161,17 @@ func (e *elector) elect(v *View, gap time.Duration) {
 	}
 	defer e.inbox.gate.Unlock()
 	if term > own.Term {
-		// Votes in that term are spent. A ballot for an empty log only brings the node to it.
-		ballot := &raft.RequestVoteRequest{RPCHeader: ownHeader, Term: term, LeadershipTransfer: true}
-		_, _ = deliver[raft.RequestVoteResponse](e.inbox, raft.RPC{Command: ballot}, time.After(e.timing.pingInterval()))
+		e.enterTerm(term) // votes in that term are spent
 		return
 	}
 	_ = e.campaign(own.Term) // if the term has moved on, so has the election
+}
+
+// enterTerm makes the node a follower in a later term, by a ballot for an empty log,
+// which gets no vote. The caller holds the gate.
+func (e *elector) enterTerm(term uint64) {
+	ballot := &raft.RequestVoteRequest{RPCHeader: ownHeader, Term: term, LeadershipTransfer: true}
+	_, _ = deliver[raft.RequestVoteResponse](e.inbox, raft.RPC{Command: ballot}, time.After(e.timing.pingInterval()))
 }
 
 // ownHeader is for the requests that this node makes of itself.
@@ -176,7 +181,17 @@ var ownHeader = raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
 func (e *elector) takeOver(term *uint64) (struct{}, error) {
 	e.inbox.gate.Lock()
 	defer e.inbox.gate.Unlock()
-	return struct{}{}, e.campaign(*term)
+	r := e.raft.Load()
+	if r.State() != raft.Candidate {
+		return struct{}{}, e.campaign(*term)
+	}
+	// A node that campaigned on request and lost stays a candidate until its timer ends,
+	// although it follows the winner. Only a later term makes it a follower.
+	e.enterTerm(*term + 1)
+	if r.State() != raft.Follower && r.CurrentTerm() > *term {
+		return struct{}{}, nil // it is campaigning already
+	}
+	return struct{}{}, e.campaign(*term + 1)
 }
 
 // campaign starts an election at once. The library checks nothing about this

@@ -236,9 +236,7 @@ func TestWithoutALeaderSendsAreRefusedAndOffsetQueriesUnanswered(t *testing.T) {
 
 	var silent []<-chan *Command
 	for _, code := range []Code{QueryConsumerOffset, SearchOffsetByTime, GetMaxOffset, GetConsumerList, LockQueues} {
-		request := NewCommand(code)
-		request.Version = 317 // the official Go client's: keelmq's SDK gets the error
-		silent = append(silent, c.later(request))
+		silent = append(silent, c.later(official(NewCommand(code))))
 	}
 	waiting := c.later(pull("t", 0))
 	require.Equal(t, ServiceNotAvailable, c.ask(send("t", "refused")).Code)

@@ -174,7 +174,13 @@ func commit(group, topic string, offset int64) *Command {
 }
 
 func queryOffset(group, topic string) *Command {
-	return NewCommand(QueryConsumerOffset, Text("consumerGroup", group), Text("topic", topic), Number("queueId", 0))
+	return official(NewCommand(QueryConsumerOffset, Text("consumerGroup", group), Text("topic", topic), Number("queueId", 0)))
+}
+
+// official makes a request the official Go client's. Others count as keelmq's SDK, which gets every error.
+func official(request *Command) *Command {
+	request.Version = 317
+	return request
 }
 
 func heartbeat(clientID, group, topic string) *Command {
