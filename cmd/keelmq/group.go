@@ -38,7 +38,7 @@ Example:
    keelmq group reset billing orders --to 2h --dry-run
    keelmq group reset billing orders --queue 3 --to 1042 --yes`,
 			Flags: clientFlags(
-				&cli.StringFlag{Name: "to", Usage: "the new `PLACE`: " + inspect.PositionForms},
+				&cli.StringFlag{Name: "to", Usage: "`WHERE` to move the group: " + inspect.PositionForms},
 				&cli.IntFlag{Name: "queue", Value: client.AllQueues, DefaultText: "all", Usage: "only the queue with this `ID`"},
 				&cli.BoolFlag{Name: "dry-run", Usage: "only show the moves"}, yesFlag(),
 			),
