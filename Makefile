@@ -1,6 +1,8 @@
 GO ?= go
 export CGO_ENABLED := 0
 FUZZTIME ?= 5m
+# Most tests wait for sockets and timers, so more run at once than there are cores.
+TESTFLAGS ?= -p 4 -parallel 6
 CHAOS_OFFICIAL ?= --seeds 20 --duration 20s --parallel 5
 # The linter is built once into the cache folder, so that only Go is needed.
 LINTER := $(CURDIR)/.cache/golangci-lint-v2.13.2
@@ -15,7 +17,7 @@ run: build
 	@exec bin/keelmq cluster
 
 test:
-	$(GO) test ./...
+	$(GO) test $(TESTFLAGS) ./...
 
 # The race detector needs cgo, and so a C compiler.
 test-race:

@@ -214,9 +214,8 @@ func (m *model) retain(n int) (done bool) {
 
 // check reads a replica in every way that the broker does.
 func (m *model) check(t *rapid.T, r *fsm.Replica) {
-	offsets, topics := map[string]int64{}, 0
 	s := r.Snapshot()
-	topics = len(s.Topics)
+	offsets, topics := map[string]int64{}, len(s.Topics)
 	for name, group := range s.Groups {
 		for topic, byQueue := range group.Offsets {
 			for id, offset := range byQueue {

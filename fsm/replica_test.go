@@ -128,8 +128,7 @@ func TestRestartReadsOneSegment(t *testing.T) {
 	for _, segments := range []int{2, 30} {
 		dir := t.TempDir()
 		r := withSegments(t, dir, segments)
-		var openSegment string
-		openSegment = store.LogFile{Kind: store.KindSegment, First: r.Snapshot().Open.First}.Name()
+		openSegment := store.LogFile{Kind: store.KindSegment, First: r.Snapshot().Open.First}.Name()
 		index, digest := r.Digest()
 		require.NoError(t, r.Close())
 		info, err := os.Stat(dir + "/" + openSegment)

@@ -134,7 +134,7 @@ func (c *wallClock) note(id raft.ServerID, term uint64, r reading) {
 	if term > c.term || c.readings == nil {
 		c.term, c.readings = term, map[raft.ServerID]reading{}
 	}
-	if earlier, known := c.readings[id]; term == c.term && !(known && r.addsNothingTo(earlier)) {
+	if earlier, known := c.readings[id]; term == c.term && (!known || !r.addsNothingTo(earlier)) {
 		c.readings[id] = r
 	}
 }

@@ -16,6 +16,8 @@ func (f osFile) Sync() error {
 
 // fragmentSize is the unit of the block counts. Bsize is only the best size for a
 // write, and hundreds of times larger on some network and virtual file systems.
-func fragmentSize(stat *unix.Statfs_t) int64 { return int64(stat.Frsize) }
+func fragmentSize(stat *unix.Statfs_t) int64 {
+	return int64(stat.Frsize) //nolint:unconvert // it is narrower on some architectures
+}
 
 func allocate(f *os.File, size int64) error { return unix.Fallocate(int(f.Fd()), 0, 0, size) }

@@ -51,13 +51,14 @@ type Receipt struct {
 type Sender interface {
 	// Sent must not block.
 	Sent(Receipt, error)
-	inFlight() *InFlight
+	Flight() *InFlight
 }
 
 // InFlight is a send that waits for its commit.
 type InFlight struct{ commit commit }
 
-func (f *InFlight) inFlight() *InFlight { return f }
+// Flight gives Send the part of a Sender that is its own.
+func (f *InFlight) Flight() *InFlight { return f }
 
 type commit struct {
 	producing   *Producing
@@ -97,7 +98,7 @@ func (p *Producing) Send(who access.Principal, conn *groups.Conn, send *Send, se
 		return err
 	}
 
-	c := &sender.inFlight().commit
+	c := &sender.Flight().commit
 	*c = commit{producing: p, sender: sender, receipt: Receipt{Topic: record.Topic, Queue: record.QueueID}, count: 1}
 	var batch batch
 	if send.Batch {

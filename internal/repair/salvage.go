@@ -70,7 +70,7 @@ func (r *Repairer) salvage(opts fsm.Options) (*fsm.Replica, error) {
 					return nil, err
 				}
 			case time.Since(stuck) > salvageTimeout || !pause.For(r.ctx, 100*time.Millisecond):
-				return nil, fmt.Errorf("%w; no peer that has it answered within %v.", err, salvageTimeout)
+				return nil, fmt.Errorf("%w; no peer that has it answered within %v", err, salvageTimeout)
 			}
 		}
 	}

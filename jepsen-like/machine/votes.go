@@ -3,6 +3,7 @@ package machine
 import (
 	"bytes"
 	"errors"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -23,7 +24,10 @@ func (m Machine) scratch() string { return string(m) + ".scratch" }
 func (m Machine) TearVote(rng *rand.Rand) error {
 	before, err := os.ReadFile(m.votes())
 	metaEnd := 2 * os.Getpagesize()
-	if err != nil || len(before) <= metaEnd {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if len(before) <= metaEnd {
 		return nil // the node had not got so far
 	}
 	after, err := m.afterBolt(before, func(db *bbolt.DB) error { return db.Update(rewriteValues) })
