@@ -46,6 +46,9 @@ type checker struct {
 	// busy is how many topics had work in the last scan.
 	busy     int
 	warnings rate.Sometimes
+	// steadySince is since when the wall time has not gone back, and lastNow what the last scan saw.
+	steadySince time.Time
+	lastNow     int64
 }
 
 type groupTopic struct{ group, topic string }
@@ -119,10 +122,13 @@ func (c *checker) choose() (ask []question, undecided []fsm.Half, counted fsm.Ch
 			c.keepRound(h, r)
 		}
 	}
+	if c.steadySince.IsZero() || now < c.lastNow {
+		c.steadySince = time.Now()
+	}
+	c.lastNow = now
 	parts, busy := max(c.busy, 1), 0
 	pending.Halves(-1, func(h fsm.Half, owner *fsm.Owner) bool {
-		// A time ahead of now means that the clocks were set back.
-		due := now-h.Since >= c.waitBeforeCheck(h) || h.Since > now+answerTime.Milliseconds()
+		due := c.waited(h, now) >= c.waitBeforeCheck(h)
 		if !due && !h.Unanswered {
 			return true
 		}
@@ -182,6 +188,15 @@ func (c *checker) keepRound(h fsm.Half, r round) {
 func (c *checker) mayAskAgain(q question) bool {
 	r := c.rounds[q.Position]
 	return time.Since(r.last) >= answerTime && c.nextToAsk(q) != nil && c.canKeepRound(q.Half)
+}
+
+// waited returns the ms since a half was stored or last checked. If the clocks have been set
+// back to before then, it counts from that moment: a check must not come early, nor never.
+func (c *checker) waited(h fsm.Half, now int64) int64 {
+	if h.Since > now+answerTime.Milliseconds() {
+		return time.Since(c.steadySince).Milliseconds()
+	}
+	return now - h.Since
 }
 
 // waitBeforeCheck is in ms.

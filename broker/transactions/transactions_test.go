@@ -1,6 +1,7 @@
 package transactions_test
 
 import (
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -51,4 +52,21 @@ func TestATransactionThatNobodyDecidesIsCheckedAndSetAside(t *testing.T) {
 	require.Equal(t, position, <-p.Checks)
 	require.Empty(t, stranger.Checks, "a check carries the message")
 	require.Empty(t, b.Bodies("orders", 0))
+}
+
+func TestClocksThatGoBackNeitherHurryNorStopChecks(t *testing.T) {
+	t.Parallel()
+	var back atomic.Int64
+	b := brokertest.Start(t, func(o *broker.Options) {
+		o.TransactionTimeout = 300 * time.Millisecond
+		o.Clock = func() time.Time { return time.Now().Add(-time.Duration(back.Load())) }
+	})
+	b.CreateTopic("orders", 1)
+	p := b.Producer(b.Admin)
+	immune := brokertest.Half("orders", "immune")
+	immune.Record.Properties = immune.Record.Properties.With(message.PropertyCheckImmunity, "3600")
+	p.Store(immune)
+	ordinary := p.Store(brokertest.Half("orders", "ordinary"))
+	back.Store(int64(200 * time.Hour))
+	require.Equal(t, ordinary, <-p.Checks, "the earlier half would have been checked first")
 }
