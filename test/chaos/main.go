@@ -18,7 +18,7 @@ var suite = command.Suite{
 	Profile: profile, Workloads: append(workload.Catalog(), official),
 	Bugs: []bugs.Bug{{
 		Name:      "failed-send-back-is-answered",
-		Edits:     []bugs.Edit{{Package: "broker", Old: "{golang, anyCause, staySilent},", New: "{golang, anyCause, giveError},"}},
+		Edits:     []bugs.Edit{{Package: "front/remoting", Old: "{golang, anyCause, staySilent},", New: "{golang, anyCause, giveError},"}},
 		Faults:    []string{"shatter", "full-disk-all"},
 		Workloads: []string{official.Name},
 		Shows:     []check.Kind{check.Abandoned},
