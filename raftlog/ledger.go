@@ -70,7 +70,8 @@ func (l *Leadership) CheckRoom(size int64) error {
 func (l *Leadership) diskFull() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.headroom[fsm.NewMessages] > 0 {
+	const lastScraps = 64 << 10 // too little for the sends that come, so it may never be used up
+	if l.headroom[fsm.NewMessages] > lastScraps {
 		return ""
 	}
 	return l.ledger.fullest[fsm.NewMessages].String()
