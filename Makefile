@@ -5,7 +5,7 @@ FUZZTIME ?= 5m
 TESTFLAGS ?= -p 4 -parallel 6
 CHAOS_OFFICIAL ?= --seeds 20 --duration 20s --parallel 5
 # The linter is built once into the cache folder, so that only Go is needed.
-LINTER := $(CURDIR)/.cache/golangci-lint-v2.13.2
+LINTER := $(CURDIR)/.cache/golangci-lint-v2.16.0
 PYTHON_LINTERS := $(CURDIR)/.cache/ruff-0.17.8-mypy-2.5.0
 
 .PHONY: build run test test-race lint lint-python compat fuzz chaos chaos-official bench bench-soak bench-failover dist clean
@@ -71,7 +71,7 @@ $(PYTHON_LINTERS)/bin/ruff:
 	$(PYTHON_LINTERS)/bin/pip install --quiet ruff==0.17.8 mypy==2.5.0
 
 $(LINTER):
-	GOBIN=$(CURDIR)/.cache $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.13.2
+	GOBIN=$(CURDIR)/.cache $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0
 	mv $(CURDIR)/.cache/golangci-lint $@
 
 clean:

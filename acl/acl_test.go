@@ -32,7 +32,7 @@ func gateOf(accounts ...Account) *Gate {
 // admitting returns the work that a gate does for one send of 1 KiB.
 func admitting(t testing.TB, g *Gate) func() {
 	plain := request().WithBody(make([]byte, 1024))
-	for _, key := range strings.Fields("c d e f g h i j k m") {
+	for key := range strings.FieldsSeq("c d e f g h i j k m") {
 		plain.Fields = append(plain.Fields, remoting.Text(key, "12345"))
 	}
 	signed := remoting.NewSigner(shop).Sign(plain)

@@ -24,8 +24,8 @@ const (
 // The callers that no table holds. Their tokens cannot be an account's.
 var (
 	// unchecked is everybody, on a node that knows of no account.
-	unchecked = &Caller{Account: Account{Role: Admin}}
-	anonymous = &Caller{Account: Account{Role: Admin}, Token: "anonymous"}
+	unchecked = &Caller{Role: Admin}
+	anonymous = &Caller{Role: Admin, Token: "anonymous"}
 	builtIn   = newCaller(Account{Role: Admin}, "admin")
 )
 

@@ -82,10 +82,8 @@ type Client struct {
 // them accepts a connection. Afterwards the client reconnects by itself.
 func Connect(ctx context.Context, namesrv string, options ...Option) (*Client, error) {
 	c := &Client{
-		config: config{
-			timeout: 10 * time.Second, idle: 300 * time.Millisecond, refresh: 5 * time.Second,
-			dial: new(net.Dialer).DialContext, onError: func(error) {},
-		},
+		timeout: 10 * time.Second, idle: 300 * time.Millisecond, refresh: 5 * time.Second,
+		dial: new(net.Dialer).DialContext, onError: func(error) {},
 		producers: map[*Producer]struct{}{},
 		consumers: map[*Consumer]struct{}{},
 	}

@@ -20,7 +20,7 @@ func TestImportsNothingOfTheServer(t *testing.T) {
 	out, err := exec.Command("go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".").Output()
 	require.NoError(t, err)
 	require.Contains(t, string(out), "keelmq/remoting")
-	for _, path := range strings.Fields(string(out)) {
+	for path := range strings.FieldsSeq(string(out)) {
 		assert.Regexp(t, `^(github.com/(keelmq/keelmq/(client|message|remoting|acl|internal/secure)$|klauspost/compress|pierrec/lz4|valyala/fastjson)|golang.org/x/(sync|text|time/rate|crypto/cryptobyte))`, path)
 	}
 }

@@ -34,7 +34,7 @@ func TestEveryQueueHasExactlyOneOwner(t *testing.T) {
 
 func TestProgressIsTheOldestUnfinishedOffset(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		q := &claim{consumer: new(Consumer), window: window{open: true, endAt: 1 << 40}}
+		q := &claim{consumer: new(Consumer), open: true, endAt: 1 << 40}
 		var unfinished []int64
 		var out []*Delivery
 		t.Repeat(map[string]func(*rapid.T){

@@ -33,8 +33,8 @@ func (s Subscription) compile() (*subscription, error) {
 	}
 	tags, sql := strings.TrimSpace(s.Tags), strings.TrimSpace(s.SQL)
 	wire := &subscription{
-		Subscription: remoting.Subscription{Topic: s.Topic, Type: remoting.ExpressionTag, Expression: "*", Version: time.Now().UnixMilli()},
-		Tags:         []string{}, Hashes: []int32{},
+		Topic: s.Topic, Type: remoting.ExpressionTag, Expression: "*", Version: time.Now().UnixMilli(),
+		Tags: []string{}, Hashes: []int32{},
 	}
 	switch {
 	case tags != "" && sql != "":

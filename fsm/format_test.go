@@ -131,7 +131,7 @@ func writeFormat2(t *testing.T) {
 		Lock{Group: "billing", ClientID: "a", Queues: queues}, ResetOffsets{Group: "billing", Topic: "orders", Offsets: map[int32]int64{0: 1, 1: 0}},
 		SetNodes{Nodes: map[string]string{"n0": "127.0.0.1:2"}}, SetFilterServer{Addr: "127.0.0.1:3", Live: true}, register("b1"), register("b2"),
 		SetWritable{Name: "b1"}, SetKV{Namespace: "n", Key: "k", Value: "v"},
-		ChangeAccounts{Put: []acl.Account{{Credentials: acl.Credentials{AccessKey: "someone", SecretKey: "not a real secret"}, Role: acl.User}}},
+		ChangeAccounts{Put: []acl.Account{{AccessKey: "someone", SecretKey: "not a real secret", Role: acl.User}}},
 	).CommitOffset("ahead", "orders", 0, 99))
 	step(Encode(
 		FinishReset{Group: "billing", Topic: "orders", Index: r.Applied()}, Unlock{Group: "billing", ClientID: "a", Queues: queues[:1]},

@@ -100,7 +100,7 @@ func (p *Pending) Bytes() int64 { return p.Total().Bytes }
 
 // Half returns the half message that was stored at a position.
 func (p *Pending) Half(position int64) (half Half, pending bool) {
-	half, pending = p.halves.Get(Half{Handle: Handle{Position: position}})
+	half, pending = p.halves.Get(Half{Position: position})
 	return half, pending && !p.Owner(half.Owner).Dropped
 }
 
@@ -131,7 +131,7 @@ func (p *Pending) Halves(after int64, visit func(Half, *Owner) bool) {
 
 func (p *Pending) allHalves(from int64, visit func(Half, *Owner) bool) {
 	owner := p.Owner(0)
-	p.halves.AscendGreaterOrEqual(Half{Handle: Handle{Position: from}}, func(h Half) bool {
+	p.halves.AscendGreaterOrEqual(Half{Position: from}, func(h Half) bool {
 		if h.Owner != owner.ID {
 			owner = p.Owner(h.Owner)
 		}

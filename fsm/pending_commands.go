@@ -53,7 +53,7 @@ func (a *applier) park(k kind, record *message.Record, location Location, extra 
 // hold makes a record a timer or, with no due time, a half message.
 func (a *applier) hold(record *message.Record, location Location, due int64) Result {
 	owner := a.OwnerOf(record.Topic)
-	r := row{Handle: Handle{Due: due, Position: location.Position, Owner: owner.ID}, Location: location}
+	r := row{Due: due, Position: location.Position, Owner: owner.ID, Location: location}
 	if due == 0 {
 		r.Since = a.Time
 		r.Group, r.Immunity = checkBackSettings(record.Properties)

@@ -44,7 +44,7 @@ var bookkeeping = rapid.Custom(func(t *rapid.T) fsm.Change {
 })
 
 func lead(t *rapid.T, r *fsm.Replica) *history {
-	h := &history{model: model{topics: map[string][]*queue{}, offsets: map[string]int64{}, open: 1}, pruned: map[uint64]bool{}}
+	h := &history{topics: map[string][]*queue{}, offsets: map[string]int64{}, open: 1, pruned: map[uint64]bool{}}
 	actions := []func(*rapid.T, *step){
 		h.send, h.sendNumbered, h.send, h.park, h.decide, h.sendNumbered, h.decide, h.commitOffset, h.putTopic, h.send, h.deleteTopic,
 	}

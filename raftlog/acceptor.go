@@ -28,7 +28,7 @@ func (a *acceptor) handle(channel peer.Channel, open func(*hello) (serve func(*p
 		if refusal == "" {
 			serve, refusal = open(h)
 		}
-		w := &welcome{Welcome: peer.Welcome{Refusal: refusal}, levels: a.levels.own(), ID: a.self.id(), Group: a.self.group(), Seen: a.sightings.of(h.From.ID)}
+		w := &welcome{Refusal: refusal, levels: a.levels.own(), ID: a.self.id(), Group: a.self.group(), Seen: a.sightings.of(h.From.ID)}
 		if a.views.current().Leadership != nil {
 			w.Leading, w.First, w.Applied = true, a.storage.log.First(), a.storage.replica.Applied()
 		}

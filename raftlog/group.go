@@ -129,8 +129,8 @@ func Open(opts Options) (_ *Group, err error) {
 		opts.knows = vocabulary{fsm.Level, fsm.Commands.Level}
 	}
 	g := &Group{
-		lifetime: lifetime{ctx: ctx, cancel: cancel, logger: opts.Logger, complaints: rate.Sometimes{Interval: 10 * time.Second}},
-		opts:     opts, reserve: reserve, stats: newStats(), notes: notes,
+		ctx: ctx, cancel: cancel, logger: opts.Logger, complaints: rate.Sometimes{Interval: 10 * time.Second},
+		opts: opts, reserve: reserve, stats: newStats(), notes: notes,
 	}
 	g.clock.own, g.clock.self = opts.Clock, g.self.id
 	g.endpoint = cmp.Or(opts.Port, peer.NewPort(peer.Options{Logger: opts.Logger})).Endpoint(ctx, opts.Label)

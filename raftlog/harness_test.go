@@ -3,6 +3,7 @@ package raftlog
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
@@ -102,9 +103,7 @@ func (m *member) open() (*Group, error) {
 		LeaderIdle: calm, DiskStall: patience, DiskTimeout: patience, SegmentSize: 64 << 10,
 		Clock: time.Now, Logger: hclog.New(&hclog.LoggerOptions{Output: &m.logs}),
 	}
-	for name, addr := range m.c.peers {
-		opts.Peers[name] = addr
-	}
+	maps.Copy(opts.Peers, m.c.peers)
 	if m.c.tune != nil {
 		m.c.tune(&opts)
 	}

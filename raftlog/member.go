@@ -49,7 +49,7 @@ func (m Member) ServeAsLeader(channel peer.Channel, serve func(conn net.Conn, de
 
 // DialLeader opens a channel to the leader of a view. detail must be JSON.
 func (m Member) DialLeader(ctx context.Context, v *View, channel peer.Channel, detail []byte) (net.Conn, error) {
-	c, _, err := m.group.dialer.dial(ctx, v.leader, channel, hello{Hello: peer.Hello{Paced: true}, Term: v.Term, Detail: detail})
+	c, _, err := m.group.dialer.dial(ctx, v.leader, channel, hello{Paced: true, Term: v.Term, Detail: detail})
 	if err != nil {
 		return nil, err
 	}

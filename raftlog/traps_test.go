@@ -224,7 +224,7 @@ func baseOf(m *member, term uint64) *snapshotMessage {
 	file, state, err := m.replica.Base()
 	require.NoError(m.c.t, err)
 	return &snapshotMessage{Checkpoint: file, Request: &raft.InstallSnapshotRequest{
-		RPCHeader:       raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(m.self.id()), Addr: []byte(m.self.server().Address)},
+		ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(m.self.id()), Addr: []byte(m.self.server().Address),
 		SnapshotVersion: raft.SnapshotVersionMax, Term: term, LastLogIndex: state.Index, LastLogTerm: state.Term,
 		Configuration: state.Configuration, ConfigurationIndex: state.ConfigurationIndex, Size: int64(len(file)),
 	}}

@@ -182,7 +182,7 @@ func (s *Store) loadNewest(checkpoints []uint64, marked marker) (newest *Checkpo
 // reports whether there were any. It leaves s.last with unusable Data of the
 // right length.
 func (s *Store) scanSegment() (more bool, err error) {
-	seg := segment{Segment: Segment{First: s.last.Index + 1, Position: s.last.End()}, bounds: []uint32{segmentHeaderSize}}
+	seg := segment{First: s.last.Index + 1, Position: s.last.End(), bounds: []uint32{segmentHeaderSize}}
 	errForeign := errors.New("the segment continues another log")
 	_, err = s.scanFile(seg.Segment, math.MaxUint64, func(e *Entry) error {
 		if e.previousSum != s.last.sum {

@@ -13,7 +13,7 @@ import (
 )
 
 func account(key string, role acl.Role) []acl.Account {
-	return []acl.Account{{Credentials: acl.Credentials{AccessKey: key, SecretKey: acl.NewSecret()}, Role: role}}
+	return []acl.Account{{AccessKey: key, SecretKey: acl.NewSecret(), Role: role}}
 }
 
 func TestChanges(t *testing.T) {

@@ -121,7 +121,7 @@ func (b *Broker) Bodies(topic string, queue int32) (bodies []string) {
 // Account creates a user with these rights, or replaces it, and returns its principal.
 func (b *Broker) Account(key string, topics, groups acl.Rights) access.Principal {
 	b.t.Helper()
-	account := acl.Account{Credentials: acl.Credentials{AccessKey: key, SecretKey: "not a real secret"}, Role: acl.User, Topics: topics, Groups: groups}
+	account := acl.Account{AccessKey: key, SecretKey: "not a real secret", Role: acl.User, Topics: topics, Groups: groups}
 	if before := b.Replica.Accounts().Find(key); before != nil {
 		account.Version = before.Version
 	}

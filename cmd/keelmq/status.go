@@ -199,16 +199,17 @@ func formatGroup(leader *client.NodeStatus) string {
 		t.row(m.Name, role, m.Phase, last, m.Lag, m.BrokerAddr, m.PeerAddr, free)
 	}
 	title := fmt.Sprintf("%s of %s: %s leads in term %d", leader.BrokerName, leader.Cluster, leader.Leader, leader.Term)
-	text := printable(title) + "\n" + t.String()
+	var text strings.Builder
+	text.WriteString(printable(title) + "\n" + t.String())
 	for _, m := range leader.Members {
 		if m.ClockSkew().Abs() > remoting.MaxClockSkew {
-			text += "\n" + printable(describeSkew(m))
+			text.WriteString("\n" + printable(describeSkew(m)))
 		}
 	}
 	if levels := describeLevels(leader.Members); levels != "" {
-		text += "\n" + printable(levels)
+		text.WriteString("\n" + printable(levels))
 	}
-	return text
+	return text.String()
 }
 
 func describeSkew(m remoting.MemberStatus) string {

@@ -116,7 +116,7 @@ func addUser(c *cli.Context, mq *client.Client, rosters []roster) error {
 		}
 	}
 	return putUser(c, mq, rosters, func(client.Account) client.Account {
-		return withRights(c, client.Account{Credentials: acl.Credentials{AccessKey: key, SecretKey: secret}, Role: acl.User})
+		return withRights(c, client.Account{AccessKey: key, SecretKey: secret, Role: acl.User})
 	})
 }
 

@@ -17,8 +17,8 @@ func (s *session) commitOffset(who access.Principal, request *remoting.Command, 
 		return rightsFirst(who.MayConsume(h.Group, h.Topic), err)
 	}
 	commit := consuming.Commit{
-		GroupQueue: fsm.GroupQueue{Group: h.Group, Topic: h.Topic, Queue: h.Queue},
-		Offset:     h.Offset, Life: decodeLife(h.Life), Namespace: request.Fields.Get(namespaceField),
+		Group: h.Group, Topic: h.Topic, Queue: h.Queue,
+		Offset: h.Offset, Life: decodeLife(h.Life), Namespace: request.Fields.Get(namespaceField),
 	}
 	return s.reader.Commit(who, commit, func(err error) { relay.Respond(responder, nil, err) })
 }

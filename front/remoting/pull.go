@@ -26,7 +26,7 @@ func (s *session) pull(who access.Principal, request *remoting.Command, responde
 	}
 	p := &pull{session: s, responder: responder}
 	p.PullRequest = consuming.PullRequest{
-		GroupQueue: fsm.GroupQueue{Group: h.Group, Topic: h.Topic, Queue: h.Queue}, Offset: h.Offset, Life: decodeLife(h.Life),
+		Group: h.Group, Topic: h.Topic, Queue: h.Queue, Offset: h.Offset, Life: decodeLife(h.Life),
 		MaxCount: h.MaxCount, MaxBytes: h.MaxBytes, Hold: h.Hold,
 		Subscription: fsm.Subscription(h.Subscription), OwnSubscription: h.SysFlag&remoting.PullSubscription != 0,
 		Commits: h.SysFlag&remoting.PullCommitOffset != 0, CommitOffset: h.Commit,

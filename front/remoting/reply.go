@@ -34,10 +34,8 @@ func (s *session) sendReply(who access.Principal, request *remoting.Command) (*r
 // PushReply implements producing.Requester.
 func (s *session) PushReply(group string, reply *message.Record) error {
 	h := remoting.PushReplyHeader{
-		SendHeader: remoting.SendHeader{
-			Group: group, Topic: reply.Topic, Template: message.TemplateTopic, TemplateQueues: 1, Queue: reply.QueueID, SysFlag: reply.SysFlag,
-			Flag: reply.Flag, BornTime: reply.BornTime, Properties: reply.Properties, Reconsumed: reply.ReconsumeTimes,
-		},
+		Group: group, Topic: reply.Topic, Template: message.TemplateTopic, TemplateQueues: 1, Queue: reply.QueueID, SysFlag: reply.SysFlag,
+		Flag: reply.Flag, BornTime: reply.BornTime, Properties: reply.Properties, Reconsumed: reply.ReconsumeTimes,
 		BornHost: reply.BornHost.String(), StoreHost: s.caller.Host().String(), StoreTime: s.front.group.Now().UnixMilli(),
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), replyTimeout)

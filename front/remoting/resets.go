@@ -63,7 +63,7 @@ var _ consuming.ResetListener = (*session)(nil)
 func (s *session) wireMoves(topic string, moves []consuming.Move) []remoting.Move {
 	wire := make([]remoting.Move, len(moves))
 	for i, m := range moves {
-		wire[i] = remoting.Move{Queue: remoting.Queue{BrokerName: s.front.opts.BrokerName, Topic: topic, QueueID: m.Queue}, From: m.From, To: m.To}
+		wire[i] = remoting.Move{BrokerName: s.front.opts.BrokerName, Topic: topic, QueueID: m.Queue, From: m.From, To: m.To}
 	}
 	return wire
 }

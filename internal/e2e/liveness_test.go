@@ -152,7 +152,7 @@ func TestEveryNameServerHasANewTopicAtOnce(t *testing.T) {
 	g := start(t, 3)
 	leader, followers := roles(t, g)
 	c, names := dial(t, leader.BrokerAddr), dial(t, followers[0].NamesrvAddr)
-	for _, topic := range strings.Fields("a b c d e f g h") {
+	for topic := range strings.FieldsSeq("a b c d e f g h") {
 		c.must(createTopic(topic, 1))
 		require.Equal(t, leader.BrokerAddr, body[Route](t, names.ask(route(topic))).Brokers[0].Addrs[MasterID])
 	}

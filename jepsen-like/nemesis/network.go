@@ -2,6 +2,7 @@ package nemesis
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/keelmq/keelmq/jepsen-like/cluster"
@@ -79,16 +80,16 @@ func bridge(s *Scene) {
 func ring(s *Scene) {
 	order := s.shuffled()
 	var rules []cluster.Rule
-	path := ""
+	var path strings.Builder
 	for i, n := range order {
-		path += n.Name + " - "
+		path.WriteString(n.Name + " - ")
 		for j := i + 2; j < len(order); j++ {
 			if j-i < len(order)-1 || len(order) == 3 {
 				rules = append(rules, cluster.Between(order[i:i+1], order[j:j+1], cut)...)
 			}
 		}
 	}
-	s.describe("%s...", path)
+	s.describe("%s...", path.String())
 	s.partition(rules)
 }
 

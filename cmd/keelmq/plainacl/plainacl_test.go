@@ -20,10 +20,10 @@ func sample(t testing.TB) string {
 
 func TestReadsAFileAsPeopleSaveIt(t *testing.T) {
 	want := []acl.Account{{
-		Credentials: acl.Credentials{AccessKey: "shop-app", SecretKey: "12345678"}, Role: acl.User,
+		AccessKey: "shop-app", SecretKey: "12345678", Role: acl.User,
 		Topics: acl.Rights{"orders": acl.PubSub, "invoices": acl.Sub}, Groups: acl.Rights{"*": acl.Sub, "audit": acl.Deny, "relay": acl.Deny},
 	}, {
-		Credentials: acl.Credentials{AccessKey: "运维管理员账号", SecretKey: "pa#ss: wörd"}, Role: acl.Admin,
+		AccessKey: "运维管理员账号", SecretKey: "pa#ss: wörd", Role: acl.Admin,
 	}}
 	clean := sample(t)
 	windows := strings.ReplaceAll(clean, "\n", "\r\n")

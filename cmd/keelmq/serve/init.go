@@ -312,12 +312,12 @@ var peersLine = regexp.MustCompile(`(?mi)^[ \t]*` + envName("peers") + `\b[^\r\n
 // introduce adds the new nodes to the earlier ones' peers, and changes nothing else
 // in their files. A node that lists only itself founds a group when its folder is empty.
 func (s *setup) introduce() error {
-	var added string
+	var added strings.Builder
 	for _, n := range s.nodes {
-		added += "," + n.name + "=" + n.peer
+		added.WriteString("," + n.name + "=" + n.peer)
 	}
 	for path, source := range s.earlier {
-		updated := peersLine.ReplaceAllStringFunc(string(source), func(line string) string { return strings.TrimSuffix(line, ",") + added })
+		updated := peersLine.ReplaceAllStringFunc(string(source), func(line string) string { return strings.TrimSuffix(line, ",") + added.String() })
 		if err := store.WriteFile(store.OS{}, path, []byte(updated)); err != nil {
 			return fmt.Errorf("adding the new nodes to %s: %w", path, err)
 		}
