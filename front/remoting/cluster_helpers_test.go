@@ -3,6 +3,7 @@ package remotingfront_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -254,14 +255,20 @@ func (k *rawConn) holds(topic string, want ...string) (records []message.Record)
 	return records
 }
 
-// settleTimers returns once all timers that are due have fired. They fire in order,
-// so it waits for one more, which moves the clock by a millisecond.
+// settleTimers returns once all timers that are due have fired. It moves the clock by a
+// millisecond and waits for a timer of its own, so that one that fires early has fired too.
 func (k *rawConn) settleTimers() {
 	k.putTopic("marks", 1)
 	before := k.offset(remoting.GetMaxOffset, "marks", 0)
 	k.must(remoting.SendMessageV2, []byte("mark"), sendFields("marks", fmt.Sprint("TIMER_DELIVER_MS=", k.clock.Load()+1))...)
 	k.pass(time.Millisecond)
 	k.until("a timer fires", func() bool { return k.offset(remoting.GetMaxOffset, "marks", 0) > before })
+	// Topics take turns, so the mark can overtake another topic's backlog.
+	k.until("no timer is due", func() bool {
+		var pending remoting.PendingList
+		require.NoError(k.t, json.Unmarshal(k.must(remoting.ListPending, []byte(`{"timers":1}`)).Body, &pending))
+		return len(pending.Timers) == 0 || pending.Timers[0].Due > k.clock.Load()
+	})
 }
 
 // outliveRetention sends filler until all that was sent before has expired.
