@@ -47,7 +47,7 @@ func ClassPath(folder, name string, args ...string) (string, error) {
 	partial := fmt.Sprintf("%s.%d", dir, os.Getpid())
 	defer os.RemoveAll(partial)
 	mvn := exec.Command("mvn", append(args, "--batch-mode", "--quiet", "--file", pomPath,
-		"-DoutputDirectory="+partial, "dependency:copy-dependencies")...)
+		"-DoutputDirectory="+partial, "validate", "dependency:copy-dependencies")...)
 	if out, err := mvn.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("resolve %s of %s: %w\n%s", name, folder, err, out)
 	}
