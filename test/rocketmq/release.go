@@ -24,9 +24,10 @@ var (
 	V4 = Release{Client: "4.9.8", Server: "4.9.7"}
 	V5 = Release{Client: "5.3.3", Server: "5.3.3"}
 
-	// V44 and V55 are the oldest and the newest client that is tested. Their servers are not.
+	// V44 is the oldest client that is tested. Its servers are not.
 	V44 = Release{Client: "4.4.0"}
-	V55 = Release{Client: "5.5.1"}
+	// V55 is the newest release, and the one whose proxy is run.
+	V55 = Release{Client: "5.5.1", Server: "5.5.1"}
 
 	Releases = []Release{V4, V5}
 )
@@ -34,8 +35,13 @@ var (
 // ClientClassPath returns the class path of the client library and mqadmin.
 func (r Release) ClientClassPath() (string, error) { return resolve("client", r.Client) }
 
-// ServerClassPath returns the class path of the name server and broker.
-func (r Release) ServerClassPath() (string, error) { return resolve("server", r.Server) }
+// ServerClassPath returns the class path of the name server and broker, and for V55 of the proxy too.
+func (r Release) ServerClassPath() (string, error) {
+	if r == V55 {
+		return resolve("proxy", r.Server)
+	}
+	return resolve("server", r.Server)
+}
 
 // SpringClassPath returns the class path of rocketmq-spring-boot-starter, with the client and the Spring that it brings.
 func SpringClassPath() (string, error) { return resolve("spring", "2.3.6") }
@@ -60,6 +66,9 @@ func Java(home, classPath string, args ...string) *exec.Cmd {
 func JVM(home, classPath string, args ...string) *exec.Cmd {
 	cmd := exec.Command("java", slices.Concat([]string{
 		"-XX:-UsePerfData",
+		// Without these two, Java prints warnings, and Netty turns to slower buffers.
+		"--enable-native-access=ALL-UNNAMED",
+		"--sun-misc-unsafe-memory-access=allow",
 		"--add-opens=java.base/java.nio=ALL-UNNAMED",
 		"--add-opens=java.base/sun.nio.ch=ALL-UNNAMED",
 		"--add-opens=java.base/jdk.internal.ref=ALL-UNNAMED",

@@ -21,7 +21,7 @@ const startTimeout = 2 * time.Minute
 // starting lets one server at a time start: several at once starve the programs under test.
 var starting sync.Mutex
 
-// Server is a stock name server or broker. It is killed when the test ends.
+// Server is a stock name server, broker or proxy. It is killed when the test ends.
 type Server struct {
 	Addr string
 
@@ -55,12 +55,17 @@ func (r Release) NewNameServer(t testing.TB, home string) *NameServer {
 // settings are further lines for its configuration file.
 func (r Release) NewBroker(t testing.TB, home, name string, settings ...string) *Broker {
 	t.Helper()
+	return r.newBroker(t, home, "broker", name, settings)
+}
+
+func (r Release) newBroker(t testing.TB, home, program, name string, settings []string) *Broker {
+	t.Helper()
 	// A broker also listens two below its port.
 	ports := reserve(t, 4)
 	store := t.TempDir()
 	b := &Broker{Server{
 		Addr: ports.Addr(2), release: r, home: home,
-		program: "broker",
+		program: program,
 		config: append([]string{
 			"brokerName=" + name,
 			fmt.Sprint("listenPort=", ports.Port(2)),
@@ -114,7 +119,7 @@ func (s *Server) start(t testing.TB, p Program) {
 
 	boots := func() int {
 		log, _ := os.ReadFile(s.logPath())
-		return bytes.Count(log, []byte("boot success"))
+		return bytes.Count(log, []byte(p.started()))
 	}
 	before := boots()
 	starting.Lock()
