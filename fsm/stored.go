@@ -3,6 +3,8 @@ package fsm
 import (
 	"encoding/json"
 	"reflect"
+
+	"github.com/keelmq/keelmq/message"
 )
 
 // The types in this file are stored in commands and checkpoints. Their JSON keys,
@@ -49,12 +51,16 @@ type GroupSettings struct {
 	RetryQueues   int32  `json:"retryQueueNums"`
 	RetryMaxTimes int32  `json:"retryMaxTimes"`
 
-	// These are only kept for the tools that set them.
+	// Orderly is for POP. The others here are only kept for the tools that set them.
 	BrokerID       int64  `json:"brokerId,omitempty"`
 	SlowBrokerID   *int64 `json:"whichBrokerWhenConsumeSlowly,omitempty"`
 	Orderly        bool   `json:"consumeMessageOrderly,omitempty"`
 	TimeoutMinutes *int32 `json:"consumeTimeoutMinute,omitempty"`
 	SysFlag        int32  `json:"groupSysFlag,omitempty"`
+
+	// These are shared between copies, so they are replaced and never changed.
+	RetryPolicy *message.RetryPolicy `json:"groupRetryPolicy,omitempty"`
+	Attributes  map[string]string    `json:"attributes,omitempty"`
 }
 
 // DefaultGroupSettings returns the settings of a group that was created by use.

@@ -1,5 +1,7 @@
 package remoting
 
+import "github.com/keelmq/keelmq/message"
+
 // Bodies of broker requests and replies.
 
 // HeartbeatData is the body of Heartbeat.
@@ -104,13 +106,17 @@ type GroupConfig struct {
 	RetryQueues   int32  `json:"retryQueueNums"`
 	RetryMaxTimes int32  `json:"retryMaxTimes"`
 
-	// These are only kept for the tools that set them. The first two choose the node to
-	// read from, and any will do. The others are for pop consumers.
+	// Orderly is for POP. The others here are only kept for the tools that set them: the
+	// first two choose the node to read from, and any will do.
 	BrokerID       int64  `json:"brokerId,omitempty"`
 	SlowBrokerID   *int64 `json:"whichBrokerWhenConsumeSlowly,omitempty"`
 	Orderly        bool   `json:"consumeMessageOrderly,omitempty"`
 	TimeoutMinutes *int32 `json:"consumeTimeoutMinute,omitempty"`
 	SysFlag        int32  `json:"groupSysFlag,omitempty"`
+
+	RetryPolicy *message.RetryPolicy `json:"groupRetryPolicy,omitempty"`
+	// Attributes, in UpdateGroup, are changes: "+name" sets one and "-name" removes it.
+	Attributes map[string]string `json:"attributes,omitempty"`
 }
 
 // DefaultGroupConfig returns the settings of a group that was created by use.

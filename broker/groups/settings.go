@@ -63,13 +63,21 @@ func (g *Groups) List(who access.Principal) (all []fsm.GroupSettings, err error)
 }
 
 // Update creates a group or changes its settings. Its retry topic follows RetryQueues.
-func (g *Groups) Update(who access.Principal, settings fsm.GroupSettings) error {
+// The Attributes of settings are changes to those that it has, such as "+name" and "-name".
+func (g *Groups) Update(who access.Principal, settings fsm.GroupSettings) (err error) {
 	before := g.replica.GroupStatus(settings.Name)
 	if err := cmp.Or(who.Needs(acl.Admin), checkUsable(before, true)); err != nil {
 		return err
 	}
 	if settings.RetryQueues > message.MaxQueuesPerTopic {
 		return message.Errorf(message.Invalid, "a retry topic has at most %d queues", message.MaxQueuesPerTopic)
+	}
+	settings.Attributes, err = changeAttributes(before.Settings.Attributes, settings.Attributes)
+	if err := cmp.Or(err, settings.RetryPolicy.Check()); err != nil {
+		return err
+	}
+	if settings.RetryPolicy.IsDefault() {
+		settings.RetryPolicy = nil
 	}
 	if err := g.reserve(who, settings.Name, 0); err != nil {
 		return err

@@ -2,6 +2,7 @@ package producing
 
 import (
 	"math/rand/v2"
+	"strconv"
 
 	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/topics"
@@ -25,13 +26,34 @@ func (p *Producing) chooseQueue(who access.Principal, send *Send) (create fsm.Co
 	if err := checkWritable(&settings); err != nil {
 		return nil, err
 	}
-	if record.QueueID < 0 {
-		record.QueueID = rand.Int32N(settings.WriteQueues)
+	record.QueueID, err = queueFor(&settings, record)
+	if err != nil {
+		return nil, err
 	}
 	if record.QueueID >= max(settings.ReadQueues, settings.WriteQueues) {
 		record.QueueID, err = p.queueInsteadOf(&settings, record.QueueID)
 	}
 	return create, err
+}
+
+// queueFor returns the queue of a record's priority, the one that its sender chose, that of its message group, or any.
+func queueFor(topic *fsm.TopicSettings, record *message.Record) (int32, error) {
+	if topics.MessageType(*topic) == topics.PriorityType {
+		if text := record.Properties.Get(message.PropertyPriority); text != "" {
+			priority, err := strconv.ParseUint(text, 10, 31)
+			if err != nil {
+				return 0, illegal("priority %.40q is not a number from 0 up", text)
+			}
+			return min(int32(priority), topic.WriteQueues-1), nil
+		}
+	}
+	if record.QueueID >= 0 {
+		return record.QueueID, nil
+	}
+	if group := record.Properties.Get(message.PropertyMessageGroup); group != "" {
+		return int32(fsm.TagHash(group) % uint32(topic.WriteQueues)), nil
+	}
+	return rand.Int32N(topic.WriteQueues), nil
 }
 
 func checkWritable(topic *fsm.TopicSettings) error {

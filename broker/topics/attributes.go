@@ -5,16 +5,33 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 )
 
 // topicAttributes has RocketMQ's attributes, each with the values that ask for what this
-// broker does anyway. Only RocketMQ's gRPC proxy acts on message.type.
+// broker does.
 var topicAttributes = map[string][]string{
 	"cleanup.policy": {"DELETE"},
 	"queue.type":     {"SimpleCQ"},
 	"reserve.time":   {"-1"},
-	"message.type":   {"NORMAL", "FIFO", "DELAY", "TRANSACTION", "MIXED", "UNSPECIFIED"},
+	"message.type":   {"NORMAL", "FIFO", "DELAY", "TRANSACTION", PriorityType, MixedType, "UNSPECIFIED"},
+}
+
+// Values of MessageType.
+const (
+	// MixedType takes normal, FIFO, delayed and transactional messages.
+	MixedType = "MIXED"
+	// PriorityType keeps each priority in a queue of its own.
+	PriorityType = "PRIORITY"
+)
+
+// MessageType returns a topic's attribute message.type, which is MixedType unless it declares another.
+func MessageType(topic fsm.TopicSettings) string {
+	if declared := topic.Attributes["message.type"]; declared != "" && declared != "UNSPECIFIED" {
+		return declared
+	}
+	return MixedType
 }
 
 // changeAttributes returns a topic's attributes after changes such as "+name=value,-name".

@@ -110,8 +110,8 @@ func TestAttributesAreKeptOrRefused(t *testing.T) {
 		return k.call(remoting.UpdateGroup, fmt.Appendf(nil, `{"groupName":%q,%s}`, shopGroup, settings)).Err()
 	}
 	assert.ErrorContains(t, group(`"attributes":{"+colour":"red"}`), "colour")
-	assert.ErrorContains(t, group(`"groupRetryPolicy":{"type":"EXPONENTIAL"}`), "groupRetryPolicy")
-	assert.ErrorContains(t, group(`"groupRetryPolicy":{"type":"CUSTOMIZED","customizedRetryPolicy":{"next":[1]}}`), "groupRetryPolicy")
+	assert.ErrorContains(t, group(`"groupRetryPolicy":{"type":"RANDOM"}`), "groupRetryPolicy")
+	assert.ErrorContains(t, group(`"groupRetryPolicy":{"type":"CUSTOMIZED","customizedRetryPolicy":{"next":[-1]}}`), "groupRetryPolicy")
 	k.subscribe("a", remoting.Clustering)
 	const kept = `"brokerId":1,"whichBrokerWhenConsumeSlowly":0,"consumeMessageOrderly":true,"consumeTimeoutMinute":5`
 	require.NoError(t, group(kept+`,"retryQueueNums":3,"attributes":{},"groupRetryPolicy":{"type":"CUSTOMIZED"}`))
