@@ -24,7 +24,9 @@ type batch struct {
 	// fences counts the InOrder parts. It ranks before the lane.
 	fences uint32
 	// space is what the ledger has counted for it.
-	space         int64
+	space int64
+	// proposedSize is its size, which is kept when the buffer has gone.
+	proposedSize  int
 	startsSegment bool
 	answered      atomic.Bool
 }

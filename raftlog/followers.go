@@ -13,6 +13,8 @@ import (
 type follower struct {
 	phase Phase
 	match uint64
+	// onTheWay is the last entry that had been sent to it when it last answered.
+	onTheWay uint64
 	// successor is another node of the same name that answers at its address.
 	successor welcome
 
@@ -34,9 +36,12 @@ func (f follower) full() bool {
 	return f.phase == PhaseFull || f.waitsForRoom && f.watches > 0
 }
 
-// caughtUp reports whether the follower answers, and lacks little of a log that ends at last.
+func (f follower) takesEntries() bool { return f.phase != PhaseUnreachable && !f.full() }
+
+// caughtUp reports whether the follower answers, and lacks little of a log that ends at last,
+// besides what is on its way. That is a round trip's worth of entries, however quick the follower.
 func (f follower) caughtUp(last uint64) bool {
-	return f.phase != PhaseUnreachable && !f.full() && f.match > 0 && f.match+closeEnough >= last
+	return f.takesEntries() && f.match > 0 && max(f.match, f.onTheWay)+closeEnough >= last
 }
 
 // fit reports whether the follower can be counted on.
@@ -94,18 +99,19 @@ func (fs *followers) setPhase(id raft.ServerID, term uint64, phase Phase) {
 	fs.change(id, term, func(f *follower) { f.phase = phase })
 }
 
-func (fs *followers) appended(id raft.ServerID, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse, commit uint64) {
+func (fs *followers) appended(id raft.ServerID, x *exchange) {
+	req, resp := x.req, x.resp
 	fs.change(id, req.Term, func(f *follower) {
 		f.successor = welcome{}
 		if !resp.Success {
-			f.phase = PhaseCompare
+			f.phase, f.onTheWay = PhaseCompare, 0
 			return
 		}
-		f.match = req.PrevLogEntry + uint64(len(req.Entries))
+		f.match, f.onTheWay = lastIndex(req), x.followedBy
 		switch {
 		case f.phase == PhaseCompare && resp.LastLog > req.PrevLogEntry:
 			f.phase = PhaseTruncate
-		case len(req.Entries) == 0 && commit >= f.match:
+		case len(req.Entries) == 0 && x.commit >= f.match:
 			f.phase = PhaseCommit
 		default:
 			f.phase = PhaseAppend

@@ -11,13 +11,11 @@ import (
 
 var errOvertaken = errors.New("retention has overtaken the request")
 
-// fits reports whether a member has room for entries.
-func fits(entries []*raft.Log, state disk.State) bool {
-	size := 0
-	for _, e := range entries {
-		size += entryOverhead + len(e.Data)
-	}
-	return size == 0 || int64(size) <= state.Room()
+// fits reports whether a member has room for entries of a size.
+func fits(size int64, state disk.State) bool { return size == 0 || size <= state.Room() }
+
+func (t *transport) awaitRoomFor(id raft.ServerID, x *exchange) error {
+	return t.awaitRoom(id, x.req.Term, x.req.PrevLogEntry, func(d disk.State) bool { return fits(x.size, d) })
 }
 
 // awaitRoom holds back a request, which continues the log after an entry, for as long

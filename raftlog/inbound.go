@@ -21,8 +21,8 @@ import (
 // which is bounded only by count and would hold hundreds of megabytes.
 const maxUnapplied = 32
 
-// rpcServer is the receiving side of the peer protocol. It acknowledges entries only once
-// they are synced, and sends no answer after a fault or under an ID that was disowned.
+// rpcServer is the receiving side of the peer protocol. No answer that vouches for the log leaves
+// before that is synced, and none at all after a fault or under an ID that was disowned: see replies.go.
 type rpcServer struct {
 	life        *lifetime
 	logger      hclog.Logger
@@ -45,27 +45,6 @@ type rpcServer struct {
 	startRaft   func() error
 }
 
-// serve answers the requests on one connection.
-func (s *rpcServer) serve(c *link, from raft.Server) {
-	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(from.ID), Addr: []byte(from.Address)}
-	for {
-		kind, payload, err := c.Receive(maxMessageSize)
-		if err != nil || !s.self.speaksAs(c.as) {
-			return
-		}
-		answer, err := s.answer(kind, payload, header)
-		if s.life.ctx.Err() != nil || !s.self.speaksAs(c.as) {
-			return // after a fault or a rollback, nothing that this node says can be trusted
-		}
-		if err != nil {
-			kind, answer = peer.KindError, []byte(err.Error())
-		}
-		if err := c.Send(kind, answer); err != nil {
-			return
-		}
-	}
-}
-
 func (s *rpcServer) answer(kind peer.Kind, payload []byte, header raft.RPCHeader) ([]byte, error) {
 	switch kind {
 	case msgAppend:
@@ -78,7 +57,7 @@ func (s *rpcServer) answer(kind peer.Kind, payload []byte, header raft.RPCHeader
 		if err != nil {
 			return nil, err
 		}
-		return s.appendReport(encodeAppendAnswer(resp)), nil
+		return encodeAppendAnswer(resp), nil
 	case msgVote:
 		return serveJSON(payload, ballot[raft.RequestVoteResponse](s, func(r *raft.RequestVoteRequest) (*raft.RPCHeader, store.Reach) {
 			return &r.RPCHeader, store.Reach{Term: r.LastLogTerm, Index: r.LastLogIndex}
@@ -122,6 +101,7 @@ func ballot[Response, Request any](s *rpcServer, parts func(*Request) (*raft.RPC
 	}
 }
 
+// appendEntries returns when the entries are written, which is before they are durable.
 func (s *rpcServer) appendEntries(req *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error) {
 	if isHeartbeat(req) {
 		return s.heartbeat(req)
@@ -146,24 +126,23 @@ func (s *rpcServer) appendEntries(req *raft.AppendEntriesRequest) (*raft.AppendE
 	req.PrevLogEntry, req.LeaderCommitIndex = offer.Previous, offer.Commit
 
 	s.inbox.gate.RLock()
-	resp, err := deliver[raft.AppendEntriesResponse](s.inbox, raft.RPC{Command: req}, nil)
-	s.inbox.gate.RUnlock()
-	if err != nil {
-		return nil, err
-	}
-	// Entries that this node wrote as leader are acknowledged here without a write.
-	return resp, s.syncer.sync()
+	defer s.inbox.gate.RUnlock()
+	return deliver[raft.AppendEntriesResponse](s.inbox, raft.RPC{Command: req}, nil)
 }
 
 // heartbeat answers for the library while that waits for the disk, so that a
-// slow fsync on the followers does not end the leader's lease. Nothing but the
-// lease rests on a heartbeat's answer.
+// slow write on the followers does not end the leader's lease. A stalled one
+// does. Nothing but the lease rests on a heartbeat's answer.
 func (s *rpcServer) heartbeat(req *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error) {
 	req.LeaderCommitIndex = 0
 	s.inbox.gate.RLock()
 	defer s.inbox.gate.RUnlock()
 	resp, err := deliver[raft.AppendEntriesResponse](s.inbox, raft.RPC{Command: req}, time.After(s.timing.pingInterval()))
-	if term := s.raft.Load().CurrentTerm(); errors.Is(err, errBusy) && term >= req.Term && !s.views.current().stalled {
+	busy := errors.Is(err, errBusy)
+	if s.views.current().stalled && (busy || s.log.Synced() < s.log.Last().Index) {
+		return nil, errStalled
+	}
+	if term := s.raft.Load().CurrentTerm(); busy && term >= req.Term {
 		return &raft.AppendEntriesResponse{Term: term, Success: term == req.Term}, nil
 	}
 	return resp, err
@@ -191,7 +170,7 @@ func (s *rpcServer) installSnapshot(m *snapshotMessage) (*raft.InstallSnapshotRe
 		if err != nil {
 			return nil, err
 		}
-		return &raft.InstallSnapshotResponse{Term: resp.Term, Success: resp.Success}, s.syncer.sync()
+		return &raft.InstallSnapshotResponse{Term: resp.Term, Success: resp.Success}, nil
 	}
 	staleSuffix := s.log.Last().Index >= req.LastLogIndex
 	resp, err := deliver[raft.InstallSnapshotResponse](s.inbox, raft.RPC{Command: req, Reader: bytes.NewReader(m.Checkpoint)}, nil)

@@ -18,11 +18,6 @@ import (
 const (
 	// entrySize is where an entry stops taking more commands.
 	entrySize = 1 << 20
-	// While an entry is in Raft, what arrives forms the next. That one follows at
-	// once only if it has reached overlapSize: each entry costs every member an fsync,
-	// and a follower takes one request at a time anyway.
-	maxInRaft   = 2
-	overlapSize = 256 << 10
 	// maxWaiting entries may be waiting before Submit blocks.
 	maxWaiting = 8
 	// abandonAfter is how long entries in flight are waited for once a leadership has ended.
@@ -72,7 +67,7 @@ type Leadership struct {
 	room     sync.Cond // an entry has left waiting or inFlight
 	waiting  []*batch  // only the last still takes commands
 	inFlight []*batch  // proposed, and not yet answered
-	inRaft   int       // those of them whose outcome is open
+	inRaft   window    // those of them whose outcome is open
 	// proving is set while one of those is a round of proof, and blocked while full disks
 	// keep the others from committing.
 	proving, blocked bool
@@ -206,12 +201,12 @@ func (l *Leadership) due() bool {
 	}
 	first := l.waiting[0]
 	if first.empty() {
-		return l.inRaft == 0 || l.blocked && !l.proving
+		return l.inRaft.entries == 0 || l.blocked && !l.proving
 	}
-	return l.inRaft == 0 || l.inRaft < maxInRaft && (len(l.waiting) > 1 || first.size() >= overlapSize)
+	return l.inRaft.takes(len(l.waiting) > 1 || first.size() >= overlapSize, l.group.log.Synced())
 }
 
-// proposeLoop never waits on a timer: entries grow only while Raft is busy.
+// proposeLoop never waits on a timer: entries grow only while the disk or Raft is busy.
 func (l *Leadership) proposeLoop(r *raft.Raft) {
 	for {
 		l.mu.Lock()
@@ -224,7 +219,7 @@ func (l *Leadership) proposeLoop(r *raft.Raft) {
 		}
 		b := l.waiting[0]
 		l.waiting, l.inFlight = slices.Delete(l.waiting, 0, 1), append(l.inFlight, b)
-		l.inRaft++
+		l.inRaft.entries++
 		l.room.Broadcast()
 		if b.empty() {
 			l.proving = true
@@ -232,6 +227,9 @@ func (l *Leadership) proposeLoop(r *raft.Raft) {
 			go l.settleByProof(b)
 			continue
 		}
+		b.proposedSize = b.size()
+		l.inRaft.bytes += b.proposedSize
+		l.inRaft.newest = max(l.inRaft.newest, l.group.log.Last().Index) + 1
 		b.arrange()
 		b.startsSegment = l.segments.next(int64(b.size()), l.group.replica.SegmentIsFull(l.segments.maxIndex))
 		elapsed := l.served.take()
@@ -287,7 +285,8 @@ func (l *Leadership) committed(b *batch) {
 	if b.startsSegment {
 		l.segments.starting = false
 	}
-	l.inRaft--
+	l.inRaft.entries--
+	l.inRaft.bytes -= b.proposedSize
 	if l.due() {
 		l.work.Signal()
 	}

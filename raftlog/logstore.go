@@ -62,8 +62,8 @@ func (s *logStore) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Lo
 
 func (s *logStore) StoreLogs(logs []*raft.Log) error {
 	entries := make([]store.Entry, len(logs))
-	// An unsynced no-op or configuration would let the library commit older entries.
-	overlap := s.raft.Load().State() == raft.Leader
+	// An unsynced no-op or configuration would let the library commit older entries, or change the majority.
+	overlap := true
 	for i, log := range logs {
 		kind := slices.Index(logTypes, log.Type)
 		if kind < 0 {
@@ -78,11 +78,13 @@ func (s *logStore) StoreLogs(logs []*raft.Log) error {
 	if err := s.replica.Append(entries); err != nil {
 		return s.life.fail(fmt.Errorf("appending to the log: %w", err))
 	}
-	if overlap {
-		signal(s.syncer.unsynced)
-		return nil
+	if !overlap {
+		return s.syncer.sync()
 	}
-	return s.syncer.sync()
+	if s.raft.Load().State() == raft.Leader { // a follower syncs before it answers
+		signal(s.syncer.unsynced)
+	}
+	return nil
 }
 
 // DeleteRange only ever gets a suffix, since the library's compaction is off.

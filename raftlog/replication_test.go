@@ -71,7 +71,7 @@ func TestConcurrentProposalsShareEntries(t *testing.T) {
 		require.NoError(t, err)
 		require.EqualValues(t, i, results[0].Offset, "offsets follow the order of submission")
 	}
-	require.LessOrEqual(t, leader.log.Last().Index-before, uint64(maxInRaft+1))
+	require.LessOrEqual(t, leader.log.Last().Index-before, uint64(overlapDepth+1))
 }
 
 // strand leaves the leader with entries that no follower has, and returns how to
@@ -189,8 +189,9 @@ func TestOverlapFormerLeaderSyncsBeforeItAcknowledges(t *testing.T) {
 	var answered atomic.Bool
 	go func() {
 		// A new leader offers the entry that this node wrote itself, so there is nothing to store.
-		resp, err := leader.server.appendEntries(offer(entry.Term+1, index-1, entry.Term, 0, new(toLog(&entry))))
-		answered.Store(err == nil && resp.Success)
+		resp, err := leader.dialer.request(leader.ctx, leader.self.server(), msgAppend, encodeAppend(offer(entry.Term+1, index-1, entry.Term, 0, new(toLog(&entry))), 0)...)
+		var answer raft.AppendEntriesResponse
+		answered.Store(err == nil && decodeAppendAnswer(resp[:appendAnswerSize], &answer) == nil && answer.Success)
 	}()
 	eventually(t, "it has stepped down", func() bool { return leader.View().Term > entry.Term })
 	leader.awaitHungDisk(leader)

@@ -23,7 +23,10 @@ const (
 	redialInterval  = 20 * time.Millisecond
 )
 
-var errDeposed = errors.New("the request is from an earlier leadership")
+var (
+	errDeposed = errors.New("the request is from an earlier leadership")
+	errStalled = errors.New("the disk has stalled")
+)
 
 // transport is the raft.Transport: the sending side of the peer protocol.
 type transport struct {
@@ -39,6 +42,7 @@ type transport struct {
 	raft       *atomic.Pointer[raft.Raft]
 	self       *ownIdentity
 	sightings  *sightings
+	syncer     *syncer
 	termStarts *termStarts
 	views      *viewer
 }
@@ -53,11 +57,6 @@ func (*transport) DecodePeer(b []byte) raft.ServerAddress                     { 
 
 // SetHeartbeatHandler ignores the fast path, which races the library's main loop.
 func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
-
-// AppendEntriesPipeline declines: a pipeline can stall a follower for good.
-func (*transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
-	return nil, raft.ErrPipelineReplicationNotSupported
-}
 
 // TimeoutNow is never called, since the library's transfer is not used.
 func (*transport) TimeoutNow(raft.ServerID, raft.ServerAddress, *raft.TimeoutNowRequest, *raft.TimeoutNowResponse) error {
@@ -79,61 +78,27 @@ func (t *transport) RequestPreVote(id raft.ServerID, addr raft.ServerAddress, re
 // canvass keeps a node from winning the leadership while its disk hangs, or while it is in doubt.
 func canvass[Request, Answer any](t *transport, to raft.Server, kind peer.Kind, request *Request, answer *Answer) error {
 	if t.views.current().stalled {
-		return errors.New("the disk has stalled")
+		return errStalled
 	}
 	if t.doubt.lasts() {
 		return errInDoubt
+	}
+	if err := t.syncer.sync(); err != nil { // the request says where the log ends
+		return err
 	}
 	return call(t.life.ctx, t.dialer, to, kind, request, answer)
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	t.fill(req)
-	// The library counts this node's copy before it is durable.
-	commit := min(req.LeaderCommitIndex, t.log.Synced())
-	if err := t.awaitRoom(id, req.Term, req.PrevLogEntry, func(d disk.State) bool { return fits(req.Entries, d) }); err != nil {
+	x := t.prepare(req, resp)
+	if err := t.awaitRoomFor(id, x); err != nil {
 		return err
 	}
-	asked := time.Now()
-	answer, err := t.persist(raft.Server{ID: id, Address: addr}, req.Term, msgAppend, encodeAppend(req, commit)...)
-	if err == nil {
-		answer, err = t.takeReport(id, req.Term, asked, answer)
+	answer, err := t.persist(raft.Server{ID: id, Address: addr}, req.Term, msgAppend, t.encode(x)...)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = decodeAppendAnswer(answer, resp)
-	}
-	if err == nil && !isHeartbeat(req) {
-		t.followers.appended(id, req, resp, commit)
-	}
-	if err == nil && resp.Success && !isHeartbeat(req) {
-		match := req.PrevLogEntry + uint64(len(req.Entries))
-		t.sightings.note(id, sighting{Term: req.Term, Match: match, Held: min(match, commit), HeldSince: req.Term})
-	}
-	return err
-}
-
-func isHeartbeat(req *raft.AppendEntriesRequest) bool {
-	return req.PrevLogEntry == 0 && len(req.Entries) == 0
-}
-
-// fill adds entries to a request that the library cut short by count. It takes
-// the follower's progress from the request afterwards, so it notices them.
-func (t *transport) fill(req *raft.AppendEntriesRequest) {
-	if len(req.Entries) < entriesPerRequest {
-		return
-	}
-	room := bytesPerRequest
-	for _, e := range req.Entries {
-		room -= len(e.Data)
-	}
-	if room < entrySize {
-		return
-	}
-	more, _ := t.log.Entries(req.Entries[len(req.Entries)-1].Index+1, room) // the library meets any fault next
-	for i := range more {
-		log := toLog(&more[i])
-		req.Entries = append(req.Entries, &log)
-	}
+	return t.takeAnswer(id, x, answer)
 }
 
 // snapshotMessage is an InstallSnapshot request with its checkpoint.
@@ -178,10 +143,14 @@ func (t *transport) persist(to raft.Server, term uint64, kind peer.Kind, payload
 		if err == nil || !t.config.isMember(to.ID) {
 			return answer, err
 		}
-		news := t.followers.unreachable(to.ID, term, err)
-		if news && t.life.ctx.Err() == nil {
-			t.logger.Warn("cannot reach a follower", "member", nameOf(to.ID), "error", err)
-		}
+		t.noteUnreachable(to.ID, term, err)
 		pause.For(t.life.ctx, redialInterval)
+	}
+}
+
+func (t *transport) noteUnreachable(id raft.ServerID, term uint64, err error) {
+	news := t.followers.unreachable(id, term, err)
+	if news && t.life.ctx.Err() == nil {
+		t.logger.Warn("cannot reach a follower", "member", nameOf(id), "error", err)
 	}
 }

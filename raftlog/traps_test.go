@@ -78,11 +78,6 @@ func TestTrapPreVoteKeepsALoneNodesTerm(t *testing.T) {
 	require.Equal(t, term, m.raft.Load().CurrentTerm())
 }
 
-func TestTrapPipeliningIsOff(t *testing.T) {
-	_, err := new(transport).AppendEntriesPipeline("", "")
-	require.Equal(t, raft.ErrPipelineReplicationNotSupported, err)
-}
-
 func TestTrapFollowerCommitsOnlyWhatTheRequestVerifies(t *testing.T) {
 	m := loneFollower(t)
 	m.accepts(offer(2, 0, 0, 0, command(1, 2), command(2, 2), command(3, 2)))
@@ -159,7 +154,7 @@ func TestTrapRequestsAreBoundedByBytes(t *testing.T) {
 	c := startCluster(t, 1, func(o *Options) { o.SegmentSize = 1 << 30 })
 	m, _ := c.leader()
 	filled := func(first uint64) (count, bytes int) {
-		req := &raft.AppendEntriesRequest{}
+		req := &raft.AppendEntriesRequest{PrevLogEntry: first - 1}
 		for i := range uint64(entriesPerRequest) {
 			req.Entries = append(req.Entries, new(raft.Log))
 			require.NoError(t, m.logStore.GetLog(first+i, req.Entries[i]))

@@ -88,6 +88,11 @@ func decodeAppend(b []byte) (*raft.AppendEntriesRequest, error) {
 	return req, nil
 }
 
+func isHeartbeat(req *raft.AppendEntriesRequest) bool { return lastIndex(req) == 0 }
+
+// isHeartbeatPayload is isHeartbeat for a request that is not decoded.
+func isHeartbeatPayload(b []byte) bool { return len(b) == appendHeaderSize && be.Uint64(b[8:]) == 0 }
+
 func flag(set bool) byte {
 	if set {
 		return 1

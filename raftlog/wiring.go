@@ -49,7 +49,7 @@ func (g *Group) wireHandshake() {
 // wireAdapters builds what the library runs on. The replica is open.
 func (g *Group) wireAdapters() {
 	g.syncer = syncer{
-		life: &g.lifetime, log: g.log, stats: &g.stats, unsynced: make(chan struct{}, 1),
+		life: &g.lifetime, log: g.log, stats: &g.stats, views: &g.views, unsynced: make(chan struct{}, 1),
 	}
 	g.machine = machine{
 		life: &g.lifetime, log: g.log, replica: g.replica, termStarts: &g.termStarts,
@@ -61,7 +61,7 @@ func (g *Group) wireAdapters() {
 	g.transport = transport{
 		life: &g.lifetime, logger: g.logger, clock: &g.clock, config: &g.config, dialer: &g.dialer,
 		doubt: &g.doubt, followers: &g.followers, inbox: &g.inbox, log: g.log, raft: &g.raft, self: &g.self,
-		sightings: &g.sightings, termStarts: &g.termStarts, views: &g.views,
+		sightings: &g.sightings, syncer: &g.syncer, termStarts: &g.termStarts, views: &g.views,
 	}
 }
 

@@ -107,6 +107,11 @@ func (c *Conn) Exchange(kind Kind, limit int, payload ...[]byte) ([]byte, error)
 	if err := c.Send(kind, payload...); err != nil {
 		return nil, err
 	}
+	return c.ReceiveAnswer(kind, limit)
+}
+
+// ReceiveAnswer returns the payload of the answer to a request of a kind.
+func (c *Conn) ReceiveAnswer(kind Kind, limit int) ([]byte, error) {
 	got, answer, err := c.Receive(limit)
 	if err == nil && got != kind {
 		err = fmt.Errorf("the peer answered: %.300q", answer)
