@@ -6,7 +6,7 @@ TESTFLAGS ?= -p 4 -parallel 6
 CHAOS_OFFICIAL ?= --seeds 20 --duration 20s --parallel 5
 # The linter is built once into the cache folder, so that only Go is needed.
 LINTER := $(CURDIR)/.cache/golangci-lint-v2.16.0
-PYTHON_LINTERS := $(CURDIR)/.cache/ruff-0.17.8-mypy-2.5.0
+PYTHON_LINTERS := $(CURDIR)/.cache/ruff-0.17.9-mypy-2.5.0
 
 .PHONY: build run test test-race lint lint-python compat fuzz chaos chaos-official bench bench-soak bench-failover dist clean
 
@@ -40,7 +40,7 @@ fuzz:
 chaos: build
 	bin/keelmq-chaos --seeds 100 --duration 20s --parallel 5
 
-# The harness with official Go and Java consumers. It needs a JDK and Maven.
+# The harness with official Go and Java consumers. It needs Java 25 and Maven 3.10.
 chaos-official: build
 	cd test && $(GO) build -o ../bin/keelmq-chaos-official ./chaos && exec ../bin/keelmq-chaos-official $(CHAOS_OFFICIAL)
 
@@ -68,7 +68,7 @@ lint-python: $(PYTHON_LINTERS)/bin/ruff
 
 $(PYTHON_LINTERS)/bin/ruff:
 	python3 -m venv $(PYTHON_LINTERS)
-	$(PYTHON_LINTERS)/bin/pip install --quiet ruff==0.17.8 mypy==2.5.0
+	$(PYTHON_LINTERS)/bin/pip install --quiet ruff==0.17.9 mypy==2.5.0
 
 $(LINTER):
 	GOBIN=$(CURDIR)/.cache $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0

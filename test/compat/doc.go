@@ -1,5 +1,5 @@
 // Package compat checks real keelmq processes with RocketMQ's official clients, tools and servers.
-// It needs Java 17 or later, Maven, Python 3.10 or later with venv, and haproxy on the PATH:
+// It needs JDK 25, Maven 3.10, Python 3.15 and haproxy on the PATH:
 //
 //	go test -count=1 ./compat/...
 //

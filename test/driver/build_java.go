@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelmq/keelmq/test/maven"
 	"github.com/keelmq/keelmq/test/rocketmq"
 )
 
@@ -42,7 +43,7 @@ func (f Flavor) buildJava(dir string) (*exec.Cmd, error) {
 }
 
 func buildSpring(dir string) (*exec.Cmd, error) {
-	jars, err := rocketmq.SpringClassPath()
+	jars, err := maven.ClassPath("driver/spring", "spring")
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +57,8 @@ func javac(dir, jars, folder string) error {
 		return err
 	}
 	cmd := exec.Command("javac", slices.Concat([]string{
-		"-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-proc:none", "-cp", jars, "-sourcepath", "java", "-d", "classes",
+		"-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "--release", "25", "-proc:none",
+		"-cp", jars, "-sourcepath", "java", "-d", "classes",
 	}, sources)...)
 	cmd.Dir = dir
 	return compile(cmd)

@@ -11,6 +11,8 @@ import (
 	"github.com/keelmq/keelmq/test/maven"
 )
 
+const pythonVersion = "3.15"
+
 func buildPython(dir string) (*exec.Cmd, error) {
 	module, err := maven.ModuleDir()
 	if err != nil {
@@ -33,13 +35,13 @@ func ensureVenv(cache, requirementsPath string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	venv := filepath.Join(cache, fmt.Sprintf("python-%08x", crc32.ChecksumIEEE(requirements)))
+	venv := filepath.Join(cache, fmt.Sprintf("python%s-%08x", pythonVersion, crc32.ChecksumIEEE(requirements)))
 	if _, err := os.Stat(venv); err == nil {
 		return venv, nil
 	}
 	partial := fmt.Sprintf("%s.%d", venv, os.Getpid())
 	defer os.RemoveAll(partial)
-	if err := compile(exec.Command("python3", "-m", "venv", partial)); err != nil {
+	if err := compile(exec.Command("python"+pythonVersion, "-m", "venv", partial)); err != nil {
 		return "", err
 	}
 	if err := compile(exec.Command(filepath.Join(partial, "bin", "pip"), "install", "--only-binary=:all:", "-r", requirementsPath)); err != nil {

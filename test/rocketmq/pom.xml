@@ -54,16 +54,6 @@
       </dependencies>
     </profile>
     <profile>
-      <id>spring</id>
-      <dependencies>
-        <dependency>
-          <groupId>org.apache.rocketmq</groupId>
-          <artifactId>rocketmq-spring-boot-starter</artifactId>
-          <version>${rocketmq.version}</version>
-        </dependency>
-      </dependencies>
-    </profile>
-    <profile>
       <id>fastjson</id>
       <dependencies>
         <dependency>

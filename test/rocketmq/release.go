@@ -43,9 +43,6 @@ func (r Release) ServerClassPath() (string, error) {
 	return resolve("server", r.Server)
 }
 
-// SpringClassPath returns the class path of rocketmq-spring-boot-starter, with the client and the Spring that it brings.
-func SpringClassPath() (string, error) { return resolve("spring", "2.3.6") }
-
 // FastjsonClassPath returns the class path of a JSON library that clients before 5.5 bring along.
 func FastjsonClassPath() (string, error) { return resolve("fastjson", "1.2.83") }
 

@@ -80,10 +80,10 @@ final class App implements Driver.Client, TransactionListener {
         consumer.subscribe(config.getString("topic"),
             sql.isEmpty() ? MessageSelector.byTag(config.getString("tags")) : MessageSelector.bySql(sql));
         if (app.getBooleanValue("orderly")) {
-            consumer.registerMessageListener((MessageListenerOrderly) (messages, context) -> consume(messages.get(0))
+            consumer.registerMessageListener((MessageListenerOrderly) (messages, _) -> consume(messages.getFirst())
                 ? ConsumeOrderlyStatus.SUCCESS : ConsumeOrderlyStatus.SUSPEND_CURRENT_QUEUE_A_MOMENT);
         } else {
-            consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> consume(messages.get(0))
+            consumer.registerMessageListener((MessageListenerConcurrently) (messages, _) -> consume(messages.getFirst())
                 ? ConsumeConcurrentlyStatus.CONSUME_SUCCESS : ConsumeConcurrentlyStatus.RECONSUME_LATER);
         }
         consumer.start();

@@ -16,7 +16,7 @@ final class Consumers {
             consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         }
         consumer.subscribe(config.getString("topic"), config.getString("tags"));
-        consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
+        consumer.registerMessageListener((MessageListenerConcurrently) (messages, _) -> {
             Driver.deliver(id, Convert.fromMessages(messages));
             return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
         });
@@ -35,7 +35,7 @@ final class Consumers {
             @Override
             public List<MessageQueue> allocate(String group, String self, List<MessageQueue> queues, List<String> members) {
                 List<MessageQueue> share = super.allocate(group, self, queues, members);
-                if (queues.get(0).getTopic().equals(config.getString("topic"))) {
+                if (queues.getFirst().getTopic().equals(config.getString("topic"))) {
                     Driver.emit(Driver.event(id, "assigned").fluentPut("queues", Convert.fromQueues(share)));
                 }
                 return share;

@@ -87,14 +87,14 @@ final class Convert {
         return messages.stream().map(m -> {
             var properties = new HashMap<>(m.getProperties());
             properties.put("reconsumed", String.valueOf(m.getReconsumeTimes()));
-            return fromMessages(List.of(m)).get(0).fluentPut("properties", properties);
+            return fromMessages(List.of(m)).getFirst().fluentPut("properties", properties);
         }).toList();
     }
 
     private static String brokerName(MessageExt message) {
         try {
             return message.getBrokerName();
-        } catch (NoSuchMethodError e) {
+        } catch (NoSuchMethodError _) {
             return ""; // 4.4.0 does not tell
         }
     }

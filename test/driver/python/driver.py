@@ -19,7 +19,7 @@ from typing import Any, Protocol
 from rocketmq import client as library
 from rocketmq.ffi import dll
 
-Object = dict[str, Any]
+type Object = dict[str, Any]
 
 KNOWN_PROPERTIES = ("UNIQ_KEY", "user")
 CONSUME_SUCCESS, RECONSUME_LATER = 0, 1
