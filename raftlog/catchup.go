@@ -9,7 +9,7 @@ import (
 // CatchUp waits until this replica has applied the entry that the leader's
 // Options.CatchUpTo names. If the leader cannot tell in time, it just returns.
 func (g *Group) CatchUp() {
-	ctx, cancel := context.WithTimeout(g.ctx, g.opts.LeaderIdle)
+	ctx, cancel := context.WithTimeout(g.ctx, g.timing.leaderIdle+g.timing.travel())
 	defer cancel()
 	index := make(chan uint64, 1)
 	var goal uint64
@@ -46,7 +46,7 @@ func (g *Group) CatchUp() {
 }
 
 func (g *Group) catchUpGoal(term *uint64) (uint64, error) {
-	leadership := g.views.awaitLeadership(*term)
+	leadership := g.views.awaitLeadership(g.ctx, *term)
 	if leadership == nil {
 		return 0, ErrNotProposed
 	}

@@ -72,7 +72,7 @@ func (g *Group) resolveDoubt() {
 }
 
 func (g *Group) findLongestLog() (store.Reach, error) {
-	ctx, cancel := context.WithTimeout(g.ctx, g.timing.electionTimeout())
+	ctx, cancel := context.WithTimeout(g.ctx, g.timing.settleTime())
 	defer cancel()
 	voters, longest := g.config.voters(), g.log.Last().Reach()
 	if len(voters) == 0 {

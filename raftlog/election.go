@@ -76,9 +76,12 @@ func (e *elector) opinion() opinion {
 	draining := false
 	e.views.update(func(l *local) { draining = l.draining })
 	v, last := e.views.current(), e.log.Last()
-	grace := e.timing.leaderIdle
+	if e.log.Synced() < last.Index { // a crash could still shorten the log
+		return o
+	}
+	grace := e.timing.leaderIdle + e.timing.travel()
 	if v.role == raft.Candidate {
-		grace = e.timing.electionTimeout()
+		grace = e.timing.settleTime()
 	}
 	o.Electing = v.leader.ID == "" && (e.votes.votedWithin(grace) || v.role == raft.Candidate && time.Since(e.campaigned) < grace)
 	o.Lost = v.Leader == "" && v.role != raft.Leader && !v.stalled && !o.Electing
@@ -115,7 +118,7 @@ func (e *elector) elect(v *View, gap time.Duration) {
 	if !own.Lost || !own.accepts(own) || !e.config.isVoter() || e.self.group() == "" {
 		return
 	}
-	ctx, cancel := context.WithTimeout(e.life.ctx, e.timing.leaderIdle)
+	ctx, cancel := context.WithTimeout(e.life.ctx, e.timing.leaderIdle+e.timing.travel())
 	defer cancel()
 	answers := make(chan opinion, len(voters))
 	waiting := 0

@@ -135,6 +135,8 @@ func Open(opts Options) (_ *Group, err error) {
 	g.clock.own, g.clock.self = opts.Clock, g.self.id
 	g.endpoint = cmp.Or(opts.Port, peer.NewPort(peer.Options{Logger: opts.Logger})).Endpoint(ctx, opts.Label)
 	g.wireHandshake()
+	g.timing.pulses = newPulses()
+	g.dialer.timing, g.views.timing = g.timing, g.timing
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, g.Close())
@@ -165,7 +167,7 @@ func Open(opts Options) (_ *Group, err error) {
 	g.tendDisk()
 	for _, loop := range []func(){
 		g.syncer.run, g.markLoop, g.shedLoop,
-		g.views.run, g.detector.run, g.elector.run, g.founder.run,
+		g.views.run, g.detector.run, g.elector.run, g.founder.run, g.pulseLoop,
 		g.saveNotesLoop, g.spreadSightingsLoop, g.rejoinLoop, g.resolveDoubt,
 	} {
 		g.workers.Go(loop)

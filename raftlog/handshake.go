@@ -16,6 +16,7 @@ const (
 	channelProbe peer.Channel = "probe" // only asks who is there
 	channelRPC   peer.Channel = "rpc"
 	channelWatch peer.Channel = "watch"
+	channelPulse peer.Channel = "pulse"
 )
 
 // hello opens each of a group's connections.
@@ -106,16 +107,19 @@ func (d *dialer) dial(ctx context.Context, to raft.Server, channel peer.Channel,
 	return nil, w, err
 }
 
+// open is dial with the usual hello and time limit.
+func (d *dialer) open(ctx context.Context, to raft.Server, channel peer.Channel) (*link, error) {
+	ctx, cancel := context.WithTimeout(ctx, d.timing.dialTimeout(to.ID))
+	defer cancel()
+	c, _, err := d.dial(ctx, to, channel, hello{})
+	return c, err
+}
+
 // handleConsensus registers the channels of consensus itself.
 func (g *Group) handleConsensus() {
 	g.acceptor.handle(channelProbe, func(*hello) (func(*peer.Conn), string) { return nil, "" })
-	g.acceptor.handle(channelRPC, func(h *hello) (func(*peer.Conn), string) {
-		refusal := g.acceptor.admit(h)
-		if refusal != "" {
-			return nil, refusal
-		}
-		return func(c *peer.Conn) { g.server.serve(&link{c, h.To}, h.From) }, ""
-	})
+	g.serveAdmitted(channelRPC, func(c *peer.Conn, h *hello) { g.server.serve(&link{c, h.To}, h.From) })
+	g.serveAdmitted(channelPulse, func(c *peer.Conn, h *hello) { g.echoPulses(c, h.From.ID) })
 	g.acceptor.handle(channelWatch, func(h *hello) (func(*peer.Conn), string) {
 		refusal := g.acceptor.admit(h)
 		if refusal != "" {
@@ -132,9 +136,20 @@ func (g *Group) handleConsensus() {
 	})
 }
 
+// serveAdmitted registers a channel for the callers that take this node for the member that it is.
+func (g *Group) serveAdmitted(channel peer.Channel, serve func(*peer.Conn, *hello)) {
+	g.acceptor.handle(channel, func(h *hello) (func(*peer.Conn), string) {
+		refusal := g.acceptor.admit(h)
+		if refusal != "" {
+			return nil, refusal
+		}
+		return func(c *peer.Conn) { serve(c, h) }, ""
+	})
+}
+
 // probe asks who is at a member's address, and checks the name.
 func (d *dialer) probe(member raft.Server) (welcome, error) {
-	ctx, cancel := context.WithTimeout(d.life.ctx, d.timing.electionTimeout())
+	ctx, cancel := context.WithTimeout(d.life.ctx, d.timing.dialTimeout(member.ID))
 	defer cancel()
 	c, w, err := d.dial(ctx, member, channelProbe, hello{})
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -39,7 +40,7 @@ func (m Member) ServeAsLeader(channel peer.Channel, serve func(conn net.Conn, de
 		if refusal != "" {
 			return nil, refusal
 		}
-		leadership := g.views.awaitLeadership(h.Term)
+		leadership := g.views.awaitLeadership(g.ctx, h.Term)
 		if leadership == nil {
 			return nil, notLeading
 		}
@@ -54,6 +55,26 @@ func (m Member) DialLeader(ctx context.Context, v *View, channel peer.Channel, d
 		return nil, err
 	}
 	return c.Conn, nil
+}
+
+// LeaderIdle returns Options.LeaderIdle.
+func (m Member) LeaderIdle() time.Duration { return m.group.opts.LeaderIdle }
+
+// KeepConnected keeps a connection open from this node to each other member, whoever leads,
+// and takes theirs. dialled and accepted serve one connection each, which is closed when
+// they return or the node stops.
+func (m Member) KeepConnected(channel peer.Channel, dialled func(member string, conn net.Conn), accepted func(net.Conn)) {
+	g := m.group
+	g.serveAdmitted(channel, func(c *peer.Conn, _ *hello) { accepted(c) })
+	g.workers.Go(func() {
+		g.keepStanding(channel, func(_ context.Context, to raft.Server, c *link) { dialled(nameOf(to.ID), c.Conn) })
+	})
+}
+
+// AwaitLeadership returns this node's leadership of a term, or nil. If the node leads
+// that term but takes no proposals yet, it waits for that until ctx ends.
+func (m Member) AwaitLeadership(ctx context.Context, term uint64) *Leadership {
+	return m.group.views.awaitLeadership(ctx, term)
 }
 
 // Serve registers a channel for any node of the group. It works while the replica is not open.
@@ -83,7 +104,7 @@ func (m Member) DialOthers(channel peer.Channel) (conns []*peer.Conn, led bool) 
 	}
 	delete(others, g.opts.Name)
 	for _, other := range others {
-		ctx, cancel := context.WithTimeout(g.ctx, g.timing.electionTimeout())
+		ctx, cancel := context.WithTimeout(g.ctx, g.timing.dialTimeout(other.ID))
 		c, w, err := g.dialer.dial(ctx, other, channel, hello{})
 		cancel()
 		if err == nil {

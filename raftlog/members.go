@@ -36,7 +36,7 @@ func (l *Leadership) manageMembers() {
 	for {
 		changed := l.group.followers.changed()
 		// A new leader gives its followers time to call before it unlists them.
-		l.listNodes(time.Since(started) > l.group.timing.electionTimeout())
+		l.listNodes(time.Since(started) > l.group.timing.settleTime())
 		locked := l.group.changeMu.TryLock()
 		if locked {
 			l.raiseLevel()

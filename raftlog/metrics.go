@@ -24,6 +24,8 @@ var (
 	appliedDesc   = prometheus.NewDesc("keelmq_applied_index", "The last entry applied.", nil, nil)
 	lagDesc       = prometheus.NewDesc("keelmq_replication_lag_entries", "Entries that a follower lacks. Only the leader reports it.", []string{"member"}, nil)
 	reachableDesc = prometheus.NewDesc("keelmq_member_reachable", "1 if a follower answers. Only the leader reports it.", []string{"member"}, nil)
+	readyDesc     = prometheus.NewDesc("keelmq_member_ready", "1 if a member is in touch with this node and says that it is ready.", []string{"member"}, nil)
+	roundTripDesc = prometheus.NewDesc("keelmq_member_round_trip_seconds", "Time from this node to another member and back.", []string{"member"}, nil)
 	freeDesc      = prometheus.NewDesc("keelmq_disk_free_bytes", "Space left on the data folder's disk.", nil, nil)
 	diskFullDesc  = prometheus.NewDesc("keelmq_disk_full", "1 if a full disk makes this node refuse sends as the leader, or keeps entries from it as a follower.", nil, nil)
 	skewDesc      = prometheus.NewDesc("keelmq_clock_skew_seconds", "How far this node's wall clock is ahead of the voters' median.", nil, nil)
@@ -56,8 +58,14 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	gauge(skewDesc, g.clock.skewOf(g.self.id()).Seconds())
 	gauge(logSizeDesc, float64(status.LogBytes))
 	for i, m := range status.Members {
-		// A member that is being replaced is listed twice.
-		if m.Phase != "" && (i == 0 || status.Members[i-1].Name != m.Name) {
+		if i > 0 && status.Members[i-1].Name == m.Name {
+			continue // a member that is being replaced is listed twice
+		}
+		gauge(readyDesc, float64(flag(m.Ready)), m.Name)
+		if m.RoundTrip > 0 {
+			gauge(roundTripDesc, m.RoundTrip.Seconds(), m.Name)
+		}
+		if m.Phase != "" {
 			gauge(lagDesc, float64(m.Lag), m.Name)
 			gauge(reachableDesc, float64(flag(m.Phase != PhaseUnreachable)), m.Name)
 		}

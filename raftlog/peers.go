@@ -11,11 +11,15 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/keelmq/keelmq/internal/pause"
 	"github.com/keelmq/keelmq/internal/peer"
 )
 
 const (
-	maxIdleLinks = 4
+	// warmLinks is how many connections to each member wait for a change of leader: one each
+	// for the entries, the heartbeats and any other request.
+	warmLinks    = 3
+	maxIdleLinks = 8
 	rpcTimeout   = 3 * time.Second
 	// slowestRate, in bytes a second, gives large requests more time.
 	slowestRate = 1 << 20
@@ -51,6 +55,12 @@ func (p *idleLinks) put(id raft.ServerID, c *link) {
 	p.idle[id] = append(p.idle[id], c)
 }
 
+func (p *idleLinks) count(id raft.ServerID) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.idle[id])
+}
+
 // drop closes a member's idle connections, which share the fate of one that failed.
 func (p *idleLinks) drop(id raft.ServerID) {
 	for c := p.take(id); c != nil; c = p.take(id) {
@@ -75,6 +85,26 @@ type dialer struct {
 	idle idleLinks
 }
 
+// keepWarm keeps idle connections to a member, until ctx ends.
+func (d *dialer) keepWarm(ctx context.Context, to raft.Server) {
+	for again := true; again; again = pause.For(ctx, pulseInterval) {
+		var dialling sync.WaitGroup
+		for range warmLinks - d.idle.count(to.ID) {
+			dialling.Go(func() {
+				if c, err := d.open(ctx, to, channelRPC); err == nil {
+					d.idle.put(to.ID, c)
+				}
+			})
+		}
+		dialling.Wait()
+	}
+}
+
+// timeout returns how long a request of some size may take.
+func (d *dialer) timeout(to raft.Server, size int) time.Duration {
+	return rpcTimeout + d.timing.travelTo(to.ID) + time.Duration(size/slowestRate)*time.Second
+}
+
 // request sends a member one message and returns its answer. All requests are
 // safe to repeat, so one on a connection that had died unnoticed is sent again.
 func (d *dialer) request(ctx context.Context, to raft.Server, kind peer.Kind, payload ...[]byte) ([]byte, error) {
@@ -84,7 +114,7 @@ func (d *dialer) request(ctx context.Context, to raft.Server, kind peer.Kind, pa
 		for _, part := range payload {
 			size += len(part)
 		}
-		deadline = time.Now().Add(rpcTimeout + time.Duration(size/slowestRate)*time.Second)
+		deadline = time.Now().Add(d.timeout(to, size))
 	}
 	for c := d.idle.take(to.ID); ; c = nil {
 		if c != nil && !d.self.speaksAs(c.as) {
@@ -93,11 +123,8 @@ func (d *dialer) request(ctx context.Context, to raft.Server, kind peer.Kind, pa
 		}
 		fresh := c == nil
 		if fresh {
-			dialCtx, cancel := context.WithTimeout(ctx, d.timing.electionTimeout())
 			var err error
-			c, _, err = d.dial(dialCtx, to, channelRPC, hello{})
-			cancel()
-			if err != nil {
+			if c, err = d.open(ctx, to, channelRPC); err != nil {
 				return nil, err
 			}
 		}

@@ -102,7 +102,7 @@ func (l *Leadership) checkRemoval(name string) error {
 	if !slices.ContainsFunc(g.config.members(), hasName(name)) {
 		return refuse("the group has no member named %.80q", name)
 	}
-	ctx, cancel := context.WithTimeout(l.ctx, g.timing.electionTimeout())
+	ctx, cancel := context.WithTimeout(l.ctx, g.timing.settleTime())
 	defer cancel()
 	for {
 		rest, healthy := slices.DeleteFunc(g.config.voters(), hasName(name)), 0

@@ -16,7 +16,7 @@ import (
 // the other has seen it, and each judges itself: its own state is then never older
 // than the sighting, so a member that is merely quick raises no alarm.
 
-// maxInquiry bounds what a peer that hangs adds to a start.
+// maxInquiry, with the travel to it, bounds what a peer that hangs adds to a start.
 const maxInquiry = 300 * time.Millisecond
 
 var errRolledBack = errors.New("it has lost what it acknowledged, and is joining anew")
@@ -89,14 +89,14 @@ func (g *Group) rejoin() error {
 // inquire shakes hands with every member before this one first votes, so that
 // whoever is up can tell it that it was rolled back.
 func (g *Group) inquire() {
-	ctx, cancel := context.WithTimeout(g.ctx, maxInquiry)
-	defer cancel()
 	var asked sync.WaitGroup
 	for _, member := range g.config.members() {
 		if member.ID == g.self.id() {
 			continue
 		}
 		asked.Go(func() {
+			ctx, cancel := context.WithTimeout(g.ctx, maxInquiry+g.timing.travelTo(member.ID))
+			defer cancel()
 			if c, _, err := g.dialer.dial(ctx, member, channelProbe, hello{}); err == nil {
 				c.Close()
 			}

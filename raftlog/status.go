@@ -56,7 +56,7 @@ type Status struct {
 }
 
 // MemberStatus describes a member. Of the others, only a leader knows more than the
-// configuration says, and it leaves its own Phase empty.
+// configuration, Ready and RoundTrip, and it leaves its own Phase empty.
 type MemberStatus struct {
 	Name, PeerAddr string
 	Voter          bool
@@ -71,6 +71,10 @@ type MemberStatus struct {
 	ClockSkew time.Duration
 	// Level is the highest level of commands that it knows, or zero if it has not told.
 	Level int
+	// Ready means that it is in touch with this node, is ready as in View, and is not stopping.
+	Ready bool
+	// RoundTrip is the last measured time from this node to it and back, or zero for none.
+	RoundTrip time.Duration
 }
 
 // Status describes this node and, if it leads, its followers.
@@ -95,7 +99,9 @@ func (g *Group) Status() Status {
 	for _, server := range g.config.members() {
 		member := MemberStatus{Name: nameOf(server.ID), PeerAddr: g.config.dialAddr(server), Voter: server.Suffrage == raft.Voter}
 		member.NonVoting = decodeAddress(server.Address).observer
+		member.Ready, member.RoundTrip = g.timing.pulses.isReady(server.ID), g.timing.pulses.roundTrip(server.ID)
 		if server.ID == g.self.id() {
+			member.Ready = v.serves()
 			member.Match, member.DiskFree, member.Level = last, g.meter.Last().Free, g.opts.knows.level
 		} else if status.Role == RoleLeader {
 			f := g.followers.get(server.ID, v.Term)

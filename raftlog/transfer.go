@@ -45,7 +45,7 @@ func (l *Leadership) Transfer(to string) (string, error) {
 		l.end()
 	})
 	defer g.views.update(func(local *local) { local.handover = false })
-	ctx, cancel := context.WithTimeout(g.ctx, 2*g.timing.electionTimeout())
+	ctx, cancel := context.WithTimeout(g.ctx, 2*g.timing.settleTime())
 	defer cancel()
 	if err := call(ctx, &g.dialer, target, msgCampaign, &l.term, &struct{}{}); err != nil {
 		return "", fmt.Errorf("%s did not take over: %w", nameOf(target.ID), err)
@@ -71,7 +71,7 @@ func (l *Leadership) pause(paused bool) {
 func (l *Leadership) flushTo(target raft.Server) error {
 	g := l.group
 	l.drain()
-	ctx, cancel := context.WithTimeout(l.ctx, 2*g.timing.electionTimeout())
+	ctx, cancel := context.WithTimeout(l.ctx, 2*g.timing.settleTime())
 	defer cancel()
 	for changed := g.followers.changed(); ctx.Err() == nil; changed = g.followers.changed() {
 		f := g.followers.get(target.ID, l.term)
@@ -96,7 +96,7 @@ func (l *Leadership) flushTo(target raft.Server) error {
 // has, a moment to be seen.
 func (l *Leadership) awaitSuccessor(name string) (raft.Server, error) {
 	g := l.group
-	ctx, cancel := context.WithTimeout(l.ctx, g.timing.electionTimeout())
+	ctx, cancel := context.WithTimeout(l.ctx, g.timing.settleTime())
 	defer cancel()
 	for {
 		changed, last := g.followers.changed(), g.log.Last().Index

@@ -28,15 +28,19 @@ type View struct {
 	// down: what was sent to that leader will not be answered.
 	Silent uint64
 
-	role    raft.RaftState
-	leader  raft.Server // as the library knows it, in touch or not
-	stalled bool
-	full    bool // the leader sends no entries, for want of room here
-	changed chan struct{}
+	role     raft.RaftState
+	leader   raft.Server // as the library knows it, in touch or not
+	stalled  bool
+	draining bool
+	full     bool // the leader sends no entries, for want of room here
+	changed  chan struct{}
 }
 
 // Changed is closed when a newer View exists.
 func (v *View) Changed() <-chan struct{} { return v.changed }
+
+// serves reports whether the node is ready and not about to stop.
+func (v *View) serves() bool { return v.Ready && !v.draining }
 
 // local is what goes into a View besides the library's state.
 type local struct {
@@ -142,7 +146,7 @@ func (vw *viewer) update(change func(*local)) {
 	if change != nil {
 		change(l)
 	}
-	v := View{Silent: l.silent, full: l.full, stalled: l.stalled && len(vw.config.voters()) > 1, changed: old.changed}
+	v := View{Silent: l.silent, full: l.full, draining: l.draining, stalled: l.stalled && len(vw.config.voters()) > 1, changed: old.changed}
 	for again := true; again; again = v.Term != r.CurrentTerm() {
 		v.Term, v.role = r.CurrentTerm(), r.State()
 		v.leader.Address, v.leader.ID = r.LeaderWithID()
@@ -204,8 +208,11 @@ func (vw *viewer) logChange(old, v *View) {
 func (vw *viewer) leadsIn(v *View, term uint64) bool { return v.Term == term && v.Leader == vw.name }
 
 // awaitLeadership waits while this node leads a term but takes no proposals yet.
-func (vw *viewer) awaitLeadership(term uint64) *Leadership {
-	ctx, cancel := context.WithTimeout(vw.life.ctx, Patience)
+func (vw *viewer) awaitLeadership(ctx context.Context, term uint64) *Leadership {
+	if v := vw.current(); v.Term == term && v.Leadership != nil && v.Leadership.ctx.Err() == nil {
+		return v.Leadership
+	}
+	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
 	vw.update(nil)
 	v, _ := vw.await(ctx, func(v *View) bool { return !vw.leadsIn(v, term) || v.Leadership != nil })

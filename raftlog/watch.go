@@ -122,7 +122,7 @@ func (d *detector) watch(v *View) (closed bool) {
 		_, _ = d.views.await(ctx, func(now *View) bool { return now.Term != v.Term || now.leader != v.leader })
 		cancel()
 	}()
-	dialCtx, stop := context.WithTimeout(ctx, d.timing.leaderIdle)
+	dialCtx, stop := context.WithTimeout(ctx, d.timing.leaderIdle+d.timing.travelTo(v.leader.ID))
 	c, _, err := d.dialer.dial(dialCtx, v.leader, channelWatch, hello{Term: v.Term, BrokerAddr: d.brokerAddr, Dir: d.dir, DiskID: d.diskID})
 	stop()
 	missed := 0
