@@ -58,8 +58,9 @@ type elector struct {
 	views  *viewer
 	votes  *votes
 
-	// campaigned, under the gate, covers the moments before its own vote is written.
-	campaigned time.Time
+	// These, under the gate, cover the moments before its own vote is written.
+	campaigned   time.Time
+	campaignTerm uint64
 }
 
 func (e *elector) opinion() opinion {
@@ -87,6 +88,9 @@ func (e *elector) opinion() opinion {
 	o.Lost = v.Leader == "" && v.role != raft.Leader && !v.stalled && !o.Electing
 	o.Willing = v.role == raft.Follower && !draining
 	o.Term, o.Log, o.Needs = v.Term, last.Reach(), e.doubt.neededLog()
+	if v.role == raft.Candidate {
+		o.Term = max(o.Term, e.campaignTerm) // or the caller would split the vote in that term
+	}
 	return o
 }
 
@@ -207,7 +211,7 @@ func (e *elector) campaign(term uint64) error {
 	if e.doubt.lasts() {
 		return errInDoubt
 	}
-	e.campaigned = time.Now()
+	e.campaigned, e.campaignTerm = time.Now(), term+1
 	request := &raft.TimeoutNowRequest{RPCHeader: ownHeader}
 	_, err := deliver[raft.TimeoutNowResponse](e.inbox, raft.RPC{Command: request}, time.After(e.timing.pingInterval()))
 	return err
