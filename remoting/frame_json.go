@@ -4,10 +4,6 @@ import (
 	"math"
 	"strconv"
 	"unicode/utf8"
-
-	"github.com/valyala/fastjson"
-
-	"github.com/keelmq/keelmq/message"
 )
 
 func appendJSONHeader(dst []byte, c *Command) []byte {
@@ -30,117 +26,116 @@ func appendJSONHeader(dst []byte, c *Command) []byte {
 	return append(dst, '}')
 }
 
+// isPlain marks the bytes that stand for themselves in a JSON string, whatever follows them.
+var isPlain = func() (plain [256]bool) {
+	for b := ' '; b < utf8.RuneSelf; b++ {
+		plain[b] = b != '"' && b != '\\'
+	}
+	return plain
+}()
+
 // appendJSONString is what encoding/json does for a string, without its allocation.
 func appendJSONString(dst []byte, s string) []byte {
 	const hex = "0123456789abcdef"
 	dst = append(dst, '"')
-	copied := 0
-	for i, r := range s {
-		if r >= ' ' && r != '"' && r != '\\' && r != utf8.RuneError {
-			continue
+	for {
+		plain := 0
+		for plain < len(s) && isPlain[s[plain]] {
+			plain++
 		}
-		dst, copied = append(dst, s[copied:i]...), i+1
+		dst, s = append(dst, s[:plain]...), s[plain:]
+		if s == "" {
+			return append(dst, '"')
+		}
+		r, size := utf8.DecodeRuneInString(s)
+		s = s[size:]
 		switch {
 		case r < ' ':
 			dst = append(dst, '\\', 'u', '0', '0', hex[r>>4], hex[r&0xF])
-		case r == utf8.RuneError: // also stands for a byte that is not UTF-8
-			_, size := utf8.DecodeRuneInString(s[i:])
-			dst, copied = append(dst, `\ufffd`...), i+size
-		default:
+		case r < utf8.RuneSelf:
 			dst = append(dst, '\\', byte(r))
+		default: // a byte that is not UTF-8 becomes U+FFFD
+			dst = utf8.AppendRune(dst, r)
 		}
 	}
-	return append(append(dst, s[copied:]...), '"')
 }
 
-// Every request's header is decoded, so it gets a faster parser than encoding/json.
-// BenchmarkDecodeJSONHeader compares the two.
-var parsers fastjson.ParserPool
-
-// decodeJSONHeader overwrites header with the unescaped strings: the parser
-// works on a copy, and this saves an allocation for each field.
+// decodeJSONHeader overwrites header with the unescaped strings, to which c then points.
 func decodeJSONHeader(header []byte, c *Command) error {
-	parser := parsers.Get()
-	defer parsers.Put(parser)
-	root, err := parser.ParseBytes(header)
-	if err != nil {
-		return message.Malformed("header: %.200q", err)
-	}
-	object, err := root.Object()
-	if err != nil {
-		return message.Malformed("header: %v", err)
-	}
-	d := jsonHeader{command: c, text: header[:0]}
+	s := jsonScanner{text: header}
 	c.Code = -1
-	object.Visit(d.member)
-	if d.err == nil && c.Code < 0 {
-		return message.Malformed("header: it has no code")
-	}
-	return d.err
-}
-
-type jsonHeader struct {
-	command *Command
-	text    []byte
-	err     error
-}
-
-func (d *jsonHeader) member(key []byte, v *fastjson.Value) {
-	c := d.command
-	switch string(key) {
-	case "code":
-		c.Code = Code(d.integer(key, v, math.MaxInt16))
-	case "version":
-		c.Version = d.integer(key, v, math.MaxInt16)
-	case "opaque":
-		c.Opaque = d.integer(key, v, math.MaxInt32)
-	case "flag":
-		c.Flag = d.integer(key, v, math.MaxInt32)
-	case "language":
-		c.Language = parseLanguage(v.GetStringBytes())
-	case "remark":
-		c.Remark = d.keep(v.GetStringBytes())
-	case "extFields":
-		fields := v.GetObject()
-		if fields == nil {
-			return
+	for more := s.enter('{', '}'); more; more = s.more('}') {
+		switch name := s.name(); name {
+		case "code":
+			c.Code = Code(s.integer(name, math.MaxInt16))
+		case "version":
+			c.Version = s.integer(name, math.MaxInt16)
+		case "opaque":
+			c.Opaque = s.integer(name, math.MaxInt32)
+		case "flag":
+			c.Flag = s.integer(name, math.MaxInt32)
+		case "language":
+			c.Language = parseLanguage(s.stringOrNothing())
+		case "remark":
+			c.Remark = s.stringOrNothing()
+		case "extFields":
+			c.Fields = s.fields()
+		default:
+			s.raw()
 		}
-		if fields.Len() > MaxFields {
-			d.err = message.Malformed("header: more than %d fields", MaxFields)
-			return
-		}
-		c.Fields = make(Fields, 0, fields.Len())
-		fields.Visit(d.field)
 	}
+	if s.peek(); s.at < len(header) {
+		s.unexpected("the end")
+	}
+	if c.Code < 0 {
+		s.fail("it has no code")
+	}
+	return s.err
 }
 
-func (d *jsonHeader) field(key []byte, v *fastjson.Value) {
-	var value []byte
-	switch v.Type() {
-	case fastjson.TypeString:
-		value = v.GetStringBytes()
-	case fastjson.TypeNull:
-		return
-	default:
-		// The C++ client writes numbers bare.
-		value = v.MarshalTo(nil)
-	}
-	if len(key) > maxKeySize {
-		d.err = message.Malformed("header: a field's name is longer than %d bytes", maxKeySize)
-	}
-	d.command.Fields = append(d.command.Fields, Field{d.keep(key), d.keep(value)})
-}
-
-func (d *jsonHeader) keep(b []byte) string {
-	start := len(d.text)
-	d.text = append(d.text, b...)
-	return view(d.text[start:])
-}
-
-func (d *jsonHeader) integer(key []byte, v *fastjson.Value, limit int64) int32 {
-	n, err := v.Int64()
+func (s *jsonScanner) integer(name string, limit int) int32 {
+	n, err := strconv.Atoi(s.raw())
 	if err != nil || n > limit || n < -limit-1 {
-		d.err = message.Malformed("header: %s is not an integer of at most %d", string(key), limit)
+		s.fail("%s is not an integer of at most %d", name, limit)
 	}
 	return int32(n)
+}
+
+// stringOrNothing takes a value of another type for an empty string.
+func (s *jsonScanner) stringOrNothing() string {
+	if s.peek() == '"' {
+		return s.string(true)
+	}
+	s.raw()
+	return ""
+}
+
+// fields takes a value that is no object for no fields, and leaves out those that are null.
+func (s *jsonScanner) fields() Fields {
+	if s.peek() != '{' {
+		s.raw()
+		return nil
+	}
+	var room [16]Field
+	found := room[:0]
+	for more := s.enter('{', '}'); more; more = s.more('}') {
+		key := s.name()
+		if s.peek() == '"' {
+			found = append(found, Field{key, s.string(true)})
+		} else if value := s.raw(); value != "null" { // the C++ client writes numbers bare
+			found = append(found, Field{key, value})
+		}
+		if len(key) > maxKeySize {
+			s.fail("a field's name is longer than %d bytes", maxKeySize)
+		}
+		if len(found) > MaxFields {
+			s.fail("more than %d fields", MaxFields)
+		}
+	}
+	if len(found) == 0 {
+		return nil
+	}
+	fields := make(Fields, len(found))
+	copy(fields, found)
+	return fields
 }

@@ -26,7 +26,7 @@ func BenchmarkEncodeJSONHeader(b *testing.B) {
 func BenchmarkDecodeJSONHeader(b *testing.B) {
 	header := appendJSONHeader(nil, javaSend())
 	scratch := slices.Clone(header)
-	b.Run("fastjson", func(b *testing.B) {
+	b.Run("own", func(b *testing.B) {
 		b.ReportAllocs()
 		for b.Loop() {
 			copy(scratch, header)

@@ -59,6 +59,14 @@ func FuzzFrames(f *testing.F) {
 	})
 }
 
+// FuzzJSONHeader compares the header's codec with the standard library.
+func FuzzJSONHeader(f *testing.F) {
+	for _, header := range sampleHeaders {
+		f.Add([]byte(header))
+	}
+	f.Fuzz(func(t *testing.T, header []byte) { checkAgainstReference(t, header) })
+}
+
 // FuzzBodies covers the JSON that Java writes, whose keys need not be strings.
 func FuzzBodies(f *testing.F) {
 	f.Add(MarshalOffsetTable(QueueTable[QueueProgress]{{"a", 1, `t"}`}: {BrokerOffset: 4}, {"b", 0, "t"}: {}}))

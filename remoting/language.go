@@ -26,9 +26,9 @@ func (l Language) String() string {
 	return languageNames[l]
 }
 
-func parseLanguage(name []byte) Language {
+func parseLanguage(name string) Language {
 	for i, known := range languageNames {
-		if known == string(name) {
+		if known == name {
 			return Language(i)
 		}
 	}
