@@ -33,15 +33,17 @@ func (e *Entry) End() int64 { return e.Position + int64(len(e.Data)) }
 func (e *Entry) Sum() uint32 { return e.sum }
 
 // appendFrame appends the entry as stored, and sets its checksum.
-func (e *Entry) appendFrame(dst []byte) []byte {
+func (e *Entry) appendFrame(dst []byte) []byte { return append(e.appendHeader(dst), e.Data...) }
+
+// appendHeader appends what is stored before the entry's data, and sets its checksum.
+func (e *Entry) appendHeader(dst []byte) []byte {
 	start := len(dst)
 	dst = be.AppendUint32(dst, 0)
 	dst = be.AppendUint32(dst, e.previousSum)
 	dst = be.AppendUint32(dst, uint32(len(e.Data)))
 	dst = append(dst, e.Kind, 0, 0, 0)
 	dst = be.AppendUint64(be.AppendUint64(dst, e.Index), e.Term)
-	dst = append(dst, e.Data...)
-	e.sum = Checksum(0, dst[start+4:])
+	e.sum = Checksum(Checksum(0, dst[start+4:]), e.Data)
 	be.PutUint32(dst[start:], e.sum)
 	return dst
 }

@@ -14,6 +14,29 @@ func (f osFile) Sync() error {
 	return nil
 }
 
+// maxParts is how many slices the kernel takes in one call.
+const maxParts = 1024
+
+func (f osFile) gather(parts [][]byte, offset int64) error {
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var taken int
+	if err := raw.Control(func(fd uintptr) { taken, _ = unix.Pwritev(int(fd), parts[:min(len(parts), maxParts)], offset) }); err != nil {
+		return err
+	}
+	// What the kernel has not taken is written plainly, which also names the fault if there is one.
+	for _, part := range parts {
+		written := min(max(taken, 0), len(part))
+		if _, err := f.WriteAt(part[written:], offset+int64(written)); err != nil {
+			return err
+		}
+		taken, offset = taken-written, offset+int64(len(part))
+	}
+	return nil
+}
+
 // fragmentSize is the unit of the block counts. Bsize is only the best size for a
 // write, and hundreds of times larger on some network and virtual file systems.
 func fragmentSize(stat *unix.Statfs_t) int64 {

@@ -138,3 +138,7 @@ func (f reservedFile) WriteAt(b []byte, offset int64) (written int, err error) {
 	})
 	return written, err
 }
+
+func (f reservedFile) gather(parts [][]byte, offset int64) error {
+	return f.reserve.retry(func() error { return writeGathered(f.File, parts, offset) })
+}

@@ -42,11 +42,10 @@ type Store struct {
 	// syncMu is held to sync the active file, and to replace it.
 	syncMu sync.Mutex
 	active File
-	// uncached is a second handle of the active file, whose blocks are written up to zeroed.
+	// uncached is a second handle of the active file.
 	uncached File
-	zeroed   int64
+	padding  padding
 	synced   atomic.Uint64
-	frames   []byte // Append's buffer
 
 	marker markerFile
 

@@ -37,32 +37,42 @@ func alignedBuffer(size int) []byte {
 	return b[-uintptr(unsafe.Pointer(&b[0]))%blockSize:][:size]
 }
 
-// WriteAt also writes the start of the first block again, as the page cache would.
 func (f *directFile) WriteAt(b []byte, offset int64) (int, error) {
+	if err := f.gather([][]byte{b}, offset); err != nil {
+		return 0, err
+	}
+	return len(b), nil
+}
+
+// gather also writes the start of the first block again, as the page cache would.
+func (f *directFile) gather(parts [][]byte, offset int64) error {
 	head := int(offset % blockSize)
-	start, filled := offset-int64(head), head+len(b)
+	start, filled := offset-int64(head), head+totalSize(parts)
 	reread := offset != f.end && head > 0
 	if reread {
 		clear(f.buffer[:head]) // in case the file is shorter
 		if _, err := unix.Pread(int(f.Fd()), f.buffer[:blockSize], start); err != nil {
-			return 0, &os.PathError{Op: "read", Path: f.Name(), Err: err}
+			return &os.PathError{Op: "read", Path: f.Name(), Err: err}
 		}
 	}
 	size := (filled + blockSize - 1) &^ (blockSize - 1)
 	if size > len(f.buffer) {
 		f.buffer = append(alignedBuffer(2 * size)[:0], f.buffer[:head]...)[:2*size]
 	}
-	copy(f.buffer[head:], b)
+	at := head
+	for _, part := range parts {
+		at += copy(f.buffer[at:], part)
+	}
 	clear(f.buffer[filled:size])
 	f.end = -1
 	if _, err := f.osFile.WriteAt(f.buffer[:size], start); err != nil {
-		return 0, err
+		return err
 	}
 	// Another handle may fill zeros that were written ahead, or repair bytes that came
 	// from the disk, so neither are remembered.
-	if len(b) > 0 && b[len(b)-1] != 0 && (!reread || filled >= blockSize) {
+	if filled > head && f.buffer[filled-1] != 0 && (!reread || filled >= blockSize) {
 		copy(f.buffer, f.buffer[filled&^(blockSize-1):filled])
 		f.end = start + int64(filled)
 	}
-	return len(b), nil
+	return nil
 }

@@ -8,14 +8,6 @@ import (
 	"slices"
 )
 
-// A write below smallWrite that grows the file brings up to zeroAhead zeros with
-// it. The next ones then change no metadata, which halves the time of their fsync.
-// Large writes go without: they would pay for it in bandwidth.
-const (
-	smallWrite = 64 << 10
-	zeroAhead  = 256 << 10
-)
-
 // Append writes entries, which must continue the log, and sets their positions.
 // They are durable only after Sync.
 func (s *Store) Append(entries []Entry) error {
@@ -45,24 +37,27 @@ func (s *Store) appendToActive(entries []Entry) error {
 	}
 	open := s.newest()
 	offset := int64(open.bounds[len(open.bounds)-1])
-	frames, previous := s.frames[:0], &s.last
+	headers, parts := make([]byte, 0, len(entries)*entryHeaderSize), make([][]byte, 0, 2*len(entries)+1)
+	previous, end := &s.last, open.Position+offset
 	for i := range entries {
 		e := &entries[i]
 		if e.Index != previous.Index+1 || e.Term < previous.Term {
 			return fmt.Errorf("entry %d of term %d cannot follow entry %d of term %d", e.Index, e.Term, previous.Index, previous.Term)
 		}
 		e.previousSum = previous.sum
-		e.Position = open.Position + offset + int64(len(frames)) + entryHeaderSize
+		e.Position = end + entryHeaderSize
 		if len(e.Data) > MaxEntrySize || e.End()-open.Position > math.MaxUint32 {
 			return fmt.Errorf("entry %d of %d bytes does not fit its segment", e.Index, len(e.Data))
 		}
-		frames, previous = e.appendFrame(frames), e
+		headers = e.appendHeader(headers)
+		parts = append(parts, headers[i*entryHeaderSize:], e.Data)
+		previous, end = e, e.End()
 		if e.Expected != 0 && e.Expected != e.sum {
 			return fmt.Errorf("entry %d was damaged on its way here, or this log differs from the leader's before it", e.Index)
 		}
 		open.bounds = append(open.bounds, uint32(e.End()-open.Position))
 	}
-	if err := s.writeFrames(frames, offset, entries[0].Expected != 0); err != nil {
+	if err := s.writeFrames(parts, offset, entries[0].Expected != 0); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -77,20 +72,15 @@ func (s *Store) appendToActive(entries []Entry) error {
 
 // writeFrames keeps copies of another replica's entries out of the page cache,
 // since consumers read from the leader.
-func (s *Store) writeFrames(frames []byte, offset int64, copied bool) error {
-	if end := offset + int64(len(frames)); end > s.zeroed && len(frames) < smallWrite {
-		frames = append(frames, make([]byte, min(end, zeroAhead))...)
-		s.zeroed = offset + int64(len(frames))
-	}
-	s.frames = frames
+func (s *Store) writeFrames(parts [][]byte, offset int64, copied bool) error {
+	parts = append(parts, s.padding.after(offset, totalSize(parts)))
 	f := s.active
 	if copied {
 		f = s.uncached
 	}
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	_, err := f.WriteAt(frames, offset)
-	return err
+	return writeGathered(f, parts, offset)
 }
 
 // startSegment syncs the active segment first, so that a Sync of the new file
@@ -151,7 +141,7 @@ func (s *Store) activate(first uint64, flag int) (err error) {
 	if s.active, err = s.fs.OpenFile(path, os.O_RDWR|flag); err == nil {
 		s.uncached, err = s.fs.OpenFile(path, os.O_RDWR|Uncached)
 	}
-	s.zeroed = 0
+	s.padding.end = 0
 	return err
 }
 
