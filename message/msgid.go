@@ -21,7 +21,6 @@ func ParseMessageID(id string) (host netip.AddrPort, position int64, err error) 
 	if err != nil || len(raw) != 16 && len(raw) != 28 {
 		return host, 0, Malformed("message ID %.60q: it must be 32 or 56 hexadecimal digits", id)
 	}
-	in := cursor{rest: raw}
-	host = in.host(len(raw) == 28)
-	return host, int64(in.uint64()), nil
+	at := len(raw) - 8
+	return decodeHost(raw[:at]), int64(be.Uint64(raw[at:])), nil
 }

@@ -45,12 +45,20 @@ func (p Properties) All() iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
 		for rest := string(p); rest != ""; {
 			var pair string
-			pair, rest, _ = strings.Cut(rest, valueEnd)
-			if name, value, ok := strings.Cut(pair, nameEnd); ok && !yield(name, value) {
+			pair, rest, _ = cut(rest, valueEnd[0])
+			if name, value, ok := cut(pair, nameEnd[0]); ok && !yield(name, value) {
 				return
 			}
 		}
 	}
+}
+
+// cut is strings.Cut for one byte, in half the time.
+func cut(s string, separator byte) (before, after string, found bool) {
+	if i := strings.IndexByte(s, separator); i >= 0 {
+		return s[:i], s[i+1:], true
+	}
+	return s, "", false
 }
 
 // Get returns a property's value, or "" if it is absent.
@@ -95,12 +103,12 @@ func (p Properties) Check(visit func(name string) error) error {
 	}
 	for rest := string(p); rest != ""; {
 		var pair string
-		pair, rest, _ = strings.Cut(rest, valueEnd)
+		pair, rest, _ = cut(rest, valueEnd[0])
 		if pair == "" {
 			continue
 		}
-		name, value, paired := strings.Cut(pair, nameEnd)
-		if !paired || name == "" || strings.Contains(value, nameEnd) {
+		name, value, paired := cut(pair, nameEnd[0])
+		if !paired || name == "" || strings.IndexByte(value, nameEnd[0]) >= 0 {
 			return Errorf(Illegal, "the properties are malformed at %.60q: each needs a name, and none can hold the bytes 0x01 and 0x02", pair)
 		}
 		if err := visit(name); err != nil {

@@ -40,10 +40,14 @@ const (
 	// recordOverhead is the size of a record with IPv4 hosts and nothing in it.
 	recordOverhead = 91
 
+	atMagic        = 4
 	atBodyChecksum = 8
+	atQueueID      = 12
+	atFlag         = 16
 	atQueueOffset  = 20
 	atPosition     = 28
 	atSysFlag      = 36
+	atBornTime     = 40
 	atBornHost     = 48
 )
 
@@ -113,33 +117,43 @@ func (r *Record) Append(dst []byte) []byte {
 // Decode reads the first record of data into r, which then points into data,
 // and returns what follows it.
 func (r *Record) Decode(data []byte) (rest []byte, err error) {
-	in := cursor{rest: data}
-	size, magic := int(in.uint32()), in.uint32()
-	in.uint32() // the body's CRC
-	r.QueueID = int32(in.uint32())
-	r.Flag = int32(in.uint32())
-	r.QueueOffset = int64(in.uint64())
-	r.Position = int64(in.uint64())
-	r.SysFlag = int32(in.uint32())
-	r.BornTime = int64(in.uint64())
-	r.BornHost = in.host(r.SysFlag&sysBornV6 != 0)
-	r.StoreTime = int64(in.uint64())
-	r.StoreHost = in.host(r.SysFlag&sysStoreV6 != 0)
-	r.ReconsumeTimes = int32(in.uint32())
-	r.PreparedPosition = int64(in.uint64())
-	r.Body = in.take(int(in.uint32()))
+	if len(data) < recordOverhead {
+		return nil, errCutShort()
+	}
+	if magic := be.Uint32(data[atMagic:]); magic != recordMagic {
+		return nil, Malformed("record: unknown magic number %#x", magic)
+	}
+	r.QueueID = int32(be.Uint32(data[atQueueID:]))
+	r.Flag = int32(be.Uint32(data[atFlag:]))
+	r.QueueOffset = int64(be.Uint64(data[atQueueOffset:]))
+	r.Position = int64(be.Uint64(data[atPosition:]))
+	r.SysFlag = int32(be.Uint32(data[atSysFlag:]))
+	r.BornTime = int64(be.Uint64(data[atBornTime:]))
+	bornSize, storeSize := hostSize(r.SysFlag&sysBornV6 != 0), hostSize(r.SysFlag&sysStoreV6 != 0)
+	if len(data) < recordOverhead+bornSize+storeSize-16 {
+		return nil, errCutShort()
+	}
+	rest = data[atBornHost:]
+	r.BornHost, rest = decodeHost(rest[:bornSize]), rest[bornSize:]
+	r.StoreTime, rest = int64(be.Uint64(rest)), rest[8:]
+	r.StoreHost, rest = decodeHost(rest[:storeSize]), rest[storeSize:]
+	r.ReconsumeTimes = int32(be.Uint32(rest))
+	r.PreparedPosition = int64(be.Uint64(rest[4:]))
+
+	in := cursor{rest: rest[16:]}
+	r.Body = in.take(int(be.Uint32(rest[12:])))
 	r.Topic = view(in.take(int(in.uint8())))
 	r.Properties = Properties(view(in.take(int(in.uint16()))))
-	switch {
-	case in.short:
-		return nil, Malformed("record: it is cut short")
-	case magic != recordMagic:
-		return nil, Malformed("record: unknown magic number %#x", magic)
-	case size != len(data)-len(in.rest):
+	if in.short {
+		return nil, errCutShort()
+	}
+	if size := int(be.Uint32(data)); size != len(data)-len(in.rest) {
 		return nil, Malformed("record: it claims %d bytes and has %d", size, len(data)-len(in.rest))
 	}
 	return in.rest, nil
 }
+
+func errCutShort() error { return Malformed("record: it is cut short") }
 
 // BodyChecksum returns the Checksum that an encoded record gives for its body.
 func BodyChecksum(record []byte) int32 { return int32(be.Uint32(record[atBodyChecksum:])) }
@@ -185,7 +199,10 @@ func appendHost(dst []byte, host netip.AddrPort) []byte {
 	return be.AppendUint32(dst, uint32(host.Port()))
 }
 
-func (c *cursor) host(v6 bool) netip.AddrPort {
-	ip, _ := netip.AddrFromSlice(c.take(hostSize(v6) - 4))
-	return netip.AddrPortFrom(ip, uint16(c.uint32()))
+// decodeHost reverses appendHost. b is exactly what that appended.
+func decodeHost(b []byte) netip.AddrPort {
+	if len(b) == hostSize(false) {
+		return netip.AddrPortFrom(netip.AddrFrom4([4]byte(b)), be.Uint16(b[6:]))
+	}
+	return netip.AddrPortFrom(netip.AddrFrom16([16]byte(b)), be.Uint16(b[18:]))
 }

@@ -24,7 +24,8 @@ type Fields []Field
 // interchangeably.
 func (fields Fields) Get(key string) string {
 	for i := range fields {
-		if fields[i].Key == key {
+		// A send's keys are all of one byte, which this compares without a call.
+		if k := fields[i].Key; len(k) == len(key) && (k == "" || k[0] == key[0] && (len(k) == 1 || k == key)) {
 			return fields[i].Value
 		}
 	}
@@ -70,6 +71,9 @@ func (r *FieldReader) Int32Or(key string, absent int32) int32 {
 func (r *FieldReader) parse(key, text string, bits int, absent int64) int64 {
 	if text == "" {
 		return absent
+	}
+	if len(text) == 1 && text[0]-'0' <= 9 { // as most are
+		return int64(text[0] - '0')
 	}
 	n, err := strconv.ParseInt(text, 10, bits)
 	if err != nil && r.Err == nil {

@@ -125,8 +125,11 @@ type SentHeader struct {
 }
 
 // Fields encodes the header.
-func (h *SentHeader) Fields() Fields {
-	fields := append(make(Fields, 0, 5), Text("msgId", h.IDs), Number("queueId", h.Queue), Number("queueOffset", h.Offset))
+func (h *SentHeader) Fields() Fields { return h.AppendFields(make(Fields, 0, 5)) }
+
+// AppendFields is Fields for a caller that has the room.
+func (h *SentHeader) AppendFields(fields Fields) Fields {
+	fields = append(fields, Text("msgId", h.IDs), Number("queueId", h.Queue), Number("queueOffset", h.Offset))
 	if h.Region != "" {
 		fields = append(fields, Text(message.PropertyRegion, h.Region), Text(message.PropertyTraceOn, "true"))
 	}

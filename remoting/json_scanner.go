@@ -1,7 +1,7 @@
 package remoting
 
 import (
-	"strconv"
+	"encoding/hex"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -43,11 +43,8 @@ func (s *jsonScanner) peek() byte {
 
 // take consumes the next token if it is the byte b.
 func (s *jsonScanner) take(b byte) bool {
-	found := s.peek() == b
-	if found {
-		s.at++
-	}
-	return found
+	s.peek()
+	return s.accept(b)
 }
 
 func (s *jsonScanner) expect(b byte) {
@@ -64,7 +61,7 @@ func (s *jsonScanner) enter(opening, closing byte) bool {
 
 // more follows an element, and reports whether there is another.
 func (s *jsonScanner) more(closing byte) bool {
-	if s.take(',') {
+	if s.accept(',') || s.take(',') {
 		return true
 	}
 	s.expect(closing)
@@ -74,23 +71,41 @@ func (s *jsonScanner) more(closing byte) bool {
 // name reads what precedes the value of an object's member.
 func (s *jsonScanner) name() string {
 	name := s.string(true)
-	s.expect(':')
+	if !s.accept(':') {
+		s.expect(':')
+	}
 	return name
 }
 
 // string reads a string. Its result has a meaning only if it may overwrite the text.
 func (s *jsonScanner) string(overwrite bool) string {
-	if !s.take('"') {
-		s.unexpected("a string")
+	if !s.accept('"') {
+		s.expect('"')
 	}
 	text, start := s.text, s.at
-	end := start
-	for at := start; ; {
+	end := plainEnd(text, start)
+	if end < len(text) && text[end] == '"' {
+		s.at = end + 1
+		return view(text[start:end])
+	}
+	return s.escapedString(end, overwrite)
+}
+
+// plainEnd returns where the next quote or backslash is, or the end.
+func plainEnd(text []byte, at int) int {
+	for uint(at) < uint(len(text)) && text[at] != '"' && text[at] != '\\' {
+		at++
+	}
+	return at
+}
+
+// escapedString reads the rest of a string that is plain up to end.
+func (s *jsonScanner) escapedString(end int, overwrite bool) string {
+	text, start := s.text, s.at
+	for at := end; ; {
 		plain := at
-		for at < len(text) && text[at] != '"' && text[at] != '\\' {
-			at++
-		}
-		if end != plain && overwrite {
+		at = plainEnd(text, at)
+		if overwrite {
 			copy(text[end:], text[plain:at])
 		}
 		end += at - plain
@@ -138,11 +153,11 @@ func codeUnit(text []byte) rune {
 	if len(text) < 6 || text[0] != '\\' || text[1] != 'u' {
 		return -1
 	}
-	unit, err := strconv.ParseUint(view(text[2:6]), 16, 16)
-	if err != nil {
+	var unit [2]byte
+	if _, err := hex.Decode(unit[:], text[2:6]); err != nil {
 		return -1
 	}
-	return rune(unit)
+	return rune(be.Uint16(unit[:]))
 }
 
 // raw checks a value of any type, and returns it as it was written.

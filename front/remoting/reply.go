@@ -28,7 +28,8 @@ func (s *session) sendReply(who access.Principal, request *remoting.Command) (*r
 	if err != nil {
 		return nil, err
 	}
-	return s.sentReply(&receipt), nil
+	sent := s.sentHeader(&receipt)
+	return remoting.OK(sent.Fields()...), nil
 }
 
 // PushReply implements producing.Requester.

@@ -1,6 +1,8 @@
 package remotingfront
 
 import (
+	"sync"
+
 	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/producing"
 	"github.com/keelmq/keelmq/fsm"
@@ -46,10 +48,16 @@ func (r *sendResponder) Sent(receipt producing.Receipt, err error) {
 		relay.Respond(r.responder, nil, err)
 		return
 	}
-	r.responder.Reply(r.session.sentReply(&receipt))
+	header, reply := r.session.sentHeader(&receipt), sentReplies.Get().(*remoting.Command)
+	reply.Fields = header.AppendFields(reply.Fields[:0])
+	r.responder.Reply(reply)
+	clear(reply.Fields) // a transaction's ID points into a connection's buffer
+	sentReplies.Put(reply)
 }
 
-func (s *session) sentReply(receipt *producing.Receipt) *remoting.Command {
+var sentReplies = sync.Pool{New: func() any { return remoting.OK() }}
+
+func (s *session) sentHeader(receipt *producing.Receipt) remoting.SentHeader {
 	ids, host, first := make([]byte, 0, 64), s.caller.Host(), receipt.Results[0]
 	for _, result := range receipt.Results {
 		ids = append(message.AppendMessageID(ids, host, result.Position), ',')
@@ -60,5 +68,5 @@ func (s *session) sentReply(receipt *producing.Receipt) *remoting.Command {
 	} else if receipt.Plan.Recallable {
 		h.RecallHandle = s.front.recallHandle(receipt.Topic, fsm.Handle{Due: receipt.Plan.Due, Position: first.Position}, receipt.ID)
 	}
-	return remoting.OK(h.Fields()...)
+	return h
 }
