@@ -24,6 +24,8 @@ type edge struct {
 	notes *admission.Allowance // is charged for all that is known
 	// clientID is that of the last heartbeat.
 	clientID string
+
+	cpp cppOffsets
 }
 
 type announcement struct {
@@ -60,6 +62,9 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 		if err := h.arrive(e, request); err != nil {
 			return remoting.ErrorReply(err)
 		}
+	}
+	if request.Language == remoting.LanguageCPP {
+		return e.checkCPPOffsets(request)
 	}
 	return nil
 }

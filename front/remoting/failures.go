@@ -147,7 +147,7 @@ var readings = map[remoting.Code]reading{
 		// Go v2.1.2 takes any reply for success, and commits past the message. After a
 		// timeout it consumes the message again, as the others do after an error.
 		{golang, anyCause, staySilent},
-		// This one commits past the message whatever happens.
+		// This one commits past the message whatever happens: see cpp_offsets.go.
 		{cpp1, anyCause, carryOn},
 	}},
 	// A client that reads "the group has no offset" goes to the end of the queue.
@@ -208,8 +208,11 @@ func (e *edge) Failed(request *remoting.Command, failure relay.Failure) (reply *
 		return nil, false
 	case giveOlderOffset:
 		return e.olderOffset(request, admitted && cause != refused), false
+	case carryOn:
+		e.sendBackFailed(admitted)
+		return failure.Reply, admitted
 	}
-	return failure.Reply, reaction == carryOn && admitted
+	return failure.Reply, false
 }
 
 // offsetDeadline is well within the 5 s for which C++ waits for its offset.
@@ -229,8 +232,7 @@ const askAgainOffset = -2
 // repeats messages. If there is none, or the caller may not know it, it gives askAgainOffset.
 func (e *edge) olderOffset(request *remoting.Command, mayLook bool) *remoting.Command {
 	h, malformed := remoting.DecodeGroupOffset(request)
-	who, err := e.front.core.Rights.Lookup(request.Token)
-	if mayLook && err == nil && malformed == nil && who.MayReadAs(h.Group, h.Topic) == nil {
+	if mayLook && malformed == nil && e.mayReadAs(request, h.Group, h.Topic) {
 		if o := e.front.replica.GroupOffset(fsm.GroupQueue{Group: h.Group, Topic: h.Topic, Queue: h.Queue}); o.Stored {
 			return remoting.OffsetReply(o.Offset)
 		}
@@ -240,7 +242,12 @@ func (e *edge) olderOffset(request *remoting.Command, mayLook bool) *remoting.Co
 
 func (e *edge) pullAgain(request *remoting.Command) *remoting.Command {
 	h, _ := remoting.DecodePull(request) // what is malformed is refused when it comes again
-	page := remoting.PullReplyHeader{Next: h.Offset}
+	return e.pullFrom(h.Offset, request, &h)
+}
+
+// pullFrom answers a pull with no messages, and the offset to go on from.
+func (e *edge) pullFrom(next int64, request *remoting.Command, h *remoting.PullHeader) *remoting.Command {
+	page := remoting.PullReplyHeader{Next: next}
 	if who, err := e.front.core.Rights.Lookup(request.Token); err == nil && who.MayRead(h.Topic) == nil {
 		extent := e.front.replica.Extent(h.Topic, h.Queue)
 		page.Min, page.Max = extent.Min, extent.Max

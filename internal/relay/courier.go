@@ -28,7 +28,14 @@ type courier struct {
 	running sync.WaitGroup
 }
 
+// Consignor is an Edge that wants to know what became of the requests that it had carried.
+type Consignor interface {
+	// Carried is called once for each. It must not block.
+	Carried(succeeded bool)
+}
+
 type parcel struct {
+	edge    Edge
 	request *remoting.Command
 	from    Origin
 	doubts  int
@@ -36,7 +43,7 @@ type parcel struct {
 
 // carry hands a request of c to the courier.
 func (s *Server) carry(c *client, request *remoting.Command) {
-	p := &parcel{request: request.Clone(), from: c.describe(s.Group.Name())}
+	p := &parcel{edge: c.edge, request: request.Clone(), from: c.describe(s.Group.Name())}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	q := &s.courier
@@ -94,6 +101,7 @@ func (s *Server) deliver(p *parcel) (again bool) {
 	}
 	switch reply.Code {
 	case remoting.Success:
+		p.end(true)
 		return false
 	case codeBounced, remoting.ServiceNotAvailable, remoting.SystemBusy:
 		return true
@@ -134,7 +142,14 @@ func (s *Server) callLeader(p *parcel) *remoting.Command {
 	return reply
 }
 
+func (p *parcel) end(succeeded bool) {
+	if consignor, listens := p.edge.(Consignor); listens {
+		consignor.Carried(succeeded)
+	}
+}
+
 func (s *Server) abandon(p *parcel, because string) {
+	p.end(false)
 	s.Connections.Warnings.Do(func() {
 		s.Logger.Error("gave up a request that its client will not repeat", "client", p.from.Client.String(),
 			"code", p.request.Code, "header", fmt.Sprintf("%.200q", p.request.Fields), "because", because)

@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -31,6 +32,15 @@ func noMajority(t *testing.T, c *keelmqtest.Cluster, disks map[string]*faultfs.F
 	require.NoError(t, c.Restart(t.Context(), followers...))
 }
 
+// noNode loses the send-backs before any node has seen them.
+func noNode(t *testing.T, c *keelmqtest.Cluster, disks map[string]*faultfs.FS) {
+	for name := range disks {
+		require.NoError(t, c.Kill(name))
+	}
+	time.Sleep(5 * time.Second)
+	require.NoError(t, c.Restart(t.Context(), slices.Collect(maps.Keys(disks))...))
+}
+
 func fullDisks(_ *testing.T, _ *keelmqtest.Cluster, disks map[string]*faultfs.FS) {
 	for _, disk := range disks {
 		disk.Set(faultfs.Faults{Free: new(int64)})
@@ -46,7 +56,7 @@ func TestFailedMessagesOutliveAnOutage(t *testing.T) {
 	}
 	t.Parallel()
 	for _, f := range []driver.Flavor{driver.Go212, driver.Cpp} {
-		for name, suffer := range map[string]outage{"no majority": noMajority, "full disks": fullDisks} {
+		for name, suffer := range map[string]outage{"no majority": noMajority, "full disks": fullDisks, "no node": noNode} {
 			t.Run(f.Name+"/"+name, func(t *testing.T) {
 				t.Parallel()
 				failDuring(t, f, suffer)

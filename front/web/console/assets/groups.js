@@ -39,8 +39,10 @@ function resetForm(group, topics) {
     const moves = await api('reset', {group, ...values, to: inOwnZone(values.to.trim())});
     const total = sign => number(moves.reduce((sum, m) => sum + Math.max(sign * (m.to - m.from), 0), 0));
     const preview = el('div', {},
-      table([['Broker', m => m.brokerName], ['Queue', m => m.queueId, String], ['From', m => m.from], ['To', m => m.to]], moves),
-      el('p', {}, `This replays ${total(-1)} and skips ${total(1)}.`),
+      table([['Broker', m => m.brokerName], ['Queue', m => m.queueId, String], ['From', m => m.from, from => from < 0 ? '?' : number(from)], ['To', m => m.to]], moves),
+      el('p', {}, moves.some(m => m.from < 0)
+        ? 'Broadcast members keep their own offsets, so this moves only those that are connected.'
+        : `This replays ${total(-1)} and skips ${total(1)}.`),
       form('Reset', [], async () => {
         await api('reset', {group}, moves);
         preview.replaceChildren(styled('good', 'The offsets are reset.'));
