@@ -123,6 +123,10 @@ func (c *Client) DeleteGroup(ctx context.Context, name string) error {
 // AllQueues stands for every queue of a topic.
 const AllQueues = -1
 
+// UnknownOffset is a move's From in a group whose members keep their own offsets, as broadcast
+// consumers do. A reset moves only those that are connected.
+const UnknownOffset = -1
+
 // PlanReset returns how a consumer group would move in one queue of a topic, or
 // in [AllQueues]. It changes nothing: see [Client.Reset].
 func (c *Client) PlanReset(ctx context.Context, group, topic string, queueID int, to Position) ([]Move, error) {

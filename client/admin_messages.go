@@ -134,9 +134,15 @@ type Fate struct {
 const (
 	// Waiting means that the group has not committed the message yet.
 	Waiting = "waiting"
-	// Consumed means that the group's offset is past it. That is also so if its filter
-	// or a reset passed it by, or if it failed and its first retry is not due yet.
-	Consumed = "consumed"
+	// Passed means that the group's offset is past it, and that no failure is on record. A broker
+	// cannot tell whether the group handled it, or a filter, a reset or a later start left it out.
+	Passed = "passed"
+	// Consumed is the former name of Passed.
+	//
+	// Deprecated: use Passed.
+	Consumed = Passed
+	// RetryPending means that it failed, and that its next retry is not due yet.
+	RetryPending = "retry pending"
 	// Retried means that it failed, and was offered again.
 	Retried = "retried"
 	// DeadLetter means that it failed for good, and has not been offered since.
@@ -173,7 +179,16 @@ func (c *Client) fate(ctx context.Context, d *Delivery, group string) (string, e
 	if !slices.ContainsFunc(slices.Collect(maps.Keys(stats.Queues)), func(q Queue) bool { return q.Topic == d.Queue.Topic }) {
 		return Broadcast, nil
 	}
-	state, newest := Consumed, d.position
+	// Before the copies, so that a retry that falls due meanwhile is found there.
+	query := remoting.PendingQuery{Filter: PendingFilter{Topic: message.RetryTopicPrefix + group, ID: d.ID}}
+	retries, err := c.pendingPages(ctx, broker, query, remoting.ListPending)
+	if err != nil && !errors.Is(err, ErrUnsupported) {
+		return "", err
+	}
+	if retries.TimerCount > 0 {
+		return RetryPending, nil
+	}
+	state, newest := Passed, d.position
 	if stats.Queues[d.Queue].ConsumerOffset <= d.Offset {
 		state = Waiting
 	}

@@ -35,7 +35,7 @@ type ResetRequest struct {
 	OnlyBack bool
 }
 
-// Move is a reset's change of one queue's offset.
+// Move is a reset's change of one queue's offset. From is Unset if the members keep their own offsets.
 type Move struct {
 	Queue    int32
 	From, To int64
@@ -81,8 +81,16 @@ func (c *Consuming) PlanReset(who access.Principal, request ResetRequest) ([]Mov
 
 func (c *Consuming) planMove(request *ResetRequest, queue int32, extent fsm.Extent) (move Move, err error) {
 	move = Move{Queue: queue, From: extent.Min, To: extent.Max}
-	if now := c.replica.GroupOffset(fsm.GroupQueue{Group: request.Group, Topic: request.Topic, Queue: queue}); now.Stored {
-		move.From = now.Offset
+	h := c.replica.History(fsm.GroupQueue{Group: request.Group, Topic: request.Topic, Queue: queue}, "")
+	newTopic, _ := c.replica.NewToGroup(request.Group, request.Topic)
+	// A stopped group that has read the topic and has stored no offset is taken to broadcast.
+	if h.Broadcasting || !h.HasMembers && !h.HasOffsets && !newTopic && !h.UsedEarlier {
+		move.From = Unset
+	} else if h.Stored {
+		move.From = h.Offset
+	}
+	if request.OnlyBack && move.From == Unset {
+		return move, message.Errorf(message.Invalid, "the members of group %s keep their own offsets, so a reset must be forced", request.Group)
 	}
 	switch {
 	case request.Offset >= 0:
@@ -113,10 +121,7 @@ func (r *Reader) Reset(who access.Principal, group, topic string, moves []Move) 
 		}
 		change.Offsets[m.Queue] = m.To
 	}
-	if err := c.opts.Groups.ReserveOffsets(who, group, topic, slices.Collect(maps.Keys(change.Offsets))...); err != nil {
-		return err
-	}
-	if err := c.lead.Change(change); err != nil {
+	if err := c.storeReset(who, change); err != nil {
 		return err
 	}
 	c.opts.Logger.Info("reset a group's offsets", "group", group, "topic", topic, "queues", len(moves), "by", r.conn.Addr().String())
@@ -124,6 +129,19 @@ func (r *Reader) Reset(who access.Principal, group, topic string, moves []Move) 
 	moves = slices.Clone(moves)
 	time.AfterFunc(resetReminder, func() { c.remindOfReset(group, topic, moves) })
 	return nil
+}
+
+// storeReset stores nothing for a group whose members all broadcast: none would read it or keep it current.
+func (c *Consuming) storeReset(who access.Principal, change fsm.ResetOffsets) error {
+	members := c.replica.MembersOf(change.Group)
+	shares := func(m fsm.Member) bool { return m.Consumer.MessageModel != fsm.Broadcasting }
+	if len(members) > 0 && !slices.ContainsFunc(members, shares) {
+		return c.lead.Barrier()
+	}
+	if err := c.opts.Groups.ReserveOffsets(who, change.Group, change.Topic, slices.Collect(maps.Keys(change.Offsets))...); err != nil {
+		return err
+	}
+	return c.lead.Change(change)
 }
 
 // remindOfReset announces the moves that no member has followed yet.

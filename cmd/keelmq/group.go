@@ -147,23 +147,18 @@ func resetGroup(c *cli.Context, mq *client.Client) error {
 	if err := atLeast(c, 0, "queue"); err != nil {
 		return err
 	}
-	if _, err := mq.Group(c.Context, group); err != nil { // a mistyped name must not create a group
+	parts, err := mq.Group(c.Context, group) // a mistyped name must not create a group
+	if err != nil {
 		return err
 	}
 	moves, err := mq.PlanReset(c.Context, group, topic, c.Int("queue"), to)
 	if err != nil {
 		return err
 	}
-	t := newTable("BROKER", "QUEUE", "FROM", "TO", "CHANGE")
-	var replayed, skipped int64
-	for _, m := range moves {
-		t.row(m.BrokerName, m.QueueID, m.From, m.To, fmt.Sprintf("%+d", m.To-m.From))
-		replayed, skipped = replayed+max(m.From-m.To, 0), skipped+max(m.To-m.From, 0)
-	}
+	preview, effect := describeMoves(moves, parts)
 	if !c.Bool("json") {
-		fmt.Fprintf(c.App.Writer, "%v\n\n", t)
+		fmt.Fprintf(c.App.Writer, "%s\n\n", preview)
 	}
-	effect := fmt.Sprintf("replays %s and skips %d", plural(replayed, "message"), skipped)
 	text, apply := "Nothing was changed. This "+effect, !c.Bool("dry-run")
 	if apply {
 		if err := confirm(c, fmt.Sprintf("group %s then %s", group, effect)); err != nil {
@@ -178,6 +173,31 @@ func resetGroup(c *cli.Context, mq *client.Client) error {
 		Applied bool          `json:"applied"`
 		Moves   []client.Move `json:"moves"`
 	}{apply, moves}, text)
+}
+
+// describeMoves returns a reset's table, and what the group then does.
+func describeMoves(moves []client.Move, parts []client.GroupDetail) (preview, effect string) {
+	t := newTable("BROKER", "QUEUE", "FROM", "TO", "CHANGE")
+	var replayed, skipped int64
+	ownOffsets := false
+	for _, m := range moves {
+		if m.From == client.UnknownOffset {
+			t.row(m.BrokerName, m.QueueID, "?", m.To, "?")
+			ownOffsets = true
+			continue
+		}
+		t.row(m.BrokerName, m.QueueID, m.From, m.To, fmt.Sprintf("%+d", m.To-m.From))
+		replayed, skipped = replayed+max(m.From-m.To, 0), skipped+max(m.To-m.From, 0)
+	}
+	if !ownOffsets {
+		return t.String(), fmt.Sprintf("replays %s and skips %d", plural(replayed, "message"), skipped)
+	}
+	connected := 0
+	for _, part := range parts {
+		connected = max(connected, len(part.Clients))
+	}
+	return t.String(), fmt.Sprintf("moves %s; broadcast members keep their own offsets, so any other stays where it is",
+		plural(int64(connected), "connected member"))
 }
 
 func countDeadLetters(parts []client.GroupDetail) (count int64) {

@@ -15,7 +15,7 @@ import (
 
 func messageCommand() *cli.Command {
 	return &cli.Command{
-		Name: "message", Usage: "Find a message, with its trace and who has consumed it", ArgsUsage: "TOPIC",
+		Name: "message", Usage: "Find a message, with its trace and its state in each group", ArgsUsage: "TOPIC",
 		Description: `Example:
    keelmq message orders --key order-7
    keelmq message orders --id 7F00000100002A9F0000000000000A52

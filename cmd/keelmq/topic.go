@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -163,11 +164,8 @@ func updateTopic(c *cli.Context, mq *client.Client) error {
 	if err != nil {
 		return err
 	}
-	taken := slices.DeleteFunc(queues, func(q client.QueueInfo) bool { return settings.Queues == 0 || int(q.QueueID) < settings.Queues })
-	if len(taken) > 0 {
-		warning := fmt.Sprintf("this takes %s from topic %s, so order keys move to other queues; the %s there can be read until retention ends",
-			plural(len(taken), "queue"), name, plural(countMessages(taken), "message"))
-		if err := confirm(c, warning); err != nil {
+	if settings.Queues != 0 {
+		if err := confirmQueueCount(c, mq, name, queues, settings.Queues); err != nil {
 			return err
 		}
 	}
@@ -175,6 +173,31 @@ func updateTopic(c *cli.Context, mq *client.Client) error {
 		return err
 	}
 	return showTopic(c, mq, name)
+}
+
+// confirmQueueCount asks before queues are taken, and before they are added to a topic whose messages have order keys.
+func confirmQueueCount(c *cli.Context, mq *client.Client, name string, queues []client.QueueInfo, count int) error {
+	taken := slices.DeleteFunc(slices.Clone(queues), func(q client.QueueInfo) bool { return int(q.QueueID) < count })
+	if len(taken) > 0 {
+		return confirm(c, fmt.Sprintf("this takes %s from topic %s, so order keys move to other queues; the %s there can be read until retention ends",
+			plural(len(taken), "queue"), name, plural(countMessages(taken), "message")))
+	}
+	if c.Bool("yes") || slices.ContainsFunc(queues, func(q client.QueueInfo) bool { return int(q.QueueID) == count-1 }) {
+		return nil
+	}
+	for _, q := range queues {
+		if q.MaxOffset == q.MinOffset {
+			continue
+		}
+		newest, err := mq.MessagesAt(c.Context, name, q.QueueID, q.MaxOffset-1)
+		if err != nil && !errors.Is(err, client.ErrMessageNotFound) && !errors.Is(err, client.ErrPermission) {
+			return err
+		}
+		if slices.ContainsFunc(newest, func(d *client.Delivery) bool { return d.OrderKey != "" }) {
+			return confirm(c, fmt.Sprintf("this adds queues to topic %s, so order keys move, and a key's next message can overtake those that are still unread", name))
+		}
+	}
+	return nil
 }
 
 func deleteTopic(c *cli.Context, mq *client.Client) error {

@@ -167,9 +167,34 @@ func (b *brokerConf) translateSettings() {
 	} {
 		b.set(s.flag, s.key, s.read(s.key))
 	}
-	if hours := b.text("deleteWhen"); hours != "" {
-		b.note("deleteWhen=%q: messages go as soon as they are older than the retention time, at any hour", hours)
+	b.translateDeleteWhen()
+}
+
+// translateDeleteWhen lengthens the retention by the most that RocketMQ would wait for one of the
+// hours in which it deletes. Retention reads no wall clock, so it cannot wait for the hour itself.
+func (b *brokerConf) translateDeleteWhen() {
+	const key = "deleteWhen"
+	list := b.text(key)
+	if list == "" {
+		return
 	}
+	var hours []int
+	for text := range strings.SplitSeq(strings.TrimRight(list, ";"), ";") {
+		hour, err := strconv.Atoi(strings.TrimSpace(text))
+		if err != nil || hour < 0 || hour > 23 {
+			b.fault("%s%s: %q is not a list of hours, such as 04;16", b.lineOf(key), key, list)
+			return
+		}
+		hours = append(hours, hour)
+	}
+	slices.Sort(hours)
+	wait := hours[0] + 23 - hours[len(hours)-1]
+	for i := range hours[1:] {
+		wait = max(wait, hours[i+1]-hours[i]-1)
+	}
+	kept, _ := strconv.Atoi(strings.TrimSuffix(cmp.Or(b.flags["retention"], "72h"), "h")) // number wrote it
+	b.set("retention", cmp.Or(b.keys["retention"], key), fmt.Sprint(kept+wait, "h"))
+	b.note("%s=%q adds %d hours to fileReservedTime, so that no message goes sooner than in RocketMQ", key, list, wait)
 }
 
 func (b *brokerConf) translateAddresses() {

@@ -67,6 +67,21 @@ func TestBrokerConf(t *testing.T) {
 	}
 }
 
+func TestDeleteWhenKeepsMessagesAsLongAsRocketMQ(t *testing.T) {
+	for conf, hours := range map[string]time.Duration{
+		"fileReservedTime=48":                     48,
+		"fileReservedTime=48\ndeleteWhen=04":      71,
+		"fileReservedTime=1\ndeleteWhen=22;02;04": 18,
+		"deleteWhen=04;16;":                       83,
+	} {
+		o, _, err := check(t, conf)
+		require.NoError(t, err, conf)
+		assert.Equal(t, hours*time.Hour, o.Retention, conf)
+	}
+	_, _, err := check(t, "deleteWhen=4am")
+	require.ErrorContains(t, err, "not a list of hours")
+}
+
 func TestBadBrokerConf(t *testing.T) {
 	for extra, want := range map[string]string{
 		"fileReservedTime=48 # hours":                   `line 20: fileReservedTime: "48 # hours" has a comment`,
