@@ -14,22 +14,13 @@ import (
 
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
+	"github.com/keelmq/keelmq/test/released"
 )
 
-// format1Release is the commit of this repository that was released with format 1.
-const format1Release = "546ad05"
-
-func buildRelease(t *testing.T, commit string) (binary string) {
-	dir := t.TempDir()
-	for _, args := range [][]string{
-		{"git", "-C", "../..", "archive", "-o", filepath.Join(dir, "source.tar"), commit},
-		{"tar", "-C", dir, "-xf", filepath.Join(dir, "source.tar")},
-		{"go", "build", "-C", dir, "-trimpath", "-o", "keelmq", "./cmd/keelmq"},
-	} {
-		output, err := exec.CommandContext(t.Context(), args[0], args[1:]...).CombinedOutput()
-		require.NoError(t, err, "%s: %s", args, output)
-	}
-	return filepath.Join(dir, "keelmq")
+func buildRelease(t *testing.T, commit string) string {
+	binary, err := released.Build(commit)
+	require.NoError(t, err)
+	return binary
 }
 
 // installation is a group whose program can be replaced, as a package manager would.
@@ -78,8 +69,8 @@ func (in installation) awaitLog(n *procs.Node, text string) {
 }
 
 func TestUpgradeFromFormat1(t *testing.T) {
-	released, current := buildRelease(t, format1Release), procstest.Binary(t)
-	in := install(t, released, 3)
+	old, current := buildRelease(t, released.Format1), procstest.Binary(t)
+	in := install(t, old, 3)
 	procstest.Up(t, in.Group)
 	var lines []string
 	for i := range 3000 {
@@ -134,7 +125,7 @@ func TestUpgradeFromFormat1(t *testing.T) {
 	for _, n := range in.Nodes {
 		in.run("", "verify", n.DataDir)
 	}
-	in.replace(released)
+	in.replace(old)
 	for _, dir := range []string{first.DataDir, backup} {
 		_, err := in.try("", "verify", dir)
 		require.ErrorContains(t, err, "format 2")

@@ -9,7 +9,7 @@ import (
 )
 
 var ackSystem = system{
-	name: "ack", title: "Acknowledging only", kinds: []kind{single, oneByOne, batch},
+	name: "ack", title: "Acknowledging only", kinds: []kind{single, oneByOne, batch}, alone: true,
 	durability: "nothing is stored",
 	setup:      "One process with keelmq's wire code: the limit of the protocol and the load generator.",
 	fetch:      errorOf(ackProgram),
@@ -26,9 +26,7 @@ var ackSystem = system{
 	},
 }
 
-func ackProgram() (string, error) {
-	return goProgram("github.com/keelmq/keelmq/test/peers/ackserver", "ackserver")
-}
+var ackProgram = goProgram("github.com/keelmq/keelmq/test/peers/ackserver", "ackserver")
 
 // ackDriver is the address of the server that only acknowledges.
 type ackDriver string

@@ -23,7 +23,7 @@ type bar struct {
 func (r *results) bars(of row) (bars []bar) {
 	for _, name := range r.measured() {
 		o, color := r.Systems[name], cacheColor
-		if name == subject {
+		if strings.HasPrefix(name, subject) {
 			color = ownColor
 		} else if strings.HasPrefix(o.Durability, "fsync") {
 			color = fsyncColor
@@ -44,7 +44,7 @@ func (r *results) chart() string {
 	p.printf(`<text x="%d" y="%d">Bars are medians, and lines the range of the rounds.</text>`+"\n", margin+panelWidth, margin+10)
 
 	top := margin + panelGap + lineHeight/2
-	shown := slices.DeleteFunc(r.rows(), func(row row) bool { return row.targets == nil || r.bars(row) == nil })
+	shown := slices.DeleteFunc(rows(), func(row row) bool { return row.name == residentRow.name || len(r.bars(row)) < 2 })
 	for pair := range slices.Chunk(shown, 2) {
 		lines := 0
 		for i, row := range pair {

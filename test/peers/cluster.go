@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/keelmq/keelmq/internal/procs"
+	"github.com/keelmq/keelmq/test/delay"
 )
 
 const (
@@ -30,7 +31,14 @@ type cluster struct {
 	launched time.Time
 	startup  time.Duration
 	servers  []server
-	closers  []func()
+	// clients are the JVMs that make load.
+	clients []server
+	// replication is the addresses at which replicas reach each other, and link delays them by roundTrip.
+	replication []string
+	roundTrip   time.Duration
+	link        *delay.Link
+	topics      []string
+	closers     []func()
 }
 
 type server struct {
@@ -38,9 +46,9 @@ type server struct {
 	logPath string
 }
 
-// launch returns a cluster that has acknowledged a send. The caller must close it.
-func launch(ctx context.Context, s system, parent string) (_ *cluster, err error) {
-	c := &cluster{}
+// launch returns a cluster that has acknowledged a send, with that delay between its replicas. The caller must close it.
+func launch(ctx context.Context, s system, parent string, roundTrip time.Duration) (_ *cluster, err error) {
+	c := &cluster{roundTrip: roundTrip}
 	if c.dir, err = scratch(parent); err != nil {
 		return nil, err
 	}
@@ -52,13 +60,48 @@ func launch(ctx context.Context, s system, parent string) (_ *cluster, err error
 	if c.driver, err = s.start(ctx, c); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(context.Context) error{func(ctx context.Context) error { return c.createTopic(ctx, sendTopic) }, c.probe} {
-		if err := c.retry(ctx, step); err != nil {
-			return nil, fmt.Errorf("no send was acknowledged: %w", err)
-		}
+	if err := c.ensureTopic(ctx, sendTopic); err != nil {
+		return nil, err
+	}
+	if err := c.retry(ctx, c.probe); err != nil {
+		return nil, fmt.Errorf("no send was acknowledged: %w", err)
 	}
 	c.startup = time.Since(c.launched)
 	return c, nil
+}
+
+func (c *cluster) ensureTopic(ctx context.Context, name string) error {
+	if slices.Contains(c.topics, name) {
+		return nil
+	}
+	if err := c.retry(ctx, func(ctx context.Context) error { return c.createTopic(ctx, name) }); err != nil {
+		return fmt.Errorf("create topic %s: %w", name, err)
+	}
+	c.topics = append(c.topics, name)
+	return nil
+}
+
+// replicateOn names the addresses that only replicas connect to. A system calls it before it starts a server.
+func (c *cluster) replicateOn(addrs ...string) (err error) {
+	if c.replication = addrs; c.roundTrip > 0 {
+		c.link, err = delay.Start(c.roundTrip, addrs...)
+	}
+	return err
+}
+
+// setRoundTrip changes the delay between replicas, which keep their connections.
+func (c *cluster) setRoundTrip(roundTrip time.Duration) error {
+	if roundTrip == c.roundTrip {
+		return nil
+	}
+	if old := c.link; old != nil {
+		c.link = nil
+		if err := old.Close(); err != nil {
+			return err
+		}
+	}
+	c.roundTrip = roundTrip
+	return c.replicateOn(c.replication...)
 }
 
 func scratch(parent string) (string, error) {
@@ -160,7 +203,7 @@ func (c *cluster) close() error {
 		f()
 	}
 	defer settle()
-	return os.RemoveAll(c.dir)
+	return errors.Join(c.setRoundTrip(0), os.RemoveAll(c.dir))
 }
 
 // settle writes out dirty pages, so that they do not burden the next measurement.

@@ -58,6 +58,7 @@ func startJavaClient(c *cluster, nameServers string, w workload) (*javaClient, e
 	if j.process, err = procs.Run(cmd, j.logPath); err != nil {
 		return nil, err
 	}
+	c.clients = append(c.clients, server{j.process, j.logPath})
 	c.onClose(j.process.Kill)
 	return j, nil
 }

@@ -18,13 +18,11 @@ import (
 // natsVersion is that of the tool in go.mod.
 const natsVersion = "2.15.3"
 
-func natsProgram() (string, error) {
-	return goProgram("github.com/nats-io/nats-server/v2", "nats-server")
-}
+var natsProgram = goProgram("github.com/nats-io/nats-server/v2", "nats-server")
 
 func jetStreamSystem(name string, fsync bool) system {
 	s := system{
-		name: name, title: "JetStream " + natsVersion, kinds: []kind{single, oneByOne, ownBatches, paced, backlog},
+		name: name, title: "JetStream " + natsVersion, kinds: []kind{single, oneByOne, ownBatches, paced, smallReads, largeReads},
 		durability: "page cache of a majority; fsync every 2 minutes",
 		setup: "A file stream with three replicas and one subject, without message IDs. nats.go connects to its leader. " +
 			"Its own batching is that of many publishes in flight. Readers do not acknowledge, and live in the leader's memory.",
@@ -40,6 +38,7 @@ func jetStreamSystem(name string, fsync bool) system {
 
 type jetStreamDriver struct {
 	library
+	cluster *cluster
 	// addrs has each server's address, by name.
 	addrs map[string]string
 }
@@ -53,11 +52,15 @@ func startJetStream(c *cluster, setting string) (driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	var routes []string
+	var routes, peers []string
 	for i := range replicas {
 		routes = append(routes, strconv.Quote("nats://"+ports.Addr(replicas+i)))
+		peers = append(peers, ports.Addr(replicas+i))
 	}
-	d := &jetStreamDriver{addrs: map[string]string{}}
+	if err := c.replicateOn(peers...); err != nil {
+		return nil, err
+	}
+	d := &jetStreamDriver{cluster: c, addrs: map[string]string{}}
 	d.library = library{d.publisher, d.subscribe}
 	for i := range replicas {
 		name := fmt.Sprint("n", i)
@@ -94,7 +97,7 @@ func (d *jetStreamDriver) createTopic(ctx context.Context, name string) error {
 	}
 	defer js.Conn().Close()
 	// A request made before the servers have a leader is never answered, and the wait would count as start-up.
-	ctx, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+	ctx, cancel := context.WithTimeout(ctx, 200*time.Millisecond+10*d.cluster.roundTrip)
 	defer cancel()
 	_, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: name, Storage: jetstream.FileStorage, Replicas: replicas})
 	return err
@@ -160,7 +163,7 @@ func refusal(m *nats.Msg) error {
 	return fmt.Errorf("refused: %s%s", m.Header.Get("Status"), m.Data)
 }
 
-func (d *jetStreamDriver) subscribe(ctx context.Context, w workload, deliver func([]byte), onClose func(func())) (int64, error) {
+func (d *jetStreamDriver) subscribe(ctx context.Context, w workload, to sink, onClose func(func())) (int64, error) {
 	js, stream, err := d.connectToLeader(ctx, w.Topic, onClose)
 	if err != nil {
 		return 0, err
@@ -185,7 +188,7 @@ func (d *jetStreamDriver) subscribe(ctx context.Context, w workload, deliver fun
 		}
 		// As many pulls are in flight as there are queues elsewhere.
 		window := w.Queues * w.Pull
-		consuming, err := consumer.Consume(func(m jetstream.Msg) { deliver(m.Data()) },
+		consuming, err := consumer.Consume(func(m jetstream.Msg) { to.deliver(m.Data()) },
 			jetstream.PullMaxMessages(window), jetstream.PullThresholdMessages(window-w.Pull+1))
 		if err != nil {
 			return 0, err

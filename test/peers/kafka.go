@@ -25,11 +25,11 @@ func kafkaClassPath() (string, error) {
 
 func kafkaSystem(name string, fsync bool) system {
 	s := system{
-		name: name, title: "Kafka " + kafkaVersion, kinds: []kind{oneByOne, batch, ownBatches, paced, backlog}, jvm: true,
+		name: name, title: "Kafka " + kafkaVersion, kinds: []kind{oneByOne, batch, ownBatches, paced, largeReads}, jvm: true,
 		durability: "page cache of all in-sync replicas (`acks=all`, `min.insync.replicas=2`)",
 		setup: "KRaft, each node a broker and a controller, with 2 GiB heaps and the G1 options of `kafka-run-class.sh`. Formatting is not timed. " +
 			"franz-go, without compression, batches whatever is in flight, so it cannot send one message a request. " +
-			"A client keeps to one partition and does not linger, except in its own batching (5 ms). It reads up to 1 MiB of a partition at a time, not 32 messages.",
+			"A client keeps to one partition and does not linger, except in its own batching (5 ms). It reads by bytes, so not 32 messages at a time.",
 		fetch: errorOf(kafkaClassPath),
 	}
 	topicConfig := map[string]*string{"min.insync.replicas": new("2")}
@@ -52,7 +52,7 @@ func startKafka(ctx context.Context, c *cluster, topicConfig map[string]*string)
 	if err != nil {
 		return nil, err
 	}
-	ports, err := c.reserve(2 * replicas)
+	ports, err := c.reserve(3 * replicas)
 	if err != nil {
 		return nil, err
 	}
@@ -63,14 +63,20 @@ func startKafka(ctx context.Context, c *cluster, topicConfig map[string]*string)
 	}
 	d := &kafkaDriver{topicConfig: topicConfig}
 	d.library = library{d.publisher, d.subscribe}
-	var voters, configs []string
+	var voters, peers, configs []string
 	for i := range replicas {
 		d.addrs, voters = append(d.addrs, ports.Addr(i)), append(voters, fmt.Sprintf("%d@%s", i, ports.Addr(replicas+i)))
+		peers = append(peers, ports.Addr(replicas+i), ports.Addr(2*replicas+i))
+	}
+	if err := c.replicateOn(peers...); err != nil {
+		return nil, err
 	}
 	for i := range replicas {
-		name, listeners := fmt.Sprint("n", i), fmt.Sprintf("PLAINTEXT://%s,CONTROLLER://%s", ports.Addr(i), ports.Addr(replicas+i))
+		name := fmt.Sprint("n", i)
+		listeners := fmt.Sprintf("CLIENT://%s,CONTROLLER://%s,REPLICA://%s", ports.Addr(i), ports.Addr(replicas+i), ports.Addr(2*replicas+i))
 		config, err := c.write(name+".properties", "process.roles=broker,controller", fmt.Sprint("node.id=", i),
 			"controller.quorum.voters="+strings.Join(voters, ","), "controller.listener.names=CONTROLLER",
+			"inter.broker.listener.name=REPLICA", "listener.security.protocol.map=CLIENT:PLAINTEXT,CONTROLLER:PLAINTEXT,REPLICA:PLAINTEXT",
 			"listeners="+listeners, "advertised.listeners="+listeners, "log.dirs="+c.path(name),
 			"socket.send.buffer.bytes=-1", "socket.receive.buffer.bytes=-1", "replica.socket.receive.buffer.bytes=-1")
 		if err != nil {
@@ -147,7 +153,7 @@ func (d *kafkaDriver) publisher(ctx context.Context, w workload, index int, onCl
 	}, nil
 }
 
-func (d *kafkaDriver) subscribe(ctx context.Context, w workload, deliver func([]byte), onClose func(func())) (size int64, err error) {
+func (d *kafkaDriver) subscribe(ctx context.Context, w workload, to sink, onClose func(func())) (size int64, err error) {
 	admin, err := d.connect()
 	if err != nil {
 		return 0, err
@@ -160,7 +166,7 @@ func (d *kafkaDriver) subscribe(ctx context.Context, w workload, deliver func([]
 	from := map[int32]kgo.Offset{}
 	ends.Each(func(end kadm.ListedOffset) {
 		size += end.Offset
-		if w.kind == backlog {
+		if w.kind.readsBacklog() {
 			end.Offset = 0
 		}
 		from[end.Partition] = kgo.NewOffset().At(end.Offset)
@@ -172,7 +178,7 @@ func (d *kafkaDriver) subscribe(ctx context.Context, w workload, deliver func([]
 	onClose(conn.Close)
 	go func() {
 		for ctx.Err() == nil {
-			conn.PollFetches(ctx).EachRecord(func(r *kgo.Record) { deliver(r.Value) })
+			conn.PollFetches(ctx).EachRecord(func(r *kgo.Record) { to.deliver(r.Value) })
 		}
 	}()
 	return size, nil

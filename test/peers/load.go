@@ -23,8 +23,17 @@ type publish func(body []byte, done func(error))
 type library struct {
 	publisher func(ctx context.Context, w workload, index int, onClose func(func())) (publish, error)
 	// subscribe delivers the backlog from its start, or else new messages. It returns the backlog's size.
-	subscribe func(ctx context.Context, w workload, deliver func(body []byte), onClose func(func())) (int64, error)
+	subscribe func(ctx context.Context, w workload, to sink, onClose func(func())) (int64, error)
 }
+
+// sink takes what a subscription gives, from any goroutine.
+type sink struct {
+	deliver func(body []byte)
+	fail    func(error)
+}
+
+// answerTimeout is how long a first send or a first delivery may take.
+const answerTimeout = 30 * time.Second
 
 // tally counts what happens between open and shut. Errors count from the start.
 type tally struct {
@@ -62,6 +71,13 @@ func (t *tally) count(messages, size int, latency time.Duration, err error) int6
 	return t.result.Messages
 }
 
+// fail counts an error, unless that is nil.
+func (t *tally) fail(err error) {
+	if err != nil {
+		t.count(0, 0, 0, err)
+	}
+}
+
 func (t *tally) shut() bench.Result {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -94,7 +110,7 @@ func (l library) measure(ctx context.Context, w workload) (bench.Result, error) 
 			f()
 		}
 	}()
-	if w.kind == backlog {
+	if w.kind.readsBacklog() {
 		return s.read(ctx)
 	}
 	publishers, err := s.connect(ctx)
@@ -126,7 +142,7 @@ func (s *session) connect(ctx context.Context) ([]publish, error) {
 		}
 		publishers[i](make([]byte, s.Size), func(err error) { acks <- err })
 	}
-	timeout := time.After(30 * time.Second)
+	timeout := time.After(answerTimeout)
 	for range publishers {
 		select {
 		case err := <-acks:
@@ -162,19 +178,15 @@ func (s *session) saturate(ctx context.Context, send publish) {
 func (s *session) pace(ctx context.Context, publishers []publish) error {
 	epoch := time.Now()
 	stamp := uint64(epoch.UnixNano())
-	_, err := s.subscribe(ctx, s.workload, func(body []byte) {
+	_, err := s.subscribe(ctx, s.workload, sink{fail: s.fail, deliver: func(body []byte) {
 		if binary.BigEndian.Uint64(body) == stamp {
 			s.count(1, len(body), time.Since(epoch)-time.Duration(binary.BigEndian.Uint64(body[8:])), nil)
 		}
-	}, s.onClose)
+	}}, s.onClose)
 	if err != nil {
 		return err
 	}
-	template, failed := randomBytes(s.Size), func(err error) {
-		if err != nil {
-			s.count(0, 0, 0, err)
-		}
-	}
+	template := randomBytes(s.Size)
 	binary.BigEndian.PutUint64(template, stamp)
 	s.workers.Go(func() {
 		for i, due := range bench.Pace(epoch, s.Rate) {
@@ -183,7 +195,7 @@ func (s *session) pace(ctx context.Context, publishers []publish) error {
 			}
 			body := slices.Clone(template)
 			binary.BigEndian.PutUint64(body[8:], uint64(due))
-			publishers[i%len(publishers)](body, failed)
+			publishers[i%len(publishers)](body, s.fail)
 		}
 	})
 	return nil
@@ -195,15 +207,17 @@ func (s *session) read(ctx context.Context) (bench.Result, error) {
 	var first sync.Once
 	sized, finished := make(chan struct{}), make(chan struct{})
 	finish := sync.OnceFunc(func() { close(finished) })
-	size, err := s.subscribe(ctx, s.workload, func(body []byte) {
+	timeout := time.NewTimer(answerTimeout)
+	size, err := s.subscribe(ctx, s.workload, sink{fail: s.fail, deliver: func(body []byte) {
 		first.Do(func() {
 			<-sized
 			s.open()
+			timeout.Reset(s.Duration)
 		})
 		if s.count(1, len(body), 0, nil) == size {
 			finish()
 		}
-	}, s.onClose)
+	}}, s.onClose)
 	close(sized)
 	if err != nil {
 		return bench.Result{}, err
@@ -211,10 +225,10 @@ func (s *session) read(ctx context.Context) (bench.Result, error) {
 	select {
 	case <-finished:
 	case <-ctx.Done():
-	case <-time.After(s.Duration + time.Second):
+	case <-timeout.C:
 	}
 	result := s.shut()
-	return result, errors.Join(ctx.Err(), usable(result, 0))
+	return result, errors.Join(ctx.Err(), usable(result, s.workload))
 }
 
 func (l library) probe(ctx context.Context) error {

@@ -73,14 +73,13 @@ func (c *cluster) memory() (m memory, err error) {
 	return m, nil
 }
 
-// watchMemory samples until stop, which returns the peak.
-func (c *cluster) watchMemory() (stop func() (memory, error)) {
-	var peak memory
+// watchMemory raises peak to what the servers take, until stop.
+func (c *cluster) watchMemory(peak *memory) (stop func() error) {
 	stopped, done := make(chan struct{}), make(chan error, 1)
 	go func() {
 		for last := false; ; {
 			m, err := c.memory()
-			peak = memory{max(peak.AnonymousMiB, m.AnonymousMiB), max(peak.ResidentMiB, m.ResidentMiB)}
+			*peak = memory{max(peak.AnonymousMiB, m.AnonymousMiB), max(peak.ResidentMiB, m.ResidentMiB)}
 			if err != nil || last {
 				done <- err
 				return
@@ -92,10 +91,9 @@ func (c *cluster) watchMemory() (stop func() (memory, error)) {
 			}
 		}
 	}()
-	return func() (memory, error) {
+	return func() error {
 		close(stopped)
-		err := <-done
-		return peak, err
+		return <-done
 	}
 }
 
@@ -116,8 +114,8 @@ func measureDisk(parent string, s schedule) (d disk, err error) {
 	defer os.RemoveAll(dir)
 	settle()
 	for i := range s.Rounds {
-		small, smallErr := timeAppends(filepath.Join(dir, fmt.Sprint("small", i)), diskSmall, s.Round/4)
-		large, largeErr := timeAppends(filepath.Join(dir, fmt.Sprint("large", i)), diskLarge, s.Round/2)
+		small, smallErr := timeAppends(filepath.Join(dir, fmt.Sprint("small", i)), diskSmall, s.Round/12)
+		large, largeErr := timeAppends(filepath.Join(dir, fmt.Sprint("large", i)), diskLarge, s.Round/6)
 		if err := errors.Join(smallErr, largeErr); err != nil {
 			return d, err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/xml"
 	"errors"
+	"log"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -16,7 +17,18 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/cmd/keelmq/bench"
+	"github.com/keelmq/keelmq/test/delay"
 )
+
+func TestMain(m *testing.M) {
+	if runtime.GOOS == "linux" {
+		// Building may need the network.
+		if err := errors.Join(errorOf(keelmqProgram)(), errorOf(ackProgram)(), delay.Isolate()); err != nil {
+			log.Fatal(err)
+		}
+	}
+	m.Run()
+}
 
 func smokeConfig(t *testing.T) config {
 	if runtime.GOOS != "linux" {
@@ -25,7 +37,7 @@ func smokeConfig(t *testing.T) config {
 	own := keelmqSystem
 	own.fetch = errorOf(keelmqProgram)
 	return config{
-		schedule: schedule{Rounds: 1, Round: 200 * time.Millisecond}, systems: []system{own, ackSystem},
+		schedule: schedule{Rounds: 1, Round: 200 * time.Millisecond}, systems: []system{own, securedSystem, ackSystem},
 		rate: 200, out: t.TempDir(), data: t.TempDir(),
 	}
 }
@@ -54,8 +66,9 @@ func TestSmoke(t *testing.T) {
 		assert.Positive(t, o.Rounds[memoryRow.name][0].Value)
 		assert.Positive(t, o.Rounds[startupRow.name][0].Value)
 		var messages int64
+		var cores float64
 		for _, w := range c.workloads {
-			if !slices.Contains(s.kinds, w.kind) {
+			if !s.takes(w) {
 				assert.Empty(t, o.Rounds[w.name])
 				continue
 			}
@@ -64,8 +77,10 @@ func TestSmoke(t *testing.T) {
 			r := o.Rounds[w.name][0]
 			assert.Regexp(t, "^$|^no message was measured$|^it delivered only", r.trouble(), "%s %s", s.name, w.name)
 			messages += r.Result.Messages
+			cores += r.Result.ServerCores
 		}
 		assert.Positive(t, messages)
+		assert.Positive(t, cores)
 	}
 	chart, err := os.ReadFile(filepath.Join(c.out, "chart.svg"))
 	require.NoError(t, err)
@@ -127,15 +142,18 @@ func TestArithmetic(t *testing.T) {
 func TestRatiosAreAgainstTheBetterPeer(t *testing.T) {
 	of := func(title string, rate, latency float64) *outcome {
 		return &outcome{Title: title, Rounds: map[string][]round{
-			"send-1KiB": {{Value: rate}, {Failure: "lost"}, {Value: 2 * rate}, {Value: 3 * rate}},
-			"lone":      {{Value: latency}},
+			"send-1KiB":  {{Value: rate}, {Failure: "lost"}, {Value: 2 * rate}, {Value: 3 * rate}},
+			"lone":       {{Value: latency}},
+			"lone-2ms":   {{Value: 2000}},
+			"p50-16-2ms": {{Value: 2200}},
 		}}
 	}
 	report := (&results{Systems: map[string]*outcome{subject: of("own", 500, 40), "dledger-4": of("old", 100, 200), "dledger-5": of("new", 50, 100)}}).markdown()
 	for _, line := range []string{
 		"| One message a request, 1 KiB, msg/s | 1,000 (500–1,500) † | 200 (100–300) † | 100 (50–150) † |",
-		"| One message a request, 1 KiB | old | 5 (1.67–15) | ≥ 4: met, within the spread | ≥ 6: missed, within the spread |",
-		"| One message a request, 1 KiB | jetstream | not measured | ≥ 1 | ≥ 1.5 |",
+		"| One message a request, 1 KiB | old | 5 (1.67–15) | ≥ 5.5: missed, within the spread | ≥ 7: missed, within the spread |",
+		"| One message a request, 1 KiB | JetStream " + natsVersion + " | not measured | ≥ 1.5 | ≥ 2 |",
+		"| 2 ms apart, 16 in flight, p50 | 2 ms apart, lone send, p50 | 1.1 | ≤ 1.2: met | ≤ 1.05: missed |",
 		"| Lone send, p50 | new | 0.4 | ≤ 0.5: met | ≤ 0.333: missed |",
 		"- old, send-1KiB, round 2: `lost`",
 	} {
@@ -153,13 +171,50 @@ func TestWhatDoesNotCount(t *testing.T) {
 	assert.Equal(t, []int64{32, 1, 1000}, []int64{r.Messages, r.Errors, r.MaxMicros})
 	assert.Equal(t, "busy", r.FirstError)
 
-	assert.NoError(t, usable(bench.Result{Messages: 1, MessagesPerSecond: 99}, 100))
-	assert.Error(t, usable(bench.Result{Messages: 1, MessagesPerSecond: 80}, 100))
-	assert.Error(t, usable(bench.Result{Errors: 1}, 0))
+	at100, distant := workload{Options: bench.Options{Rate: 100}}, loneAt(near)
+	assert.NoError(t, usable(bench.Result{Messages: 1, MessagesPerSecond: 99}, at100))
+	assert.Error(t, usable(bench.Result{Messages: 1, MessagesPerSecond: 80}, at100))
+	assert.Error(t, usable(bench.Result{Errors: 1}, headline))
+	assert.NoError(t, usable(bench.Result{Messages: 1, P50Micros: 2100}, distant))
+	assert.ErrorContains(t, usable(bench.Result{Messages: 1, P50Micros: 1900}, distant), "did not wait for a replica")
 
 	assert.NoError(t, refusal(&nats.Msg{Data: []byte(`{"stream":"send","seq":1}`)}))
 	assert.Error(t, refusal(&nats.Msg{Data: []byte(`{"error":{"code":503},"stream":"send","seq":0}`)}))
 	assert.Error(t, refusal(&nats.Msg{Header: nats.Header{"Status": {"503"}}}))
+}
+
+func TestEveryTargetHasWorkloadsThatMeasureIt(t *testing.T) {
+	cells := func(c config) (measured []cell) {
+		for _, s := range systems {
+			for _, row := range append(rowsOf(c.workloadsOf(s)), footprint...) {
+				measured = append(measured, cell{s.name, row.name})
+			}
+		}
+		return measured
+	}
+	all, selected := cells(config{workloads: workloads}), cells(config{workloads: workloads, onlyTargets: true})
+	for _, target := range slices.Concat(mainTargets, furtherTargets) {
+		assert.Subset(t, all, append([]cell{target.own}, target.against...))
+	}
+	for _, target := range mainTargets {
+		assert.Subset(t, selected, []cell{target.own, target.against[0]})
+	}
+	assert.NotContains(t, selected, cell{"dledger-5", headline.name})
+	assert.NotContains(t, selected, cell{subject, "batch"})
+}
+
+func TestSteady(t *testing.T) {
+	steps := func(compilerCores float64, rates ...float64) (all []step) {
+		for _, rate := range rates {
+			all = append(all, step{rate, compilerCores})
+		}
+		return all
+	}
+	assert.True(t, steady(steps(0.01, 10, 50, 100, 90, 110, 105, 95, 108)))
+	assert.False(t, steady(steps(0.01, 100, 100, 100, 100, 100)), "too few")
+	assert.False(t, steady(steps(0.01, 100, 103, 106, 109, 112, 115)), "still rising")
+	assert.False(t, steady(steps(0.3, 100, 100, 100, 100, 100, 100)), "still compiling")
+	assert.False(t, steady(steps(0, 0, 0, 0, 0, 0, 0)), "stalled")
 }
 
 func TestChoose(t *testing.T) {

@@ -38,12 +38,13 @@ func (q quantity) verdict(ratio spread, bound float64) string {
 	return verdict
 }
 
-// best returns the rival with the best median in a row, or nil if none has a figure.
-func (r *results) best(of row, among rivals) (best *outcome, figure spread) {
-	for _, name := range among {
-		if f, ok := r.Systems[name].figure(of.name); ok && (best == nil || of.reaches(f.median, figure.median)) {
-			best, figure = r.Systems[name], f
+// best returns the rival with the best median, or the first if none has a figure.
+func (r *results) best(q quantity, among []cell) (best cell, figure spread, found bool) {
+	best = among[0]
+	for _, rival := range among {
+		if f, ok := r.Systems[rival.system].figure(rival.row); ok && (!found || q.reaches(f.median, figure.median)) {
+			best, figure, found = rival, f, true
 		}
 	}
-	return best, figure
+	return best, figure, found
 }

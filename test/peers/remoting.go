@@ -2,12 +2,15 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"strings"
 	"time"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/cmd/keelmq/bench"
+	"github.com/keelmq/keelmq/remoting"
 )
 
 // remotingDriver drives keelmq and RocketMQ alike.
@@ -16,6 +19,9 @@ type remotingDriver struct {
 	nameServers string
 	mq          *client.Client
 	java        *javaClient
+	// tls and account are set if the servers ask for them.
+	tls     *tls.Config
+	account acl.Credentials
 }
 
 func newRemotingDriver(c *cluster, nameServers ...string) *remotingDriver {
@@ -24,7 +30,7 @@ func newRemotingDriver(c *cluster, nameServers ...string) *remotingDriver {
 
 func (d *remotingDriver) createTopic(ctx context.Context, name string) error {
 	// Each attempt has a new client, whose waits between retries would otherwise count as the server's.
-	mq, err := client.Connect(ctx, d.nameServers)
+	mq, err := client.Connect(ctx, d.nameServers, client.WithTLS(d.tls), client.WithCredentials(d.account.AccessKey, string(d.account.SecretKey)))
 	if err != nil {
 		return err
 	}
@@ -46,12 +52,15 @@ func (d *remotingDriver) probe(ctx context.Context) error {
 }
 
 func (d *remotingDriver) measure(ctx context.Context, w workload) (result bench.Result, err error) {
+	if w.TLS = d.tls; d.account.IsSet() {
+		w.Signer = remoting.NewSigner(d.account)
+	}
 	switch w.kind {
 	case ownBatches:
 		return library{publisher: d.publisher}.measure(ctx, w)
 	case paced:
 		return bench.EndToEnd(ctx, d.mq, w.Options)
-	case backlog:
+	case smallReads, largeReads:
 		w.Warmup = 0
 		return bench.Read(ctx, d.mq, w.Options)
 	case javaPair:

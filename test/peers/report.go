@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -47,45 +48,72 @@ func code(message string) string {
 func (r *results) markdown() string {
 	var p page
 	p.printf("# Three replicas on one machine\n\n%s.\n\n%s\n", r.Machine, method)
-	if r.Rate > 0 {
+	if r.Rate > 0 && r.tried(rowNamed("delivery")) {
 		p.printf("Delivery is measured at %s messages a second, %s.\n", humanize.Comma(int64(r.Rate)), r.RateSource)
 	}
-	r.writeFigures(&p)
 	r.writeTargets(&p)
+	r.writeFigures(&p, "On loopback", rowsWhere(func(w workload) bool { return w.roundTrip == 0 && !w.grpc }))
+	r.writeFigures(&p, "Across zones", rowsWhere(func(w workload) bool { return w.roundTrip > 0 }))
+	r.writeFigures(&p, "Over gRPC", rowsWhere(func(w workload) bool { return w.grpc }))
+	r.writeFigures(&p, "Memory and start", footprint)
 
 	p.table("The disk", "One writer, appending", "Median (range)")
 	p.row("1 KiB and fsync, µs", summarize(r.Disk.FsyncMicros).String())
 	p.row("8 MiB and fsync, MiB/s, which three replicas share", summarize(r.Disk.MiBPerSecond).String())
 
-	p.table("Systems", "System", "An acknowledgement means", "Setup", "Rounds")
+	p.table("Systems", "System", "An acknowledgement means", "Setup", "Rounds", "Warmed for")
 	for _, name := range r.measured() {
 		o := r.Systems[name]
-		p.row(o.Title, o.Durability, o.Setup, fmt.Sprintf("%d of %s", o.Schedule.Rounds, o.Schedule.Round))
+		p.row(o.Title, o.Durability, o.Setup, fmt.Sprintf("%d of %s", o.Schedule.Rounds, o.Schedule.Round), o.warming())
 	}
 	r.writeTroubles(&p)
 	return p.String()
 }
 
-func (r *results) writeFigures(p *page) {
+func rowsWhere(chosen func(workload) bool) []row {
+	return rowsOf(slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool { return !chosen(w) }))
+}
+
+// writeFigures writes a table of those rows and systems that were tried together.
+func (r *results) writeFigures(p *page, heading string, of []row) {
 	columns := []string{"Median (range)"}
+	var shown []*outcome
 	for _, name := range r.measured() {
-		columns = append(columns, r.Systems[name].Title)
+		if o := r.Systems[name]; slices.ContainsFunc(of, o.tried) {
+			columns, shown = append(columns, o.Title), append(shown, o)
+		}
 	}
-	p.table("Figures", columns...)
-	for _, row := range r.rows() {
+	if shown == nil {
+		return
+	}
+	p.table(heading, columns...)
+	for _, row := range of {
+		if !r.tried(row) {
+			continue
+		}
 		cells := []string{row.title + ", " + row.unit}
-		for _, name := range r.measured() {
-			cells = append(cells, r.Systems[name].cell(row))
+		for _, o := range shown {
+			cells = append(cells, o.cell(row))
 		}
 		p.row(cells...)
 	}
 }
 
-// rows returns those that were tried on any system.
-func (r *results) rows() []row {
-	return slices.DeleteFunc(rows(), func(row row) bool {
-		return !slices.ContainsFunc(r.measured(), func(name string) bool { return r.Systems[name].Rounds[row.name] != nil })
-	})
+func (r *results) tried(of row) bool {
+	return slices.ContainsFunc(r.measured(), func(name string) bool { return r.Systems[name].tried(of) })
+}
+
+func (o *outcome) tried(of row) bool { return o.Rounds[of.name] != nil }
+
+// warming says how long each workload with a JVM was warmed.
+func (o *outcome) warming() string {
+	var each []string
+	for _, w := range workloads {
+		if warmed, ok := o.Warmed[w.name]; ok {
+			each = append(each, w.name+" "+warmed.String())
+		}
+	}
+	return cmp.Or(strings.Join(each, "; "), "–")
 }
 
 func (o *outcome) cell(of row) string {
@@ -102,37 +130,19 @@ func (o *outcome) cell(of row) string {
 	return "–"
 }
 
+// writeTargets lists every main target, and those of the others that were measured.
 func (r *results) writeTargets(p *page) {
-	p.table("Ratios", "Workload", "Peer", "keelmq ÷ peer", "Must reach", "Goal")
-	for _, row := range r.rows() {
-		own, measured := r.Systems[subject].figure(row.name)
-		for _, t := range row.targets {
-			peer, figure := r.best(row, t.against)
-			against, ratio := strings.Join(t.against, ", "), "not measured"
-			if peer != nil {
-				against = peer.Title
-			}
-			known := measured && peer != nil
-			if known {
-				ratio = own.over(figure).String()
-			}
-			judge := func(bound float64) string {
-				text := "≥ " + number(bound)
-				if row.lowerIsBetter {
-					text = "≤ " + number(bound)
-				}
-				switch {
-				case bound == 0:
-					return "–"
-				case known:
-					return text + ": " + row.verdict(own.over(figure), bound)
-				}
-				return text
-			}
-			p.row(row.title, against, ratio, judge(t.must), judge(t.goal))
+	p.table("Targets", "Workload", "Against", "Ratio (range)", "Must reach", "Goal")
+	for _, t := range mainTargets {
+		line, _ := r.judge(t)
+		p.row(line...)
+	}
+	for _, t := range furtherTargets {
+		if line, known := r.judge(t); known {
+			p.row(line...)
 		}
 	}
-	p.printf("\nA ratio divides medians, and its range is that of any round over any other. DLedger is the better release in each row.\n")
+	p.printf("\nA ratio divides medians, and its range is that of any round over any other. DLedger and Kafka are each the best of those measured.\n")
 }
 
 func (r *results) writeTroubles(p *page) {

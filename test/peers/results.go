@@ -7,8 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
-
-	"github.com/keelmq/keelmq/cmd/keelmq/bench"
 )
 
 // results is the content of results.json. The report and the chart are made from it alone.
@@ -24,6 +22,7 @@ type results struct {
 type schedule struct {
 	Rounds int           `json:"rounds"`
 	Round  time.Duration `json:"roundNanos"`
+	// Warmup is the longest that a JVM is warmed on a workload.
 	Warmup time.Duration `json:"warmupNanos"`
 }
 
@@ -36,15 +35,17 @@ type outcome struct {
 	Schedule   schedule  `json:"schedule"`
 	// Rounds has each row's rounds, by its name.
 	Rounds map[string][]round `json:"rounds"`
+	// Warmed has the workloads in which a JVM took part, by name.
+	Warmed map[string]warmth `json:"warmed,omitempty"`
 	// Failure is why measuring ended early.
 	Failure string `json:"failure,omitempty"`
 }
 
 // round is one measurement. If it has a Failure, it has no Value.
 type round struct {
-	Value   float64       `json:"value"`
-	Failure string        `json:"failure,omitempty"`
-	Result  *bench.Result `json:"result,omitempty"`
+	Value   float64      `json:"value"`
+	Failure string       `json:"failure,omitempty"`
+	Result  *measurement `json:"result,omitempty"`
 }
 
 // trouble describes what went wrong, if anything.

@@ -66,9 +66,11 @@ func soak(ctx context.Context, data string, length time.Duration) (r soakResult,
 	var group *procs.Group
 	var d *remotingDriver
 	c, err := launch(ctx, system{start: func(_ context.Context, c *cluster) (_ driver, err error) {
-		group, d, err = startKeelmq(c, "--retention-size", soakRetention)
+		if group, err = newGroup(c, keelmqProgram, procs.Options{Flags: []string{"--retention-size", soakRetention}}); err == nil {
+			d, err = startGroup(c, group)
+		}
 		return d, err
-	}}, data)
+	}}, data, 0)
 	if err != nil {
 		return r, err
 	}

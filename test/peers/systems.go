@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"github.com/keelmq/keelmq/cmd/keelmq/bench"
 	"github.com/keelmq/keelmq/test/maven"
@@ -17,9 +19,8 @@ type system struct {
 	// durability says what an acknowledgement means, and setup what else a reader must know.
 	durability, setup string
 	kinds             []kind
-	jvm               bool
-	// restarts is set if each round times a start. Others are started once, to save time.
-	restarts bool
+	// grpc is set if it takes the gRPC workloads instead of the others, and alone if it has no replicas to delay.
+	jvm, grpc, alone bool
 	// fetch needs the network the first time.
 	fetch func() error
 	// start launches the servers in the cluster, and returns without waiting for them.
@@ -27,6 +28,10 @@ type system struct {
 }
 
 func (s system) String() string { return s.name }
+
+func (s system) takes(w workload) bool {
+	return slices.Contains(s.kinds, w.kind) && s.grpc == w.grpc && (w.roundTrip == 0 || !s.alone)
+}
 
 // driver works on a running system.
 type driver interface {
@@ -40,34 +45,40 @@ type driver interface {
 
 const subject = "keelmq"
 
-var everyKind = []kind{single, oneByOne, batch, ownBatches, paced, backlog, javaPair}
+var everyKind = []kind{single, oneByOne, batch, ownBatches, paced, smallReads, largeReads, javaPair}
 
 // DLedger is first, as it sets the rate of the delivery workload.
 var systems = []system{
 	dledgerSystem("dledger-4", rocketmq.V4, " Maven does not serve the broker of 4.9.8."),
 	dledgerSystem("dledger-5", rocketmq.V5, ""),
+	releasedSystem,
 	keelmqSystem,
+	securedSystem,
 	jetStreamSystem("jetstream-fsync", true),
 	jetStreamSystem("jetstream", false),
 	kafkaSystem("kafka-fsync", true),
 	kafkaSystem("kafka", false),
 	controllerSystem,
 	ackSystem,
+	keelmqGRPCSystem,
+	proxySystem,
 }
 
-// goProgram builds a main package into the cache, which is quick when nothing has changed.
-func goProgram(pkg, name string) (string, error) {
-	module, err := maven.ModuleDir()
-	if err != nil {
-		return "", err
-	}
-	program := filepath.Join(module, ".cache", "bin", name)
-	build := exec.Command("go", "build", "-o", program, pkg)
-	build.Dir = module
-	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
-	}
-	return program, nil
+// goProgram returns a function that builds a main package into the cache, once.
+func goProgram(pkg, name string) func() (string, error) {
+	return sync.OnceValues(func() (string, error) {
+		module, err := maven.ModuleDir()
+		if err != nil {
+			return "", err
+		}
+		program := filepath.Join(module, ".cache", "bin", name)
+		build := exec.Command("go", "build", "-o", program, pkg)
+		build.Dir = module
+		if out, err := build.CombinedOutput(); err != nil {
+			return "", fmt.Errorf("build %s: %w\n%s", pkg, err, out)
+		}
+		return program, nil
+	})
 }
 
 // errorOf adapts a function that returns a path to system.fetch.

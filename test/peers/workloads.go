@@ -15,21 +15,32 @@ const (
 	batch                  // the application batches
 	ownBatches             // the client library batches
 	paced                  // open loop, from send to delivery
-	backlog
+	smallReads             // a backlog, 32 messages at a time
+	largeReads             // a backlog, 1 MiB at a time
 	javaPair
 )
+
+func (k kind) readsBacklog() bool { return k == smallReads || k == largeReads }
+
+// measurement is what one run of a workload gave.
+type measurement struct {
+	bench.Result
+	// ServerCores is how many cores the servers kept busy together.
+	ServerCores float64 `json:"serverCores"`
+}
 
 // quantity is what a row of the report shows.
 type quantity struct {
 	unit          string
 	lowerIsBetter bool
-	of            func(bench.Result) float64 // for workloads
+	of            func(measurement) float64 // for workloads
 }
 
 var (
-	throughput = quantity{"msg/s", false, func(r bench.Result) float64 { return r.MessagesPerSecond }}
-	p50        = quantity{"µs", true, func(r bench.Result) float64 { return float64(r.P50Micros) }}
-	p99        = quantity{"µs", true, func(r bench.Result) float64 { return float64(r.P99Micros) }}
+	throughput = quantity{"msg/s", false, func(m measurement) float64 { return m.MessagesPerSecond }}
+	p50        = quantity{"µs", true, func(m measurement) float64 { return float64(m.P50Micros) }}
+	p99        = quantity{"µs", true, func(m measurement) float64 { return float64(m.P99Micros) }}
+	serverCPU  = quantity{"µs", true, func(m measurement) float64 { return m.ServerCores * 1e6 / m.MessagesPerSecond }}
 	mebibytes  = quantity{unit: "MiB", lowerIsBetter: true}
 	millis     = quantity{unit: "ms", lowerIsBetter: true}
 )
@@ -38,82 +49,122 @@ var (
 type row struct {
 	name, title string
 	quantity
-	targets []target
 }
 
 func (r row) String() string { return r.name }
 
-// target bounds keelmq's figure divided by that of the best of some peers. A goal of 0 is none.
-type target struct {
-	against    rivals
-	must, goal float64
-}
-
-type rivals []string
-
-var (
-	dledger        = rivals{"dledger-4", "dledger-5"}
-	jetStreamFsync = rivals{"jetstream-fsync"}
-)
-
 type workload struct {
 	row
+	// also has further figures from the same rounds.
+	also []row
 	kind kind
+	// roundTrip is the delay between replicas. Clients have none.
+	roundTrip time.Duration
+	grpc      bool
 	bench.Options
 }
+
+func (w workload) rows() []row { return append([]row{w.row}, w.also...) }
 
 const (
 	queues = 8
 	// The topics. Each has its own readers, or none.
 	sendTopic, pacedTopic, backlogTopic, javaTopic = "send", "paced", "backlog", "java"
+	// near and far are the round trips between zones.
+	near, far = 2 * time.Millisecond, 10 * time.Millisecond
 )
-
-var topics = []string{sendTopic, pacedTopic, backlogTopic, javaTopic}
 
 func shape(topic string, size, batch, inFlight, connections int) bench.Options {
 	return bench.Options{Topic: topic, Queues: queues, Size: size, Batch: batch, InFlight: inFlight, Connections: connections, Pull: 32}
 }
 
-var headline = workload{row{"send-1KiB", "One message a request, 1 KiB", throughput,
-	[]target{{dledger, 4, 6}, {jetStreamFsync, 2, 3}, {rivals{"jetstream"}, 1, 1.5}}}, single, shape(sendTopic, 1024, 1, 256, 4)}
+var headline = workload{
+	row:  row{"send-1KiB", "One message a request, 1 KiB", throughput},
+	also: []row{{"send-1KiB-cpu", "Servers' CPU for one such message", serverCPU}},
+	kind: single, Options: shape(sendTopic, 1024, 1, 256, 4),
+}
 
-var batchTargets = []target{{dledger, 4, 6}, {rivals{"kafka-fsync"}, 1, 2}}
-
+// workloads are in the order that they are measured. Those with the same delay are together, and a
+// paced one follows those that warm a JVM for it.
 var workloads = []workload{
 	headline,
-	{row{"send-128B", "One message a request, 128 B", throughput, []target{{dledger, 3, 5}}}, single, shape(sendTopic, 128, 1, 256, 4)},
-	{row{"send-64KiB", "One message a request, 64 KiB", throughput, []target{{dledger, 3, 5}}}, single, shape(sendTopic, 64<<10, 1, 256, 4)},
-	{row{"connections", "64 connections, one in flight each", throughput,
-		[]target{{dledger, 2, 3}, {jetStreamFsync, 1.5, 2}}}, oneByOne, shape(sendTopic, 1024, 1, 64, 64)},
-	{row{"batch", "Batches of 32", throughput, batchTargets}, batch, shape(sendTopic, 1024, 32, 32, 4)},
-	{row{"sdk", "The SDK's own batching", throughput, batchTargets}, ownBatches, shape(sendTopic, 1024, 1, 8192, 1)},
-	{row{"lone", "Lone send, p50", p50, []target{{dledger, 1. / 2, 1. / 3}, {jetStreamFsync, 1, 1. / 2}}}, oneByOne, shape(sendTopic, 1024, 1, 1, 1)},
-	{row{"delivery", "Send to delivery, p99", p99, []target{{dledger, 1. / 2, 1. / 4}}}, paced, shape(pacedTopic, 1024, 1, 4, 4)},
-	{row{"read", "Backlog read", throughput, []target{{dledger, 1.5, 2}}}, backlog, shape(backlogTopic, 1024, 1, 1, 4)},
-	{row{"java", "Java producer and push consumer", throughput, []target{{dledger, 2, 3}}}, javaPair, shape(javaTopic, 1024, 1, 256, 1)},
+	{row: row{"send-128B", "One message a request, 128 B", throughput}, kind: single, Options: shape(sendTopic, 128, 1, 256, 4)},
+	{row: row{"send-64KiB", "One message a request, 64 KiB", throughput}, kind: single, Options: shape(sendTopic, 64<<10, 1, 256, 4)},
+	{row: row{"connections", "64 connections, one in flight each", throughput}, kind: oneByOne, Options: shape(sendTopic, 1024, 1, 64, 64)},
+	{row: row{"batch", "Batches of 32", throughput}, kind: batch, Options: shape(sendTopic, 1024, 32, 32, 4)},
+	{row: row{"sdk", "The SDK's own batching", throughput}, kind: ownBatches, Options: shape(sendTopic, 1024, 1, 8192, 1)},
+	{row: row{"lone", "Lone send, p50", p50}, kind: oneByOne, Options: shape(sendTopic, 1024, 1, 1, 1)},
+	{row: row{"read", "Backlog read, 32 messages at a time", throughput}, kind: smallReads, Options: shape(backlogTopic, 1024, 1, 1, 4)},
+	{row: row{"read-1MiB", "Backlog read, 1 MiB at a time", throughput}, kind: largeReads, Options: pulling(1024, shape(backlogTopic, 1024, 1, 1, 4))},
+	{row: row{"delivery", "Send to delivery, p99", p99}, kind: paced, Options: shape(pacedTopic, 1024, 1, 4, 4)},
+	{row: row{"java", "Java producer and push consumer", throughput}, kind: javaPair, Options: shape(javaTopic, 1024, 1, 256, 1)},
+
+	saturatingAt(near), fewAt(near), loneAt(near),
+	saturatingAt(far), fewAt(far), loneAt(far),
+
+	{
+		row: row{"grpc-send", "gRPC send", throughput}, also: []row{{"grpc-send-cpu", "gRPC send: servers' CPU for a message", serverCPU}},
+		kind: single, grpc: true, Options: headline.Options,
+	},
+	{row: row{"grpc-receive", "gRPC receive and acknowledge", throughput}, kind: smallReads, grpc: true, Options: shape(backlogTopic, 1024, 1, 256, 4)},
+	{row: row{"grpc-delivery", "gRPC send to delivery, p99", p99}, kind: paced, grpc: true, Options: pacedAt(2000, shape(pacedTopic, 1024, 1, 256, 4))},
+}
+
+func pulling(messages int, o bench.Options) bench.Options {
+	o.Pull = messages
+	return o
+}
+
+func pacedAt(rate int, o bench.Options) bench.Options {
+	o.Rate = rate
+	return o
+}
+
+func distantRow(name string, roundTrip time.Duration, title string, q quantity) row {
+	return row{name + "-" + roundTrip.String(), number(roundTrip.Seconds()*1000) + " ms apart, " + title, q}
+}
+
+func saturatingAt(roundTrip time.Duration) workload {
+	return workload{row: distantRow("send", roundTrip, "256 in flight", throughput), kind: single, roundTrip: roundTrip, Options: headline.Options}
+}
+
+func fewAt(roundTrip time.Duration) workload {
+	return workload{
+		row: distantRow("send-16", roundTrip, "16 in flight", throughput), also: []row{distantRow("p50-16", roundTrip, "16 in flight, p50", p50)},
+		kind: single, roundTrip: roundTrip, Options: shape(sendTopic, 1024, 1, 16, 4),
+	}
+}
+
+func loneAt(roundTrip time.Duration) workload {
+	return workload{row: distantRow("lone", roundTrip, "lone send, p50", p50), kind: oneByOne, roundTrip: roundTrip, Options: shape(sendTopic, 1024, 1, 1, 1)}
 }
 
 var (
-	memoryRow   = row{"memory", "Memory under load", mebibytes, []target{{against: dledger, must: 0.1}}}
-	residentRow = row{"resident", "Memory with mapped files", mebibytes, nil}
-	startupRow  = row{"startup", "Start to first acknowledgement", millis, []target{{against: dledger, must: 0.1}}}
+	memoryRow   = row{"memory", "Memory under load", mebibytes}
+	residentRow = row{"resident", "Memory with mapped files", mebibytes}
+	startupRow  = row{"startup", "Start to first acknowledgement", millis}
+	// footprint is the rows that are no workload's.
+	footprint = []row{memoryRow, residentRow, startupRow}
 )
 
-func rows() (all []row) {
-	for _, w := range workloads {
-		all = append(all, w.row)
+func rowsOf(some []workload) (all []row) {
+	for _, w := range some {
+		all = append(all, w.rows()...)
 	}
-	return append(all, memoryRow, residentRow, startupRow)
+	return all
 }
+
+func rows() []row { return append(rowsOf(workloads), footprint...) }
 
 // lasting returns the workload measured for d, after a ramp that fills its pipeline.
 func (w workload) lasting(d time.Duration) workload {
-	w.Warmup, w.Duration = d/8, d
+	w.Warmup, w.Duration = d/12, d
 	return w
 }
 
 const method = `Bodies are 1 KiB of random bytes unless said, in 8 queues. "One message a request" keeps 256 in flight over 4 connections;
 "Batches of 32" keeps 32 batches in flight, and "The SDK's own batching" 8,192 messages. Delivery is open loop, timed from when
-each send was due. A backlog is read from the page cache, 32 messages a pull. The Java pair counts deliveries. Memory is the peak,
-over a round of all workloads, of the anonymous resident memory of all server processes together. Dirty pages are written out
-between measurements, off the clock. The load generator shares the machine. Refused and failed sends do not count.`
+each send was due. A backlog is read from the page cache. The Java pair counts deliveries. Delay is a round trip, between the
+replicas only. Over gRPC, a receive asks for 32 messages, each is acknowledged in a request of its own, and delivery is at 2,000
+messages a second. Memory is the peak, over the workloads measured, of the anonymous resident memory of all server processes together.
+Dirty pages are written out between measurements, off the clock. The load generator shares the machine. Refused and failed sends do not count.`
