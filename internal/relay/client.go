@@ -14,14 +14,13 @@ import (
 // client is one connection to this node. Requests go straight from its reader to
 // the link while that is flowing, and are otherwise held for steer.
 type client struct {
-	*remoting.Conn
-	meter      *admission.Meter
+	Terminal
 	server     *Server
 	edge       Edge
 	addr, host netip.AddrPort
 	serial     uint64
 	wake       chan struct{}
-	arrived    uint64 // counted by the reader
+	arrived    atomic.Uint64
 	forwarded  atomic.Int64
 	finished   sync.WaitGroup // done once steer has closed the connection
 
@@ -52,15 +51,14 @@ type request struct {
 	overdue *time.Timer
 }
 
-func newClient(s *Server, socket net.Conn) *client {
-	c := &client{server: s, host: s.Host, serial: s.accepted.Add(1), wake: make(chan struct{}, 1)}
-	c.Conn, c.meter = s.clientConn(socket)
+func newClient(s *Server, socket net.Conn, terminal Terminal) *client {
+	c := &client{Terminal: terminal, server: s, host: s.Host, serial: s.accepted.Add(1), wake: make(chan struct{}, 1)}
 	c.readable.L, c.addr = &c.mu, addrPort(socket.RemoteAddr())
 	if !c.host.Addr().IsValid() {
 		c.host = netip.AddrPortFrom(addrPort(socket.LocalAddr()).Addr(), c.host.Port())
 	}
 	c.finished.Add(1)
-	c.edge = s.Service.Edge(Endpoint{Client: c.addr, Local: addrPort(socket.LocalAddr()), HangUp: c.Close})
+	c.edge = s.Service.Edge(Endpoint{Client: c.addr, Local: addrPort(socket.LocalAddr()), HangUp: c.Close, Terminal: terminal})
 	return c
 }
 
@@ -75,12 +73,23 @@ func (c *client) Host() netip.AddrPort { return c.host }
 // Close disconnects the client from this side.
 func (c *client) Close() {
 	c.leave(dismissed)
-	c.Conn.Close()
+	c.Terminal.Close()
 }
 
-func (c *client) serve() {
+// serve reads the requests of a client that speaks remoting.
+func (c *client) serve(conn *remoting.Conn, meter *admission.Meter) {
+	c.end(conn.Serve(func(command *remoting.Command) {
+		if isPull(command) && meter.Chunk() > maxPinned {
+			unpin(command)
+		}
+		c.arrive(command)
+	}))
+}
+
+// end waits until the leader has been told that the connection is gone.
+func (c *client) end(cause error) {
 	defer c.server.forget(c)
-	c.server.ended(c.addr, c.Serve(c.arrive))
+	c.server.ended(c.addr, cause)
 	c.leave(hungUp)
 	c.finished.Wait()
 }
@@ -123,9 +132,6 @@ func (c *client) review() {
 
 func (c *client) arrive(command *remoting.Command) {
 	c.WaitWritable()
-	if isPull(command) && c.meter.Chunk() > maxPinned {
-		unpin(command)
-	}
 	if command.Code >= remoting.EndSession {
 		c.answer(command, remoting.NotSupported(command.Code), OnArrival)
 		return
@@ -135,8 +141,7 @@ func (c *client) arrive(command *remoting.Command) {
 		c.answer(command, reply, OnArrival)
 		return
 	}
-	c.arrived++
-	r := &request{Command: command, client: c, order: c.arrived}
+	r := &request{Command: command, client: c, order: c.arrived.Add(1)}
 	if deadline := c.edge.Deadline(command); deadline > 0 {
 		r.overdue = time.AfterFunc(deadline, func() { c.answer(command, UnansweredReply(true), NoLeader) })
 	}

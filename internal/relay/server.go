@@ -32,7 +32,7 @@ import (
 	"github.com/keelmq/keelmq/raftlog"
 )
 
-// Service is the broker or the name server.
+// Service is the name server, or one of the broker's fronts.
 type Service interface {
 	// Edge starts following a connection to this node.
 	Edge(Endpoint) Edge
@@ -40,7 +40,7 @@ type Service interface {
 	Session(*raftlog.Leadership, Caller) Session
 }
 
-// Server serves one port. The caller must run Serve and Follow.
+// Server serves one port. The caller must run Follow, and either run Serve or Attach the clients.
 type Server struct {
 	// Name tells the leader which of its servers takes this one's upstream channels.
 	Name        string
@@ -80,18 +80,23 @@ func (s *Server) Serve(listener net.Listener) {
 			s.turnAway(socket)
 			continue
 		}
-		c := newClient(s, socket)
-		s.mu.Lock()
-		if s.clients == nil {
-			s.clients = map[*client]struct{}{}
-		}
-		s.clients[c] = struct{}{}
-		if s.closed {
-			c.Close()
-		}
-		s.mu.Unlock()
-		go c.serve()
+		conn, meter := s.clientConn(socket)
+		go s.add(socket, conn).serve(conn, meter)
 	}
+}
+
+func (s *Server) add(socket net.Conn, terminal Terminal) *client {
+	c := newClient(s, socket, terminal)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.clients == nil {
+		s.clients = map[*client]struct{}{}
+	}
+	s.clients[c] = struct{}{}
+	if s.closed {
+		c.Close()
+	}
+	return c
 }
 
 // Follow moves the connections from leader to leader, until the group stops.

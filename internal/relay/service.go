@@ -64,6 +64,8 @@ type Endpoint struct {
 	Client, Local netip.AddrPort
 	// HangUp disconnects the client.
 	HangUp func()
+	// Terminal is what was given to Attach, if the connection came that way.
+	Terminal Terminal
 }
 
 // Failure is the outcome of a request that did not succeed.

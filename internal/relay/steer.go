@@ -211,8 +211,8 @@ func (s *steering) finish() {
 	for _, r := range held {
 		r.giveUp()
 	}
-	timeout := time.AfterFunc(flushTimeout, s.Conn.Close)
+	timeout := time.AfterFunc(flushTimeout, s.Terminal.Close)
 	defer timeout.Stop()
 	s.Flush()
-	s.Conn.Close()
+	s.Terminal.Close()
 }
