@@ -135,8 +135,6 @@ func Open(opts Options) (_ *Group, err error) {
 	g.clock.own, g.clock.self = opts.Clock, g.self.id
 	g.endpoint = cmp.Or(opts.Port, peer.NewPort(peer.Options{Logger: opts.Logger})).Endpoint(ctx, opts.Label)
 	g.wireHandshake()
-	g.timing.pulses = newPulses()
-	g.dialer.timing, g.views.timing = g.timing, g.timing
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, g.Close())

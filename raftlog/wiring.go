@@ -4,7 +4,7 @@ import "github.com/hashicorp/raft"
 
 // wireHandshake builds the parts that work before the replica is open, as a repair needs.
 func (g *Group) wireHandshake() {
-	g.timing = timing{leaderIdle: g.opts.LeaderIdle}
+	g.timing = timing{leaderIdle: g.opts.LeaderIdle, pulses: newPulses()}
 	g.inbox = inbox{rpcs: make(chan raft.RPC), stopped: g.ctx.Done()}
 	g.self = ownIdentity{
 		life: &g.lifetime, logger: g.logger, dir: g.opts.Dir, fs: g.opts.FS, name: g.opts.Name,
