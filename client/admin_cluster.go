@@ -12,8 +12,9 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-// statusTimeout keeps Status quick in an outage, which is when it is needed.
-const statusTimeout = time.Second
+// statusTimeout keeps Status quick in an outage, which is when it is needed. It
+// allows for a TLS connection and a relayed read, at 200 ms for each round trip.
+const statusTimeout = 2 * time.Second
 
 // Broker is a broker group as the name servers know it.
 type Broker struct {

@@ -67,10 +67,20 @@ type MemberStatus struct {
 	ClockSkewMillis int64 `json:"clockSkewMillis"`
 	// Level is the highest level of log commands that its version knows, or zero if that is not known.
 	Level int `json:"level,omitempty"`
+	// Ready means that it is in touch with the node that reports, and says that it is ready.
+	// A replica that is never to vote is never ready.
+	Ready bool `json:"ready"`
+	// RoundTripMicros is the time from the node that reports to it and back, or zero if that is not measured.
+	RoundTripMicros int64 `json:"roundTripMicros"`
 }
 
 // MaxClockSkew is how far a member's clock may be from its group's before that is reported.
 const MaxClockSkew = time.Second
+
+// RoundTrip returns RoundTripMicros as a duration.
+func (m MemberStatus) RoundTrip() time.Duration {
+	return time.Duration(m.RoundTripMicros) * time.Microsecond
+}
 
 // ClockSkew returns ClockSkewMillis as a duration.
 func (m MemberStatus) ClockSkew() time.Duration {

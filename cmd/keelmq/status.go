@@ -21,8 +21,8 @@ func statusCommand() *cli.Command {
 		Name:  "status",
 		Usage: "Show who leads and who is behind",
 		Description: `Shows the leader's view of each broker group. With no leader, it shows what each
-node in --namesrv says of itself. LAG is in log entries.
-Exits with 3 if a group has no leader, and with 5 if a member is unreachable.
+node in --namesrv says of itself. LAG is in log entries, and ROUND TRIP is from the leader.
+Exits with 3 if a group has no leader, and with 5 if a member is unreachable or not ready.
 
 Example:
    keelmq status -n '10.0.0.1:9876;10.0.0.2:9876;10.0.0.3:9876'`,
@@ -136,6 +136,8 @@ func viewStatus(status client.Status) statusView {
 				note(degraded, "%s of %s takes no part, because its disk is full", m.Name, group.Name)
 			case !m.Voter && !m.NonVoting:
 				note(degraded, "%s of %s is still catching up", m.Name, group.Name)
+			case m.Voter && !m.Ready:
+				note(degraded, "%s of %s is not ready", m.Name, group.Name)
 			}
 			if m.ClockSkew().Abs() > remoting.MaxClockSkew {
 				note(degraded, "in %s, %s", group.Name, describeSkew(m))
@@ -151,7 +153,7 @@ func (v statusView) verdict() error {
 	case unavailable:
 		return &failure{problems, exitUnavailable, "A group needs a majority of its members: start those that are down, and check that their peer ports reach each other."}
 	case degraded:
-		return &failure{problems, exitDegraded, "The cluster still serves. Check the member's process, disk and clock, and read its log."}
+		return &failure{problems, exitDegraded, "The cluster still serves. Check the member's process, disk, clock and network, and read its log."}
 	}
 	return nil
 }
@@ -181,7 +183,7 @@ func (v statusView) String() string {
 }
 
 func formatGroup(leader *client.NodeStatus) string {
-	t := newTable("NODE", "ROLE", "PHASE", "LAST INDEX", "LAG", "BROKER", "PEER", "DISK FREE")
+	t := newTable("NODE", "ROLE", "PHASE", "LAST INDEX", "LAG", "READY", "ROUND TRIP", "BROKER", "PEER", "DISK FREE")
 	byName := func(a, b remoting.MemberStatus) int { return cmp.Compare(a.Name, b.Name) }
 	for _, m := range slices.SortedFunc(slices.Values(leader.Members), byName) {
 		role, last := remoting.RoleFollower, m.Match
@@ -196,7 +198,11 @@ func formatGroup(leader *client.NodeStatus) string {
 		if m.DiskFree > 0 {
 			free = humanize.IBytes(uint64(m.DiskFree))
 		}
-		t.row(m.Name, role, m.Phase, last, m.Lag, m.BrokerAddr, m.PeerAddr, free)
+		ready := "no"
+		if m.Ready {
+			ready = "yes"
+		}
+		t.row(m.Name, role, m.Phase, last, m.Lag, ready, describeRoundTrip(m), m.BrokerAddr, m.PeerAddr, free)
 	}
 	title := fmt.Sprintf("%s of %s: %s leads in term %d", leader.BrokerName, leader.Cluster, leader.Leader, leader.Term)
 	var text strings.Builder
@@ -210,6 +216,13 @@ func formatGroup(leader *client.NodeStatus) string {
 		text.WriteString("\n" + printable(levels))
 	}
 	return text.String()
+}
+
+func describeRoundTrip(m remoting.MemberStatus) string {
+	if m.RoundTrip() == 0 || m.Phase == remoting.PhaseUnreachable {
+		return ""
+	}
+	return fmt.Sprintf("%.2fms", m.RoundTrip().Seconds()*1000)
 }
 
 func describeSkew(m remoting.MemberStatus) string {

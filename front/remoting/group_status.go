@@ -12,6 +12,7 @@ func wireStatus(s raftlog.Status) remoting.NodeStatus {
 		members[i] = remoting.MemberStatus{
 			Name: m.Name, PeerAddr: m.PeerAddr, Voter: m.Voter, NonVoting: m.NonVoting, Phase: string(m.Phase),
 			Match: m.Match, Lag: m.Lag, DiskFree: m.DiskFree, ClockSkewMillis: m.ClockSkew.Milliseconds(), Level: m.Level,
+			Ready: m.Ready, RoundTripMicros: m.RoundTrip.Microseconds(),
 		}
 	}
 	return remoting.NodeStatus{

@@ -8,6 +8,8 @@ export function cluster() {
     ['Node', m => m.name],
     ['Role', m => m.role, role => role === 'leader' ? styled('good', role) : role],
     ['Replication', m => m.phase, phase => phase === 'unreachable' ? styled('bad', phase) : phase],
+    ['Ready', m => m.ready ? 'yes' : m.nonVoting ? '' : 'no', ready => ready === 'no' ? styled('bad', ready) : ready],
+    ['Round trip', m => m.roundTripMicros, micros => micros ? `${(micros / 1000).toFixed(2)} ms` : ''],
     ['Lag in entries', m => m.lag], ['Broker address', m => m.brokerAddr], ['Disk free', m => m.diskFree, n => n ? bytes(n) : ''],
   ]);
   const charts = el('div', {className: 'row'}), behind = table(groupColumns);
