@@ -132,6 +132,7 @@ func (n *Network) serve(t *tunnel, caller *net.TCPConn, addr string) {
 	if !n.adopt(t, caller) || !n.pass(t, t.from, t.to) {
 		return
 	}
+	time.Sleep(n.delay(t.from, t.to) + n.delay(t.to, t.from)) // TCP's handshake, which ended at the proxy
 	callee, err := net.Dial("tcp", addr)
 	if err != nil || !n.adopt(t, callee.(*net.TCPConn)) {
 		n.pass(t, t.to, t.from)

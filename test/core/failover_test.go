@@ -124,14 +124,19 @@ func lookUp(ctx context.Context, namesrv string) (master string) {
 	return route.Brokers[0].Addrs[remoting.MasterID]
 }
 
+// sendRequest returns a send of 1 KiB to the first queue of topic t.
+func sendRequest() *remoting.Command {
+	return remoting.NewCommand(remoting.SendMessageV2, remoting.Text("b", "t"),
+		remoting.Number("e", 0), remoting.Number("f", 0), remoting.Number("g", 0), remoting.Number("h", 0)).WithBody(make([]byte, 1024))
+}
+
 func (s *sender) sendUntilError(ctx context.Context, addr string) {
 	conn, err := remoting.Dial(ctx, addr, nil)
 	if err != nil {
 		return
 	}
 	defer conn.Close()
-	request := remoting.NewCommand(remoting.SendMessageV2, remoting.Text("b", "t"),
-		remoting.Number("e", 0), remoting.Number("f", 0), remoting.Number("g", 0), remoting.Number("h", 0)).WithBody(make([]byte, 1024))
+	request := sendRequest()
 	var progress atomic.Bool
 	var answered func(*remoting.Command, error)
 	answered = func(reply *remoting.Command, err error) {
