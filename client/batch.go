@@ -21,6 +21,7 @@ const (
 // batch is the messages of one request. It grows under the producer's mutex
 // until its lane takes it.
 type batch struct {
+	serial   int64 // rises within its lane
 	queue    Queue
 	sysFlag  int32
 	full     bool
@@ -40,6 +41,7 @@ type batch struct {
 
 type item struct {
 	done     func(Receipt, error)
+	orderKey string
 	awaited  bool
 	queueID  int32 // another than was asked for, if the topic's queues were lowered
 	offset   int64
@@ -50,7 +52,7 @@ type item struct {
 // add appends a message, whose ID is the last in b.ids. It writes the wire form
 // itself because message.BatchItem would need the properties as a string, and
 // that would be the only allocation for each message.
-func (b *batch) add(body, properties []byte, e envelope) {
+func (b *batch) add(body, properties []byte, orderKey string, e envelope) {
 	be, out := binary.BigEndian, *b.body
 	out = be.AppendUint32(out, uint32(itemOverhead+len(body)+len(properties)))
 	out = append(out, make([]byte, 12)...) // magic number, CRC and flag
@@ -58,7 +60,7 @@ func (b *batch) add(body, properties []byte, e envelope) {
 	out = append(be.AppendUint16(out, uint16(len(properties)+idPropertySize)), properties...)
 	out = append(append(out, message.PropertyUniqueKey...), 1)
 	*b.body = append(append(out, b.ids[len(b.ids)-idLength:]...), 2)
-	b.items = append(b.items, item{done: e.done, awaited: e.awaited})
+	b.items = append(b.items, item{done: e.done, orderKey: orderKey, awaited: e.awaited})
 }
 
 // record notes the outcome of the request that carried items.

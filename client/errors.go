@@ -17,6 +17,9 @@ var (
 	ErrUnavailable = errors.New("cluster unavailable")
 	// ErrOutcomeUnknown marks a failed send whose message may have been stored.
 	ErrOutcomeUnknown = errors.New("outcome unknown")
+	// ErrOutOfOrder means that a message was not sent because an earlier one with its
+	// OrderKey has failed: see [Producer.Resume].
+	ErrOutOfOrder = errors.New("an earlier message with its order key failed")
 	// ErrTopicNotFound means that the topic does not exist.
 	ErrTopicNotFound = errors.New("no such topic")
 	// ErrTopicExists means that the topic exists with other settings.

@@ -28,6 +28,9 @@ type lane struct {
 	waiting  []*batch
 	last     *batch // the newest unfinished batch; nil if the lane is idle
 	lastSize int    // messages in the last request, as a guess at the next
+	made     int64  // counts the batches
+
+	gaps gaps // only run uses it
 }
 
 // batchFor returns the batch that takes a message of this size.
@@ -47,8 +50,9 @@ func (l *lane) batchFor(size int, sysFlag int32, alone bool, now time.Time) *bat
 	} else if alone || count == 0 {
 		count = 1
 	}
+	l.made++
 	b := &batch{
-		queue: l.queue, sysFlag: sysFlag, full: alone, born: now, body: body, done: make(chan struct{}),
+		serial: l.made, queue: l.queue, sysFlag: sysFlag, full: alone, born: now, body: body, done: make(chan struct{}),
 		items: make([]item, 0, count), ids: make([]byte, 0, count*idLength),
 	}
 	if l.last == nil {
@@ -77,10 +81,11 @@ func (l *lane) run() {
 func (l *lane) send(b *batch) {
 	ctx, cancel := context.WithDeadline(l.producer.session.tasks.ctx, b.deadline)
 	defer cancel()
-	if len(b.items) > 1 {
+	if anyOutOfOrder := l.gaps.refuse(b.serial, b.items); len(b.items) > 1 && !anyOutOfOrder {
 		reply, err := l.deliver(ctx, b, l.producer.sendRequest(remoting.SendBatchMessage, b.queue, b.sysFlag, b.born, "", *b.body))
 		if !hasCode(err, remoting.MessageIllegal) || errors.Is(err, ErrOutcomeUnknown) {
 			b.record(b.items, reply, err)
+			l.stopKeys(b.items)
 			return
 		}
 		// The broker's size limit may be lower than ours, or one message may be
@@ -90,8 +95,13 @@ func (l *lane) send(b *batch) {
 	for i := range b.items {
 		var m message.BatchItem
 		rest, _ = m.Decode(rest) // add wrote it
+		one := b.items[i : i+1]
+		if l.gaps.refuse(b.serial, one) {
+			continue
+		}
 		reply, err := l.deliver(ctx, b, l.producer.sendRequest(remoting.SendMessageV2, b.queue, b.sysFlag, b.born, m.Properties, m.Body))
-		b.record(b.items[i:i+1], reply, err)
+		b.record(one, reply, err)
+		l.stopKeys(one)
 	}
 }
 
@@ -106,7 +116,7 @@ func (p *Producer) sendRequest(code remoting.Code, q Queue, sysFlag int32, born 
 	return header.Command(code).WithBody(body)
 }
 
-// deliver repeats request, unchanged, until its outcome is known or nobody waits for it.
+// deliver repeats request until its outcome is known or nobody waits for it.
 func (l *lane) deliver(ctx context.Context, b *batch, request *remoting.Command) (_ *remoting.Command, failure error) {
 	maybeStored := false
 	defer func() {
@@ -116,6 +126,7 @@ func (l *lane) deliver(ctx context.Context, b *batch, request *remoting.Command)
 		}
 	}()
 	var last error
+	began := time.Now()
 	for failures := 0; ctx.Err() == nil; failures++ {
 		// Waiting here and not in try lets a Send that gives up meanwhile take its message back.
 		if conn, _, _ := l.link.state(); conn == nil {
@@ -128,13 +139,19 @@ func (l *lane) deliver(ctx context.Context, b *batch, request *remoting.Command)
 		if int(b.abandoned.Load()) == len(b.items) {
 			return nil, context.Canceled
 		}
-		reply, sent, err := l.link.try(ctx, request, sendAttemptTimeout)
+		attempt := request
+		if maybeStored {
+			attempt = remoting.AsRepeat(request, time.Since(began))
+		}
+		reply, sent, err := l.link.try(ctx, attempt, sendAttemptTimeout)
 		if err != nil {
 			maybeStored = maybeStored || sent
 		} else {
 			switch err = replyError(reply); {
 			case err == nil:
 				return reply, nil
+			case reply.Detail() == message.Forgotten:
+				return nil, err
 			case reply.Code == remoting.SystemError:
 				maybeStored = true
 			case reply.Code == flushDiskTimeout || reply.Code == slaveNotAvailable || reply.Code == flushSlaveTimeout:

@@ -36,6 +36,8 @@ type Producer struct {
 	ids    idSource
 	topics map[string]*topicLanes
 	lanes  map[Queue]*lane
+	// stopped is by topic.
+	stopped map[string]*stoppedKeys
 	// unheard counts the failed messages that had no callback, since the last Flush.
 	unheard    int
 	unheardErr error
@@ -52,7 +54,7 @@ func (c *Client) NewProducer(ctx context.Context, options ...ProducerOption) (*P
 		compressor: compressor{codec: config.codec, minSize: config.codecFrom},
 		buffer:     semaphore.NewWeighted(int64(config.bufferSize)),
 		checks:     semaphore.NewWeighted(maxChecks),
-		topics:     map[string]*topicLanes{}, lanes: map[Queue]*lane{},
+		topics:     map[string]*topicLanes{}, lanes: map[Queue]*lane{}, stopped: map[string]*stoppedKeys{},
 	}
 	p.close = sync.OnceValue(p.shutDown)
 	p.session.serve = p.serve
@@ -97,6 +99,9 @@ func (p *Producer) sendWith(ctx context.Context, m *Message, e envelope) (Receip
 //
 // The calls for one queue come in order and hold up that queue, so done must not
 // block, send, flush or close.
+//
+// If m has an OrderKey and fails, that key's later messages fail with [ErrOutOfOrder]
+// until [Producer.Resume] is called.
 func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Receipt, error)) error {
 	_, _, err := p.enqueue(ctx, &m, envelope{done: done})
 	return err
@@ -212,10 +217,14 @@ func (p *Producer) enqueue(ctx context.Context, m *Message, e envelope) (*batch,
 		p.buffer.Release(weight)
 		return nil, 0, ErrClosed
 	}
+	if m.OrderKey != "" && p.stopped[m.Topic].has(m.OrderKey) {
+		p.buffer.Release(weight)
+		return nil, 0, outOfOrder(m.OrderKey)
+	}
 	p.refreshIfOld(topic, now)
 	b := topic.pick(m.OrderKey).batchFor(size, e.sysFlag, alone, now)
 	b.ids = p.ids.append(b.ids, now)
-	b.add(body, properties, e)
+	b.add(body, properties, m.OrderKey, e)
 	b.weight += weight
 	b.deadline = now.Add(p.sendTimeout)
 	return b, len(b.items) - 1, nil

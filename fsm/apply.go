@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -39,7 +38,7 @@ func (a *applier) apply(e *store.Entry) error {
 		return fmt.Errorf("it is of unknown kind %d, or has no header", e.Kind)
 	}
 	a.previousTime, a.Time = a.Time, int64(be.Uint64(e.Data[1:]))
-	a.Producers.expire(cmp.Or(a.ServingTime, a.Time)) // entries of format 1 have no serving time
+	a.expireProducers()
 	for rest := e.Data[EntryHeaderSize:]; len(rest) > 0; {
 		position := e.End() - int64(len(rest))
 		f, after, ok := nextFrame(rest)
@@ -65,8 +64,8 @@ func (a *applier) command(f frame, position int64) (Result, error) {
 		return a.record(f, position)
 	case k == kindOffset:
 		return a.commitOffset(f.payload())
-	case k == kindSequence:
-		return Result{}, a.sequence.decode(f.payload())
+	case k == kindSequence || k == kindRepeat:
+		return Result{}, a.sequence.decode(k, f.payload())
 	case k == kindCancel:
 		return a.cancel(f.payload())
 	case k == kindElapse:

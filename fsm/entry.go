@@ -43,6 +43,7 @@ const (
 	kindSequence kind = 17
 	kindCancel   kind = 18
 	kindElapse   kind = 19
+	kindRepeat   kind = 29
 )
 
 func (k kind) hasRecord() bool { return k < kindOffset }
@@ -141,6 +142,8 @@ const (
 	Stale
 	// NoRoom: the record's topic has all that it may have pending.
 	NoRoom
+	// Forgotten: an earlier attempt may have stored this record, but is no longer remembered.
+	Forgotten
 )
 
 // Result is a command's outcome and, for a record, where it went.

@@ -48,7 +48,7 @@ func proposable(commands []byte) bool {
 		if f.kind() == kindPutTopic && json.Unmarshal(f.payload(), &put) == nil && max(put.Config.ReadQueues, put.Config.WriteQueues) > 64 {
 			return false
 		}
-		if names, binary := map[kind]int{kindSequence: 16, kindOffset: 24}[f.kind()]; binary && len(f.payload()) >= names {
+		if names, binary := map[kind]int{kindSequence: 16, kindRepeat: 24, kindOffset: 24}[f.kind()]; binary && len(f.payload()) >= names {
 			split := min(uint64(len(f.payload())-names), be.Uint64(f.payload()[names-8:]))
 			if !utf8.Valid(f.payload()[names:]) || !utf8.Valid(f.payload()[names:][:split]) {
 				return false

@@ -155,6 +155,10 @@ func (c *Command) decode(f frame) {
 		fields.Sequence = new(int64)
 		read("Sequence", fields.Sequence, &fields.Count)
 		fields.Producer = string(payload)
+	case kindRepeat:
+		fields.Sequence = new(int64)
+		read("Repeat", &fields.Millis, fields.Sequence, &fields.Count)
+		fields.Producer = string(payload)
 	case kindOffset:
 		var split int64
 		fields.Queue, fields.Offset = new(int64), new(int64)
@@ -169,5 +173,7 @@ func (c *Command) decode(f frame) {
 
 // Name returns the outcome in a word or two.
 func (o Outcome) Name() string {
-	return map[Outcome]string{Done: "done", Unchanged: "unchanged", NoQueue: "no queue", Duplicate: "duplicate", Stale: "stale", NoRoom: "no room"}[o]
+	return map[Outcome]string{
+		Done: "done", Unchanged: "unchanged", NoQueue: "no queue", Duplicate: "duplicate", Stale: "stale", NoRoom: "no room", Forgotten: "forgotten",
+	}[o]
 }

@@ -49,6 +49,8 @@ const (
 	NoMessage Detail = "no_message"
 	// LeaderLost is a request whose leader stepped down before it knew the outcome.
 	LeaderLost Detail = "leader_lost"
+	// Forgotten is a repeated send whose outcome no further repeat will tell.
+	Forgotten Detail = "forgotten"
 )
 
 // Errorf is the package's Errorf, for an error with this detail.

@@ -1,7 +1,9 @@
 package remoting
 
 import (
+	"slices"
 	"strconv"
+	"time"
 
 	"github.com/keelmq/keelmq/message"
 )
@@ -50,6 +52,15 @@ type SendHeader struct {
 	// Producer and Sequence are keelmq's own, and let it store a repeated send once.
 	Producer string
 	Sequence int64
+	// Age is only decoded: see AsRepeat.
+	Age time.Duration
+}
+
+const sendAgeKey = "repeatAge"
+
+// AsRepeat returns a numbered send that also says that an attempt made age ago may have stored it.
+func AsRepeat(send *Command, age time.Duration) *Command {
+	return NewCommand(send.Code, append(slices.Clip(send.Fields), Number(sendAgeKey, max(age.Milliseconds(), 1)))...).WithBody(send.Body)
 }
 
 // Command returns a request with this header.
@@ -92,6 +103,7 @@ func DecodeSend(c *Command) (SendHeader, error) {
 	}
 	if h.Producer != "" {
 		h.Sequence = r.Int64("sequence")
+		h.Age = time.Duration(r.Int32Or(sendAgeKey, 0)) * time.Millisecond
 	}
 	return h, r.Err
 }
