@@ -141,7 +141,7 @@ func (c Join) apply(a *applier) Outcome {
 	g, subscriptions := a.group(c.Member.Consumer.Group), c.Member.Consumer.Subscriptions
 	before := g.Members[c.Member.Client.ClientID]
 	g.Members[c.Member.Client.ClientID] = &c.Member
-	if before == nil || before.Consumer.ConsumeFrom != c.Member.Consumer.ConsumeFrom {
+	if before == nil || !before.Consumer.sameRoster(&c.Member.Consumer) {
 		g.roster.Store(nil)
 	}
 	for _, sub := range subscriptions {

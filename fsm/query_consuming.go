@@ -65,6 +65,10 @@ type PullTerms struct {
 	// Subscription is the member's or, failing that, the group's newest.
 	Subscription Subscription
 	Subscribed   bool
+	// Filters is the topic's entry in Roster.Filters, and MembersFilter this member's among them.
+	// They are set only for a consumer that does not broadcast.
+	Filters       []Filter
+	MembersFilter Filter
 	// Reset is filled in only while one is pending.
 	Reset GroupOffset
 }
@@ -81,8 +85,14 @@ func (r *Replica) PullTerms(at GroupQueue, clientID string, withSubscription boo
 			t.Readable = topic.Readable()
 		}
 	}
-	if member := g.Members[clientID]; member != nil {
-		t.Broadcasting = member.Consumer.MessageModel == Broadcasting
+	member := g.Members[clientID]
+	if t.Broadcasting = member != nil && member.Consumer.MessageModel == Broadcasting; !t.Broadcasting {
+		t.Filters = g.Roster().Filters[at.Topic]
+	}
+	if t.Filters != nil && member != nil {
+		if sub, subscribed := member.Subscription(at.Topic); subscribed {
+			t.MembersFilter = sub.filter()
+		}
 	}
 	if withSubscription {
 		t.Subscription, t.Subscribed = g.Subscription(at.Topic, clientID)

@@ -38,8 +38,10 @@ type Query struct {
 	Tags []uint32
 	// Match, if not nil, chooses the records.
 	Match func(message.Properties) bool
-	// ForJava has records mended that the Java client could not read.
-	ForJava bool
+	// Stop, if not nil, ends the page before the first record that it chooses among those that Tags lets through.
+	Stop func(message.Properties) bool
+	// ForJava and ForCPP have records mended that those clients could not read.
+	ForJava, ForCPP bool
 	// Host becomes the records' store host.
 	Host netip.AddrPort
 }
@@ -54,6 +56,8 @@ type Page struct {
 	Next, Min, Max int64
 	// More is set if Next is Max, and is closed when that may have changed.
 	More <-chan struct{}
+	// Stopped says that the query's Stop chose the message at Next.
+	Stopped bool
 
 	life Life // the query's
 }
@@ -131,7 +135,7 @@ func (r *Replica) inMemory(yield func(*store.OpenIndex) bool) {
 }
 
 func (p *Page) full(q *Query) bool {
-	return p.Count > 0 && (p.Count >= q.MaxCount || len(p.Records) >= q.MaxBytes)
+	return p.Stopped || p.Count > 0 && (p.Count >= q.MaxCount || len(p.Records) >= q.MaxBytes)
 }
 
 // fill adds the matching records among slots, and returns how many bytes it read.
@@ -167,8 +171,12 @@ func (p *Page) fill(reader *store.Reader, q *Query, slots []store.Slot) (read in
 		if !ok {
 			return read, reader.Damaged(slot.Position)
 		}
+		if q.Stop != nil && q.Stop(record.Properties) {
+			p.Stopped = true
+			break
+		}
 		if q.Match == nil || q.Match(record.Properties) {
-			if q.ForJava && record.MendForJava() {
+			if q.ForJava && record.MendForJava() || q.ForCPP && record.MendForCPP() {
 				encoded = record.Append(nil)
 			}
 			start := len(p.Records)

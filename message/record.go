@@ -181,6 +181,16 @@ func AppendWithStoreHost(dst, record []byte, host netip.AddrPort) []byte {
 	return dst
 }
 
+// MendForCPP blanks a producer's IPv6 address, with which the C++ client would misread the rest
+// of the record. It reports whether it changed anything.
+func (r *Record) MendForCPP() bool {
+	if !isV6(r.BornHost) {
+		return false
+	}
+	r.BornHost = netip.AddrPortFrom(netip.IPv4Unspecified(), r.BornHost.Port())
+	return true
+}
+
 func atStoreTime(record []byte) int {
 	return atBornHost + hostSize(be.Uint32(record[atSysFlag:])&sysBornV6 != 0)
 }

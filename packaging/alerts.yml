@@ -72,7 +72,7 @@ groups:
         expr: max by (cluster, consumer_group) (keelmq_subscription_conflict) > 0
         for: 5m
         labels: {severity: critical}
-        annotations: {summary: "Members of {{ $labels.consumer_group }} subscribe differently, and skip each other's messages."}
+        annotations: {summary: "Members of {{ $labels.consumer_group }} subscribe differently, so some messages wait until they agree."}
       - alert: KeelmqDuplicateClientID
         expr: max by (cluster, consumer_group) (keelmq_duplicate_client_id) > 0
         for: 5m

@@ -6,6 +6,7 @@
 //     a pull that could rewind a group waits for one. The methods that only look up an offset
 //     or a message answer from this replica: their callers pass a barrier first.
 //   - A held pull is checked again whenever it wakes: its rights, its filter and the queue's life.
+//   - No pull passes a message that its filter rejects and another member's accepts: see rivals.go.
 //   - A commit that changes nothing writes nothing.
 //   - An offset from an earlier life of a queue never skips a message of the present one: see lives.go.
 //   - Neither a late commit, a lost reply nor a change of leader undoes a reset: see resets.go.

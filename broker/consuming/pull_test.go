@@ -1,6 +1,7 @@
 package consuming_test
 
 import (
+	"net/netip"
 	"testing"
 	"time"
 
@@ -61,4 +62,16 @@ func TestAStrangerGetsNothingAndClaimsNothing(t *testing.T) {
 		brokertest.Refused(t, message.Forbidden, err)
 	}
 	require.NoError(t, f.Namespaces.Check(f.Admin, "another", queue.Group, queue.Topic))
+}
+
+func TestTheCPPClientGetsNoIPv6Address(t *testing.T) {
+	f := start(t)
+	_, err := f.Lead.Do(fsm.Commands{}.Append(&message.Record{Topic: queue.Topic, Body: []byte("a"), BornHost: netip.MustParseAddrPort("[::1]:7")}))
+	require.NoError(t, err)
+	page, err := f.Replica.Read(nil, fsm.Query{Topic: queue.Topic, MaxCount: 1, ForCPP: true})
+	require.NoError(t, err)
+	var record message.Record
+	_, err = record.Decode(page.Records)
+	require.NoError(t, err)
+	require.Equal(t, "0.0.0.0:7 a", record.BornHost.String()+" "+string(record.Body))
 }

@@ -15,7 +15,7 @@ import (
 const maxListed = 16
 
 // Conflict describes where a group's members divide the queues but want different
-// messages, so that one skips what another wants. It compares each member with
+// messages, so that some wait unread. It compares each member with
 // the first, names both, and is empty if all agree.
 func (g *Groups) Conflict(group string) string {
 	members := g.replica.MembersOf(group)
@@ -118,6 +118,6 @@ func (g *Groups) warnOfConflict(group string) {
 		delete(g.conflicts, group)
 	} else if conflict != g.conflicts[group] {
 		g.conflicts[group] = conflict
-		g.opts.Logger.Warn("a group's members subscribe differently, so messages are skipped", "group", group, "conflict", conflict)
+		g.opts.Logger.Warn("a group's members subscribe differently, so some messages wait until they agree", "group", group, "conflict", conflict)
 	}
 }

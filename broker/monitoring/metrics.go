@@ -32,7 +32,7 @@ var (
 	expired      = gauge("keelmq_consumer_expired_messages", "Messages that expired unread, and that the group has yet to skip.", outLabels...)
 	toDLQ        = counter("rocketmq_send_to_dlq_messages_total", "Dead letters that the group has ever had.", "consumer_group")
 	deadLetters  = gauge("keelmq_dead_letters", "Dead letters that are kept and have not been redriven.", "consumer_group")
-	conflicts    = gauge("keelmq_subscription_conflict", "1 if the group's members subscribe differently, so that messages are skipped.", "consumer_group")
+	conflicts    = gauge("keelmq_subscription_conflict", "1 if the group's members subscribe differently, so that some messages wait until they agree.", "consumer_group")
 	duplicateIDs = gauge("keelmq_duplicate_client_id", "1 if two processes in the group use one client ID, so that messages are handled twice.", "consumer_group")
 	consumers    = gauge("rocketmq_consumer_connections", "Live consumers.", "consumer_group", "language", "consume_mode")
 	producers    = gauge("rocketmq_producer_connections", "Live producers, once for each of their groups.", "language")

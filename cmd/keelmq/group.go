@@ -60,7 +60,7 @@ func groupTable(groups []client.GroupSummary) string {
 				g.Name, plural(g.HiddenLag, "message")))
 		}
 		if g.Conflict != "" {
-			warnings += "\n" + printable(fmt.Sprintf("Warning: %s skips messages: %s", g.Name, g.Conflict))
+			warnings += "\n" + printable(fmt.Sprintf("Warning: messages for %s wait until its members agree: %s", g.Name, g.Conflict))
 		}
 		if g.Twins != "" {
 			warnings += "\n" + printable(fmt.Sprintf("Warning: %s handles messages twice: %s. Give each its own instance name.", g.Name, g.Twins))
