@@ -138,6 +138,7 @@ func (n *Node) run() {
 		Server: routes, Group: n.group, Gate: n.gate, Rights: n.core.Rights, Dial: n.dialNamesrv(), Serving: n.Ready, Status: n.Status,
 	}
 	n.connections = admission.NewConnections(admission.PlanFor(memory.Limit()), openFiles(), opts.ClientExpiry, opts.Logger)
+	n.connections.Govern(n.broker.Requests())
 	n.brokers = &relay.Server{Name: "broker", Service: n.broker, Group: n.group, Connections: n.connections, Host: n.messageHost(), Logger: opts.Logger}
 	n.names = &relay.Server{Name: "namesrv", Service: nameService, Group: n.group, Connections: n.connections, Logger: opts.Logger}
 	relay.Accept(n.group, n.brokers, n.names)

@@ -45,6 +45,9 @@ func New(core *broker.Broker, group *raftlog.Group, gate *acl.Gate, site Site) *
 	}
 }
 
+// Requests returns the budgets of the requests that it serves.
+func (f *Front) Requests() *admission.Requests { return f.requests }
+
 // Serving reports whether clients could use this node now.
 func (f *Front) Serving() bool { return f.replica.IsServing() && f.group.View().Ready }
 

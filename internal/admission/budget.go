@@ -9,12 +9,17 @@ import (
 
 // Budget counts the bytes in use against a limit. It never blocks, and takes no lock.
 type Budget struct {
-	limit int64
-	used  atomic.Int64
+	limit, used atomic.Int64
 }
 
 // NewBudget returns a budget of limit bytes.
-func NewBudget(limit int64) *Budget { return &Budget{limit: limit} }
+func NewBudget(limit int64) *Budget {
+	b := new(Budget)
+	b.resize(limit)
+	return b
+}
+
+func (b *Budget) resize(limit int64) { b.limit.Store(limit) }
 
 // Add counts n more bytes, or fewer if n is negative, and returns the total.
 func (b *Budget) Add(n int64) int64 { return b.used.Add(n) }
@@ -23,7 +28,7 @@ func (b *Budget) Add(n int64) int64 { return b.used.Add(n) }
 func (b *Budget) Used() int64 { return b.used.Load() }
 
 // Exceeded reports whether the total is above the limit.
-func (b *Budget) Exceeded() bool { return b.used.Load() > b.limit }
+func (b *Budget) Exceeded() bool { return b.used.Load() > b.limit.Load() }
 
 // Allowance is one user's share of a Budget, by the rule of memory.MayGrow. What it has
 // taken returns to the budget when it is garbage collected, so it needs no closing.
@@ -44,7 +49,7 @@ func (b *Budget) Allowance(free int64) *Allowance {
 // Take reports whether the user may have n more bytes, and counts them if so.
 func (a *Allowance) Take(n int) bool {
 	own, used := a.add(int64(n))
-	if n <= 0 || own == 0 || memory.MayGrow(own, used, a.budget.limit) {
+	if n <= 0 || own == 0 || memory.MayGrow(own, used, a.budget.limit.Load()) {
 		return true
 	}
 	a.Return(n)

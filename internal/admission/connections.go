@@ -60,6 +60,9 @@ type Connections struct {
 	// could each fill it with requests that wait for the other.
 	clients, peers fairQueue
 	unsent         *Budget
+	// opened counts the memory that connections take by being open.
+	opened  *Budget
+	overall *overallCap
 	// limit counts the channels between nodes too, so a relayed client takes two
 	// on its own node and one on the leader.
 	limit    int
@@ -80,12 +83,15 @@ func NewConnections(plan Plan, files int, clientExpiry time.Duration, logger hcl
 		Warnings: rate.Sometimes{First: 20, Interval: time.Second},
 		timeouts: timeouts{idle: max(minIdle, clientExpiry), frame: time.Minute, stall: 300 * time.Millisecond},
 		clients:  fairQueue{limit: int(plan.Frames)}, peers: fairQueue{limit: int(plan.Frames)}, unsent: NewBudget(plan.Frames),
-		limit: plan.Connections, bound: "memory", refusing: semaphore.NewWeighted(maxRefusing),
+		opened: NewBudget(plan.Memory),
+		limit:  plan.Connections, bound: "memory", refusing: semaphore.NewWeighted(maxRefusing),
 		logger: logger, meters: map[*Meter]struct{}{},
 		closed: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "keelmq_connections_closed_total", Help: "Connections that this node closed or refused at a limit.",
 		}, []string{"cause"}),
 	}
+	c.overall = newOverallCap(plan, c.opened)
+	c.overall.add(part{&c.clients, plan.Frames, 1}, part{&c.peers, plan.Frames, 1}, part{c.unsent, plan.Frames, 1}, part{c.Relayed, plan.Relayed, 2})
 	if byFiles := files - min(max(leastSpareFiles, files/8), files/2); byFiles < c.limit {
 		c.limit, c.bound = byFiles, "limit of open files"
 	}
@@ -94,6 +100,9 @@ func NewConnections(plan Plan, files int, clientExpiry time.Duration, logger hcl
 	}
 	return c
 }
+
+// Govern puts a node's Requests under the same overall cap as its connections.
+func (c *Connections) Govern(r *Requests) { c.overall.add(part{r.waiting, r.waiting.limit.Load(), 1}) }
 
 // Client returns the Meter of a client's connection over a socket.
 func (c *Connections) Client(socket net.Conn, conn Conn) *Meter {
@@ -105,6 +114,7 @@ func (c *Connections) Peer(socket net.Conn, conn Conn) *Meter { return c.open(so
 
 func (c *Connections) open(socket net.Conn, conn Conn, frames *fairQueue) *Meter {
 	m := &Meter{node: c, socket: socket, conn: conn, frames: frames}
+	m.charge(connectionMemory)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.meters[m] = struct{}{}
@@ -118,15 +128,20 @@ func (c *Connections) count() int {
 }
 
 // AcceptsClient leaves the last sixteenth to the channels of clients that are in already.
-func (c *Connections) AcceptsClient() bool { return c.count() < c.limit-c.limit/16 }
+func (c *Connections) AcceptsClient() bool {
+	return c.count() < c.limit-c.limit/16 && !c.opened.Exceeded()
+}
 
 // AcceptsPeer reports whether there may be another channel between nodes.
-func (c *Connections) AcceptsPeer() bool { return c.count() < c.limit }
+func (c *Connections) AcceptsPeer() bool { return c.count() < c.limit && !c.opened.Exceeded() }
 
 // Refuse notes a connection that is not accepted, and returns the reason. If told is
 // nil, too many others are being told theirs. Otherwise the caller must call it when done.
 func (c *Connections) Refuse(client netip.AddrPort) (told func(), reason error) {
 	because := fmt.Sprintf("the node is at the limit of %d connections that its %s allows", c.limit, c.bound)
+	if c.opened.Exceeded() {
+		because = fmt.Sprintf("the node has no memory left for more than its %d connections", c.count())
+	}
 	c.NoteClosed(client, CauseTooMany, because)
 	mayTell := c.refusing.TryAcquire(1)
 	if mayTell {

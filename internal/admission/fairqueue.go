@@ -122,6 +122,20 @@ func (q *fairQueue) remove(c *claim) {
 	}
 }
 
+// Used returns the sum of the shares.
+func (q *fairQueue) Used() int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return int64(q.used)
+}
+
+func (q *fairQueue) resize(limit int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.limit = int(limit)
+	q.serve()
+}
+
 // hasWaiters reports whether any holder waits for memory.
 func (q *fairQueue) hasWaiters() bool {
 	q.mu.Lock()

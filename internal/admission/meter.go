@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"crypto/tls"
 	"errors"
 	"net"
 	"os"
@@ -36,6 +37,20 @@ type Meter struct {
 	// nudged says that the read deadline was set to make the reader give up its chunk.
 	nudged atomic.Bool
 	seen   sighting
+	// charged is what it takes by being open. spoke is the reader's, and set by its first bytes.
+	charged atomic.Int64
+	spoke   bool
+}
+
+func (m *Meter) charge(bytes int64) {
+	m.charged.Add(bytes)
+	m.node.opened.Add(bytes)
+}
+
+// usesTLS can tell once the socket has been read.
+func usesTLS(socket net.Conn) bool {
+	s, ok := socket.(interface{ TLS() *tls.ConnectionState })
+	return ok && s.TLS() != nil
 }
 
 func (m *Meter) isPeer() bool { return m.frames == &m.node.peers }
@@ -82,6 +97,12 @@ func (m *Meter) Read(into []byte, have, need int) (n int, shrink bool, err error
 	n, err = m.socket.Read(into)
 	m.need.Store(0)
 	m.received.Add(int64(n))
+	if !m.spoke && n > 0 {
+		m.spoke = true
+		if usesTLS(m.socket) {
+			m.charge(tlsMemory)
+		}
+	}
 	if err != nil && m.nudged.Load() && errors.Is(err, os.ErrDeadlineExceeded) {
 		_ = m.socket.SetReadDeadline(time.Time{}) // a dead socket fails the next read too
 		m.nudged.Store(false)
@@ -106,6 +127,7 @@ func (m *Meter) Congested() bool { return m.node.unsent.Exceeded() }
 // Close says that the connection reads no more.
 func (m *Meter) Close() {
 	m.frames.release(&m.holder)
+	m.node.opened.Add(-m.charged.Swap(0))
 	m.node.mu.Lock()
 	defer m.node.mu.Unlock()
 	delete(m.node.meters, m)

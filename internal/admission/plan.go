@@ -6,12 +6,15 @@ const (
 	mib = 1 << 20
 	// connectionMemory is about twice what a quiet connection needs.
 	connectionMemory = 24 << 10
+	// tlsMemory is what TLS adds: two buffers of a record each, its keys, and a deeper stack.
+	tlsMemory = 48 << 10
 	// LargestDecoder is the most memory that expanding one body takes.
 	LargestDecoder = message.MaxExpandedSize + 8*mib
 )
 
 // Plan is how a node divides its memory. Sizes are in bytes. Each is a ceiling, and none is
-// reserved: together they exceed the limit. See Kept and Passing for the sums.
+// reserved. Those for work in progress shrink as the others fill, so that Kept and Floors
+// together must fit in the limit.
 type Plan struct {
 	// Memory is the limit from which the rest follows.
 	Memory int64
@@ -83,7 +86,10 @@ func (p Plan) Kept() int64 {
 	return state + p.Notes + p.Flows + p.QueueReaders + p.Index
 }
 
-// Passing is the sum of the parts that are full only while requests are in progress.
-func (p Plan) Passing() int64 {
-	return 3*p.Frames + 2*p.Relayed + p.Waiting + p.Batches + p.Decoders
+// Floors is the least that connections and the work in progress have, together, when all that is Kept is full.
+func (p Plan) Floors() int64 {
+	return p.fixed() + (3*p.Frames+2*p.Relayed+p.Waiting)/floorShare + p.Memory/connectionsFloorShare
 }
+
+// fixed is the sum of the budgets for work in progress that cannot shrink, since one request may need all of them.
+func (p Plan) fixed() int64 { return p.Batches + p.Decoders }

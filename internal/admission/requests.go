@@ -48,7 +48,7 @@ func (r *Requests) Notes() *Allowance { return r.notes.Allowance(freeNotes) }
 
 // Crowded reports whether so many requests wait that no connection should be read
 // faster than it is served.
-func (r *Requests) Crowded() bool { return r.waiting.Used() > r.waiting.limit/8 }
+func (r *Requests) Crowded() bool { return r.waiting.Used() > r.waiting.limit.Load()/8 }
 
 // Outlet is where one connection's replies go.
 type Outlet interface {
@@ -86,7 +86,7 @@ func (c *Client) ID() int64 { return c.holder.rank }
 // it fails, the caller must pass the cost to Dismiss.
 func (c *Client) Admit(size int) (cost int64, err error) {
 	cost = int64(waitingCost + size)
-	own, all, limit := c.waiting.Add(1), c.node.waiting.Add(cost), c.node.waiting.limit
+	own, all, limit := c.waiting.Add(1), c.node.waiting.Add(cost), c.node.waiting.limit.Load()
 	switch {
 	case own > maxWaiting:
 		err = message.Errorf(message.Busy, "this connection already has %d requests waiting", maxWaiting)

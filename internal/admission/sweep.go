@@ -64,6 +64,9 @@ func (c *Connections) Run(stop <-chan struct{}) {
 		case <-stop:
 			return
 		}
+		if excess := c.overall.divide(); excess > 0 {
+			c.shed(excess)
+		}
 		if short := (shortage{c.clients.hasWaiters(), c.peers.hasWaiters(), c.unsent.Exceeded()}); short != (shortage{}) || ticks == calmTicks {
 			c.sweep(time.Duration(ticks)*sweepTick, short)
 			ticks = 0
@@ -71,12 +74,28 @@ func (c *Connections) Run(stop <-chan struct{}) {
 	}
 }
 
-func (c *Connections) sweep(elapsed time.Duration, short shortage) {
+func (c *Connections) all() []*Meter {
 	c.mu.Lock()
-	meters := slices.AppendSeq(make([]*Meter, 0, len(c.meters)), maps.Keys(c.meters))
-	c.mu.Unlock()
-	var offenders []offender
+	defer c.mu.Unlock()
+	return slices.AppendSeq(make([]*Meter, 0, len(c.meters)), maps.Keys(c.meters))
+}
+
+// shed closes the connections that have been idle for longest, until they give up that much memory.
+func (c *Connections) shed(excess int64) {
+	meters := c.all()
+	slices.SortFunc(meters, func(a, b *Meter) int { return cmp.Compare(b.seen.idle, a.seen.idle) })
 	for _, m := range meters {
+		if excess <= 0 {
+			return
+		}
+		excess -= m.charged.Load()
+		m.evict(CauseTooMany, "the node is out of memory, and it was idle for %v", m.seen.idle)
+	}
+}
+
+func (c *Connections) sweep(elapsed time.Duration, short shortage) {
+	var offenders []offender
+	for _, m := range c.all() {
 		o := m.inspect(elapsed, short)
 		if o.cause != "" {
 			offenders = append(offenders, o)
@@ -87,7 +106,7 @@ func (c *Connections) sweep(elapsed time.Duration, short shortage) {
 	})
 	var freed int64
 	for _, o := range offenders {
-		if freed >= c.unsent.limit/2 {
+		if freed >= c.unsent.limit.Load()/2 {
 			break
 		}
 		freed += o.holds
