@@ -64,20 +64,27 @@ func (r *Reader) Commit(who access.Principal, commit Commit, done func(error)) e
 	return nil
 }
 
-// commitWithPull stores the offset that a pull carries. Nobody waits for it.
-func (r *Reader) commitWithPull(p *Pull) {
+// commitWithPull stores the offset that a pull carries. Nobody waits for it. It refuses the
+// pull if the group has no room for an offset in the queue: the consumer would go on with none,
+// and its successor would start at the end and skip what lies between.
+func (r *Reader) commitWithPull(p *Pull) error {
 	commit := Commit{GroupQueue: p.GroupQueue, Offset: p.CommitOffset, Life: p.Life}
 	changes, err := r.admitCommit(p.who, &commit)
+	if changes && err != nil {
+		return err
+	}
 	if message.IsRefusal(err) {
 		p.receiver.CommitRefused(err)
 	}
-	if changes && err == nil {
+	if changes {
 		// In a lane, so that it does not part the messages around it.
 		r.consuming.submit(topics.Lane(p.Topic, -1), &commit, func([]fsm.Result, error) {})
 	}
+	return nil
 }
 
 // admitCommit refuses an offset that must not be stored, and reports whether it would change anything.
+// If it does both, the refusal is the quota's.
 func (r *Reader) admitCommit(who access.Principal, commit *Commit) (changes bool, err error) {
 	c := r.consuming
 	overtaken := c.commits.of(commit.GroupQueue).Load() > 0

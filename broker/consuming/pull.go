@@ -32,7 +32,9 @@ func (r *Reader) Pull(who access.Principal, p *Pull, receiver Receiver) error {
 	}
 	p.prepare(who, receiver)
 	if p.Commits && p.CommitOffset >= 0 {
-		r.commitWithPull(p)
+		if err := r.commitWithPull(p); err != nil {
+			return err
+		}
 	}
 	cost, err := r.limits.Admit(p.Size)
 	if err != nil {
