@@ -6,6 +6,7 @@ import (
 	"github.com/keelmq/keelmq/broker/accounts"
 	"github.com/keelmq/keelmq/broker/cluster"
 	"github.com/keelmq/keelmq/broker/consuming"
+	"github.com/keelmq/keelmq/broker/diskshares"
 	"github.com/keelmq/keelmq/broker/groups"
 	"github.com/keelmq/keelmq/broker/monitoring"
 	"github.com/keelmq/keelmq/broker/namespaces"
@@ -45,19 +46,19 @@ func (b *Broker) newLeader(lead *raftlog.Leadership) *Leader {
 	peerCopy := func(location fsm.Location, isWhole func([]byte) bool) ([]byte, bool) {
 		return repair.PeerCopy(b.group.Member(), replica, location, isWhole)
 	}
-	l := &Leader{}
+	l, disk := &Leader{}, diskshares.New(lead, replica, opts.Logger)
 	l.Topics = topics.New(lead, replica, topics.Options{ClusterName: opts.ClusterName, BrokerName: opts.BrokerName, Memory: plan.Topics, Logger: opts.Logger})
 	l.Namespaces = namespaces.New(lead, replica, l.Topics.IsSystem)
 	l.Groups = groups.New(lead, replica, groups.Options{
 		BrokerName: opts.BrokerName, AutoCreate: opts.AutoCreateGroups, ScanInterval: opts.ScanInterval, ClientExpiry: opts.ClientExpiry,
-		Memory: plan, Logger: opts.Logger, Rights: b.Rights, Topics: l.Topics, Namespaces: l.Namespaces, LockClock: b.lockClock, Traffic: b.Traffic,
+		Memory: plan, Logger: opts.Logger, Rights: b.Rights, Topics: l.Topics, Namespaces: l.Namespaces, LockClock: b.lockClock, Disk: disk, Traffic: b.Traffic,
 	})
 	l.Consuming = consuming.New(lead, replica, consuming.Options{Groups: l.Groups, Namespaces: l.Namespaces, Traffic: b.Traffic, Logger: opts.Logger})
-	l.Pending = pending.New(lead, replica, peerCopy, pending.Options{Memory: plan.Pending, Logger: opts.Logger})
+	l.Pending = pending.New(lead, replica, peerCopy, pending.Options{Memory: plan.Pending, Disk: disk, Logger: opts.Logger})
 	l.Timers = timers.New(lead, replica, l.Pending, timers.Options{DelayLevels: opts.DelayLevels, Now: b.group.Now})
 	l.Producing = producing.New(lead, replica, producing.Options{
 		ClusterName: opts.ClusterName, MaxMessageSize: opts.MaxMessageSize, AutoCreateTopics: opts.AutoCreateTopics, AutoCreateGroups: opts.AutoCreateGroups,
-		Now: b.group.Now, ByPosition: l.Consuming.ByPosition, Memory: b.sendMemory,
+		Now: b.group.Now, ByPosition: l.Consuming.ByPosition, Memory: b.sendMemory, Disk: disk,
 		Topics: l.Topics, Groups: l.Groups, Namespaces: l.Namespaces, Pending: l.Pending, Timers: l.Timers, Traffic: b.Traffic,
 	})
 	l.Transactions = transactions.New(lead, replica, transactions.Options{
@@ -70,7 +71,7 @@ func (b *Broker) newLeader(lead *raftlog.Leadership) *Leader {
 		BuiltInAdmin: b.gate.Admin.AccessKey, AllowAnonymous: b.gate.AllowAnonymous, EvictRevoked: l.Groups.EvictRevoked, Logger: opts.Logger,
 	})
 	l.Cluster = cluster.New(lead)
-	l.jobs = append(l.jobs, l.Groups.Run, l.Pending.Tidy, l.Pending.Adopt, l.Timers.Run, l.Transactions.Run, expiry.Run)
+	l.jobs = append(l.jobs, l.Groups.Run, l.Pending.Tidy, l.Pending.Adopt, l.Timers.Run, l.Transactions.Run, expiry.Run, disk.Run)
 	return l
 }
 

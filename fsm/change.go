@@ -68,6 +68,7 @@ var newChange = map[kind]func() Change{
 	kindFollow:           func() Change { return new(Follow) },
 	kindPruneCheckpoints: func() Change { return new(PruneCheckpoints) },
 	kindRewindOffsets:    func() Change { return new(RewindOffsets) },
+	kindChargeDisk:       func() Change { return new(ChargeDisk) },
 	kindRaiseLevel:       func() Change { return new(RaiseLevel) },
 }
 

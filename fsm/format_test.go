@@ -140,6 +140,7 @@ func writeFormat2(t *testing.T) {
 	))
 	step(Encode(SweepPending{Owner: 3}, Restored{}, Follow{Group: "billing", Topic: "orders", Life: r.Applied() + 1, ClientID: "a", MovedFrom: 1}))
 	step(Encode(Retain{Through: 1, Minimums: map[uint32]int64{1: 1}}, PruneCheckpoints{After: []uint64{5}}))
+	step(Encode(ChargeDisk{Position: 4000, Charges: []Charge{{DiskUser: DiskUser{Kind: "topic", Name: "orders"}, Bytes: 500}}}))
 	step(nil)
 	require.NoError(t, r.Close())
 }

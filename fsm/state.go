@@ -28,6 +28,8 @@ type replicaState struct {
 	Sealed []Segment `json:"sealed"`
 	// Open is the segment being filled.
 	Open Segment `json:"open"`
+	// Holdings is who has written most of the retained log, in the order of their holders.
+	Holdings []holding `json:"holdings,omitempty"`
 
 	Topics map[string]*Topic `json:"topics"`
 	// TopicsVersion changes with every change of Topics.

@@ -32,6 +32,9 @@ type ledger struct {
 	// accepted counts since that look, and uncommitted all that is accepted and not yet answered.
 	accepted, uncommitted int64
 	refused               error
+	// forSends is what that look found for all new messages, and shortage is from ReportShortage.
+	forSends int64
+	shortage string
 	// low asks for the next look early.
 	low chan struct{}
 }
@@ -72,9 +75,36 @@ func (l *Leadership) diskFull() string {
 	defer l.mu.Unlock()
 	const lastScraps = 64 << 10 // too little for the sends that come, so it may never be used up
 	if l.headroom[fsm.NewMessages] > lastScraps {
-		return ""
+		return l.ledger.shortage
 	}
 	return l.ledger.fullest[fsm.NewMessages].String()
+}
+
+// ReportShortage has the status say why some writers are refused for want of space, until it is called with "".
+func (l *Leadership) ReportShortage(reason string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ledger.shortage = reason
+}
+
+// Space is the room for new messages on a majority's disks.
+type Space struct {
+	// Free is what is left, and Total adds the retained log.
+	Free, Total int64
+	// End is the position at which the log ends.
+	End int64
+	// Disk names the member and the folder that set the limit.
+	Disk string
+}
+
+// Space counts all that has been accepted as written.
+func (l *Leadership) Space() Space {
+	base, _ := l.group.replica.SegmentStarts()
+	last := l.group.log.Last()
+	l.mu.Lock()
+	free, disk := l.ledger.forSends-l.ledger.accepted, l.ledger.fullest[fsm.NewMessages]
+	l.mu.Unlock()
+	return Space{Free: free, Total: max(free, 0) + last.End() - base, End: last.End(), Disk: disk.name()}
 }
 
 // fullDisk names a disk in a refusal.
@@ -84,8 +114,10 @@ type fullDisk struct {
 	free int64
 }
 
+func (d fullDisk) name() string { return nameOf(d.id) + ":" + d.dir }
+
 func (d fullDisk) String() string {
-	return fmt.Sprintf("the disk of %s:%s is full (%s free, which is kept for work under way)", nameOf(d.id), d.dir, humanize.IBytes(uint64(max(d.free, 0))))
+	return fmt.Sprintf("the disk of %s is full (%s free, which is kept for work under way)", d.name(), humanize.IBytes(uint64(max(d.free, 0))))
 }
 
 func (d fullDisk) refusal() error {
@@ -167,6 +199,7 @@ func (l *Leadership) balance() (successor string) {
 	}
 	l.ledger.accepted -= before.accepted
 	l.noteBlockage(accounts, majority)
+	l.ledger.forSends = l.headroom[fsm.NewMessages] - before.uncommitted
 	return successor
 }
 

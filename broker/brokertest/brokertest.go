@@ -5,6 +5,8 @@ package brokertest
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -16,6 +18,7 @@ import (
 	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/topics"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/faultfs"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/store"
@@ -37,6 +40,7 @@ type Broker struct {
 
 	t    testing.TB
 	dir  string
+	fs   store.FS
 	opts broker.Options
 	stop func()
 }
@@ -44,7 +48,7 @@ type Broker struct {
 // Start runs a broker until the test ends. Each change is applied to the default options.
 func Start(t testing.TB, changes ...func(*broker.Options)) *Broker {
 	t.Helper()
-	b := &Broker{t: t, dir: t.TempDir(), opts: broker.DefaultOptions()}
+	b := &Broker{t: t, dir: t.TempDir(), fs: store.OS{}, opts: broker.DefaultOptions()}
 	b.opts.SegmentSize = 1 << 20
 	for _, change := range changes {
 		change(&b.opts)
@@ -61,9 +65,20 @@ func (b *Broker) Restart() {
 	b.start()
 }
 
+// LimitDisk restarts the broker on a disk of that size. The reserve takes some of it.
+func (b *Broker) LimitDisk(size int64) {
+	b.t.Helper()
+	b.stop()
+	require.NoError(b.t, os.RemoveAll(filepath.Join(b.dir, store.ReserveName)))
+	small := faultfs.New()
+	small.Limit(b.dir, size)
+	b.fs = small
+	b.start()
+}
+
 func (b *Broker) start() {
 	group, err := raftlog.Open(raftlog.Options{
-		Name: "n0", Dir: b.dir, FS: store.OS{}, Label: "test",
+		Name: "n0", Dir: b.dir, FS: b.fs, Label: "test",
 		LeaderIdle: 300 * time.Millisecond, DiskStall: patience, DiskTimeout: 2 * patience,
 		SegmentSize: b.opts.SegmentSize, Clock: b.opts.Clock, Logger: b.opts.Logger,
 	})

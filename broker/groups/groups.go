@@ -22,6 +22,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/broker/diskshares"
 	"github.com/keelmq/keelmq/broker/namespaces"
 	"github.com/keelmq/keelmq/broker/topics"
 	"github.com/keelmq/keelmq/broker/traffic"
@@ -39,6 +40,7 @@ type Options struct {
 	// ScanInterval is how often silent clients are looked for, and ClientExpiry how long they may be silent.
 	ScanInterval, ClientExpiry time.Duration
 	Memory                     admission.Plan
+	Disk                       *diskshares.Shares
 	Logger                     hclog.Logger
 
 	Rights     *access.Rights

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/broker/diskshares"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
@@ -97,6 +98,11 @@ func (g *Groups) admit(conn *Conn, who access.Principal, member *fsm.Member, nam
 			return message.CheckTopic(topic)
 		}
 	}
+	if logged, found := g.replica.Member(group, member.Client.ClientID); !found || !logged.SameConsumer(&member.Consumer) {
+		if err := g.opts.Disk.Check(diskshares.OfHeartbeat(who.Account().AccessKey, group), 0); err != nil {
+			return err
+		}
+	}
 	if err := g.reserveMember(conn, who, member); err != nil || namespace == "" {
 		return err
 	}
@@ -138,7 +144,8 @@ func (g *Groups) join(conn *Conn, who access.Principal, members []fsm.Member, re
 	if err := wait(); err != nil {
 		return err
 	}
-	for _, group := range groups {
+	for i, group := range groups {
+		g.opts.Disk.Charge(diskshares.OfHeartbeat(who.Account().AccessKey, group), len(fsm.Encode(joins[i])))
 		if !g.stillAgree(group, members[0].Client.ClientID) {
 			g.warnOfConflict(group)
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/keelmq/keelmq/broker/diskshares"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/store"
 )
@@ -53,6 +54,8 @@ func (p *Pending) carry(handles []fsm.Handle) error {
 		}
 		if err == nil {
 			err = entry.Add(entry.Commands.Carry(&record, h))
+			// Its first charge, for itself and its later copy, goes with the old segment.
+			p.opts.Disk.Charge(diskshares.OfMessage("", record.Topic), 2*record.Size())
 		}
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err

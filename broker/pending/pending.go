@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
 
+	"github.com/keelmq/keelmq/broker/diskshares"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/raftlog"
@@ -29,6 +30,7 @@ type PeerCopy func(location fsm.Location, isWhole func([]byte) bool) (whole []by
 type Options struct {
 	// Memory bounds what all pending messages take.
 	Memory int64
+	Disk   *diskshares.Shares
 	Logger hclog.Logger
 }
 

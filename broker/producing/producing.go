@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/broker/diskshares"
 	"github.com/keelmq/keelmq/broker/groups"
 	"github.com/keelmq/keelmq/broker/namespaces"
 	"github.com/keelmq/keelmq/broker/pending"
@@ -43,6 +44,7 @@ type Options struct {
 	ByPosition func(who access.Principal, position int64) (message.Record, error)
 
 	Memory     *Memory
+	Disk       *diskshares.Shares
 	Topics     *topics.Topics
 	Groups     *groups.Groups
 	Namespaces *namespaces.Owners

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/broker/diskshares"
 	"github.com/keelmq/keelmq/broker/timers"
 	"github.com/keelmq/keelmq/broker/topics"
 	"github.com/keelmq/keelmq/fsm"
@@ -83,8 +84,13 @@ func (p *Producing) SendBack(who access.Principal, back SendBack, done func(erro
 	record.Properties = propertiesOfCopy(&record, back)
 	record.Topic, record.QueueID = target.Name, queue
 	record.ReconsumeTimes = min(max(record.ReconsumeTimes, 0), math.MaxInt32-1) + 1
+	payer, space := diskshares.OfMessage(who.Account().AccessKey, target.Name), spaceFor(record.Size(), plan)
+	if err := p.opts.Disk.Check(payer, space); err != nil {
+		return err
+	}
 	p.lead.Go(appendPlanned(commands, &record, plan), func(results []fsm.Result, err error) {
 		if err == nil {
+			p.opts.Disk.Charge(payer, space)
 			p.opts.Timers.Wake()
 			err = refusal(results[len(results)-1], target.Name, queue)
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/broker/diskshares"
 	"github.com/keelmq/keelmq/broker/groups"
 	"github.com/keelmq/keelmq/broker/pending"
 	"github.com/keelmq/keelmq/broker/timers"
@@ -66,7 +67,8 @@ type commit struct {
 	receipt     Receipt
 	count, size int
 	// held is what it has of the memory for batches.
-	held int64
+	held  int64
+	payer diskshares.Payer
 }
 
 // Send checks a send, which it changes, and submits it. Unless it returns an error, it
@@ -111,6 +113,11 @@ func (p *Producing) Send(who access.Principal, conn *groups.Conn, send *Send, se
 	if err != nil {
 		return err
 	}
+	c.payer = diskshares.OfMessage(who.Account().AccessKey, record.Topic)
+	if err := p.opts.Disk.Check(c.payer, spaceFor(c.size, c.receipt.Plan)); err != nil {
+		p.opts.Memory.releaseBatch(c.held)
+		return err
+	}
 	if producer != "" {
 		prefix = prefix.Sequence(who.Account().Own(producer), send.Sequence, c.count)
 	}
@@ -131,6 +138,14 @@ func (p *Producing) Send(who access.Principal, conn *groups.Conn, send *Send, se
 
 // commandOverhead is more than a command needs beside its record.
 const commandOverhead = 64
+
+// spaceFor returns the disk space that records of this size will take. A pending one is written twice.
+func spaceFor(size int, plan timers.Plan) int {
+	if plan.Half || plan.Due > 0 {
+		return 2 * size
+	}
+	return size
+}
 
 // storedProducerID returns the name under which a send's sequence is kept, if it has one.
 func storedProducerID(send *Send, askedQueue int32) (string, error) {
@@ -227,6 +242,7 @@ func (c *commit) Done(results []fsm.Result, err error) {
 	if receipt.Results[0].Outcome == fsm.Done { // and not a repeat
 		opts.Traffic.Stored(receipt.Topic, kind, c.count, c.size)
 	}
+	opts.Disk.Charge(c.payer, spaceFor(c.size, receipt.Plan))
 	c.sender.Sent(receipt, nil)
 }
 
