@@ -1,6 +1,11 @@
 package raftlog
 
-import "time"
+import (
+	"slices"
+	"time"
+
+	"github.com/keelmq/keelmq/internal/pause"
+)
 
 // While entries are in Raft, what arrives forms the next one. Each entry costs every member an
 // fsync, so the next one waits for a commit unless the network would keep it waiting for long.
@@ -31,6 +36,23 @@ func (w *window) takes(large bool, synced uint64) bool {
 	}
 	depth := min(1+int(w.roundTrip/entrySpacing), maxDepth)
 	return w.entries < depth && w.bytes < maxBytesInRaft && synced >= w.newest
+}
+
+// followRoundTrip keeps the window as deep as the network calls for.
+func (l *Leadership) followRoundTrip() {
+	g := l.group
+	for again := true; again; again = pause.For(l.ctx, pulseInterval) {
+		trips := []time.Duration{0} // this node's own
+		for _, id := range g.config.otherVoters() {
+			if g.followers.get(id, l.term).takesEntries() {
+				trips = append(trips, g.timing.pulses.roundTrip(id))
+			}
+		}
+		slices.Sort(trips)
+		l.mu.Lock()
+		l.inRaft.roundTrip = trips[min(len(g.config.voters())/2, len(trips)-1)]
+		l.mu.Unlock()
+	}
 }
 
 // synced proposes the entry that was waiting for this node's fsync of the one before it.

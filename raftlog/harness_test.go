@@ -297,6 +297,9 @@ func cut(a, b *member, broken bool) {
 
 // door turns away a member's connections by the name in their hello.
 type door struct {
+	// delay is added to each read. It is set before the member starts.
+	delay time.Duration
+
 	mu      sync.Mutex
 	refused map[string]bool
 	open    map[string][]net.Conn
@@ -336,6 +339,7 @@ var caller = regexp.MustCompile(`"from":.*?"ID":"(\w+)#`)
 
 func (c *doorConn) Read(b []byte) (int, error) {
 	n, err := c.Conn.Read(b)
+	time.Sleep(c.door.delay)
 	if c.known {
 		return n, err
 	}

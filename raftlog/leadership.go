@@ -109,6 +109,7 @@ func (g *Group) startLeadership(term uint64) *Leadership {
 		g.views.update(nil)
 		g.workers.Go(l.keepLedger)
 		g.workers.Go(l.watchClocks)
+		g.workers.Go(l.followRoundTrip)
 		l.manageMembers()
 	})
 	return l

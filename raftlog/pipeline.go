@@ -122,7 +122,7 @@ func (p *pipeline) receive() {
 	defer p.link.Close()
 	t := p.transport
 	for x := range p.sent {
-		_ = p.link.SetReadDeadline(time.Now().Add(rpcTimeout + time.Duration(x.size/slowestRate)*time.Second)) // a dead socket fails the read too
+		_ = p.link.SetReadDeadline(time.Now().Add(t.dialer.timeout(p.to, int(x.size)))) // a dead socket fails the read too
 		answer, err := p.link.ReceiveAnswer(msgAppend, maxMessageSize)
 		if err == nil {
 			x.followedBy = p.newest.Load()
