@@ -17,6 +17,8 @@ const (
 	segmentSize = 64 << 10
 	// ShortRetention lets messages expire by age several times over in a run.
 	ShortRetention = 5 * time.Second
+	// MaxRoundTrip is the longest that the nodes' default timeouts are meant for.
+	MaxRoundTrip = 200 * time.Millisecond
 )
 
 // Config describes one run.
@@ -24,6 +26,8 @@ type Config struct {
 	Seed     uint64
 	Duration time.Duration
 	Nodes    int
+	// RoundTrip is added between every two nodes, for the whole run.
+	RoundTrip time.Duration
 	// Retention and RetentionSize are the nodes' flags of those names, or 0.
 	Retention     time.Duration
 	RetentionSize int64
@@ -52,6 +56,8 @@ func Profile(seed uint64) Config {
 	case 4:
 		c.Retention = ShortRetention
 	}
+	// 11 shares no factor with the other rules, so every kind of run meets every distance.
+	c.RoundTrip = map[uint64]time.Duration{2: 2, 3: 10, 5: 2, 7: 40, 10: 10}[seed%11] * time.Millisecond
 	switch seed % 20 {
 	case 4:
 		c.Opening = nemesis.Named("clocks-behind")
@@ -81,7 +87,7 @@ func (c Config) proof() (kinds []history.Kind) {
 
 func (c Config) settings() history.Settings {
 	s := history.Settings{
-		Nodes: c.Nodes, Retention: c.Retention, RetentionSize: c.RetentionSize, Duration: c.Duration, LockTrust: c.lockTrust(),
+		Nodes: c.Nodes, RoundTrip: c.RoundTrip, Retention: c.Retention, RetentionSize: c.RetentionSize, Duration: c.Duration, LockTrust: c.lockTrust(),
 		FailingGroups: map[string]string{},
 	}
 	for _, w := range c.Workloads {

@@ -31,6 +31,9 @@ func Run(ctx context.Context, config Config) (*report.Run, error) {
 	if err != nil {
 		return nil, err
 	}
+	for i := range group.Nodes {
+		group.Network.Impose(cluster.Between(group.Nodes[i:i+1], group.Nodes[:i], cluster.Rule{Delay: config.RoundTrip / 2})...)
+	}
 	stopped, err := exercise(ctx, config, group, rec)
 	group.Close()
 	if err = errors.Join(err, ctx.Err()); err != nil {

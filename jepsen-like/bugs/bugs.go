@@ -3,6 +3,7 @@
 package bugs
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,6 +38,11 @@ type Bug struct {
 	Retention time.Duration
 	// Shows lists the anomalies that count as catching it. Any other is a side effect.
 	Shows []check.Kind
+	// RoundTrip is the time added between the nodes.
+	RoundTrip time.Duration
+	// Test, if set, names a test of raftlog that must fail, in place of a run. It is for a rule whose
+	// breach no history shows, because another rule backs it up or a node stops first.
+	Test string
 }
 
 // Edit replaces text that occurs exactly once in a package.
@@ -86,8 +92,8 @@ func (e Edit) apply(dir string, changed map[string]string) error {
 	return nil
 }
 
-// build returns a node program with the bug. It leaves the changed files in dir, to be read.
-func (b Bug) build(dir string) (string, error) {
+// overlay returns the file for the Go tool's flag. It leaves the changed files in dir, to be read.
+func (b Bug) overlay(dir string) (string, error) {
 	sources, err := b.Sources()
 	if err = errors.Join(err, os.MkdirAll(dir, 0o755)); err != nil {
 		return "", err
@@ -101,23 +107,46 @@ func (b Bug) build(dir string) (string, error) {
 	}
 	path := filepath.Join(dir, "overlay.json")
 	data, err := json.Marshal(overlay)
-	if err = errors.Join(err, os.WriteFile(path, data, 0o644)); err != nil {
-		return "", err
-	}
-	return procs.Build(dir, "cmd/keelmq-chaos", "-overlay", path)
+	return path, errors.Join(err, os.WriteFile(path, data, 0o644))
 }
 
-// Hunt runs a few seeds on a server with the bug, until one catches it. It returns the last run.
-// workloads is the catalog in which the bug's are found.
-func (b Bug) Hunt(ctx context.Context, dir string, workloads []workload.Workload) (run *report.Run, caught bool, err error) {
-	config := chaos.Config{Duration: duration, Nodes: 3, Retention: b.Retention}
+// Hunt tries to catch the bug, and says what it found. workloads is the catalog in which the bug's are.
+func (b Bug) Hunt(ctx context.Context, dir string, workloads []workload.Workload) (findings string, caught bool, err error) {
+	overlay, err := b.overlay(dir)
+	if err != nil {
+		return "", false, err
+	}
+	if b.Test != "" {
+		return b.runTest(ctx, dir, overlay)
+	}
+	run, caught, err := b.runSeeds(ctx, dir, overlay, workloads)
+	if err != nil {
+		return "", false, err
+	}
+	return fmt.Sprintf("(seed %d): %s; %s", run.Seed, run.Findings(), run.Path), caught, nil
+}
+
+func (b Bug) runTest(ctx context.Context, dir, overlay string) (findings string, caught bool, err error) {
+	test := exec.CommandContext(ctx, "go", "test", "-vet=off", "-v", "-overlay", overlay, "-run", "^"+b.Test+"$", "github.com/keelmq/keelmq/raftlog")
+	output, failure := test.CombinedOutput()
+	path := filepath.Join(dir, "test.log")
+	caught = bytes.Contains(output, []byte("--- FAIL: "+b.Test))
+	if !caught && !bytes.Contains(output, []byte("--- PASS: "+b.Test)) {
+		err = errors.Join(fmt.Errorf("%s did not run: see %s", b.Test, path), failure)
+	}
+	return fmt.Sprintf("(%s): %s", b.Test, path), caught, errors.Join(err, os.WriteFile(path, output, 0o644))
+}
+
+// runSeeds runs a few on a server with the bug, until one catches it. It returns the last run.
+func (b Bug) runSeeds(ctx context.Context, dir, overlay string, workloads []workload.Workload) (run *report.Run, caught bool, err error) {
+	config := chaos.Config{Duration: duration, Nodes: 3, Retention: b.Retention, RoundTrip: b.RoundTrip}
 	if config.Faults, err = nemesis.Select(b.Faults); err != nil {
 		return nil, false, err
 	}
 	if config.Workloads, err = workload.Select(workloads, b.Workloads); err != nil {
 		return nil, false, err
 	}
-	if config.Rigged, err = b.build(dir); err != nil {
+	if config.Rigged, err = procs.Build(dir, "cmd/keelmq-chaos", "-overlay", overlay); err != nil {
 		return nil, false, err
 	}
 	defer os.Remove(config.Rigged)

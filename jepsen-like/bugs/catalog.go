@@ -12,9 +12,9 @@ const (
 )
 
 // Catalog returns every seeded bug. A node that stops on one of its own assertions does not count as catching
-// one: it must show in what clients or replicas hold.
+// one: it must show in what clients or replicas hold, or fail the test that it names.
 func Catalog() []Bug {
-	return []Bug{{
+	return append([]Bug{{
 		Name: "ack-before-fsync",
 		Edits: []Edit{
 			{"store", "func (s *Store) Sync(index uint64) error {", "func (s *Store) Sync(index uint64) error { index = 0"},
@@ -122,7 +122,7 @@ func Catalog() []Bug {
 		Edits:     []Edit{{"fsm", "holder.Renewed > c.Expired", "holder.Renewed+50 > a.Index"}},
 		Workloads: []string{"locks"},
 		Shows:     []check.Kind{check.TwoHolders},
-	}}
+	}}, pipelining()...)
 }
 
 // retentionDueBy hands retention the wall clock, and replaces its test of a segment's age.

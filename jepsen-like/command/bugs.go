@@ -38,7 +38,7 @@ func (s Suite) huntBugs(c *cli.Context) error {
 	var missed atomic.Int32
 	err = inParallel(c, len(chosen), func(ctx context.Context, i int) error {
 		bug := chosen[i]
-		run, caught, err := bug.Hunt(ctx, filepath.Join(out, bug.Name), s.Workloads)
+		findings, caught, err := bug.Hunt(ctx, filepath.Join(out, bug.Name), s.Workloads)
 		if err != nil {
 			return fmt.Errorf("%s: %w", bug.Name, err)
 		}
@@ -47,7 +47,7 @@ func (s Suite) huntBugs(c *cli.Context) error {
 			word = "MISSED"
 			missed.Add(1)
 		}
-		fmt.Printf("%s %s (seed %d): %s; %s\n", word, bug.Name, run.Seed, run.Findings(), run.Path)
+		fmt.Printf("%s %s %s\n", word, bug.Name, findings)
 		return nil
 	})
 	if err != nil {

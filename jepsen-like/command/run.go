@@ -31,6 +31,7 @@ func runFlags() []cli.Flag {
 		&cli.IntFlag{Name: "seeds", Value: 1, Usage: "run `COUNT` seeds, from --seed up"},
 		&cli.DurationFlag{Name: "duration", Value: 25 * time.Second, Usage: "start new faults for this long"},
 		&cli.IntFlag{Name: "nodes", DefaultText: bySeed, Usage: "size of the group, 3 or 5"},
+		&cli.DurationFlag{Name: "round-trip", DefaultText: bySeed, Usage: "time added between every two nodes, there and back, or 0"},
 		&cli.StringSliceFlag{Name: "faults", DefaultText: bySeed, Usage: "only these faults or families, as in kill,network; or none"},
 		&cli.StringSliceFlag{Name: "workloads", DefaultText: bySeed, Usage: "only these workloads, and queues"},
 		&cli.DurationFlag{Name: "retention", DefaultText: bySeed, Usage: "the nodes' retention time, or 0 for their default"},
@@ -80,6 +81,11 @@ func (s Suite) configure(c *cli.Context, seed uint64) (config chaos.Config, err 
 	if c.IsSet("nodes") {
 		if config.Nodes = c.Int("nodes"); config.Nodes != 3 && config.Nodes != 5 {
 			return config, errors.New("--nodes must be 3 or 5")
+		}
+	}
+	if c.IsSet("round-trip") {
+		if config.RoundTrip = c.Duration("round-trip"); config.RoundTrip < 0 || config.RoundTrip > chaos.MaxRoundTrip {
+			return config, fmt.Errorf("--round-trip must be between 0 and %v", chaos.MaxRoundTrip)
 		}
 	}
 	if c.IsSet("faults") {

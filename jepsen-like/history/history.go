@@ -141,6 +141,8 @@ type Replica struct {
 // Settings is what clients and checkers must know of a run.
 type Settings struct {
 	Nodes int `json:"nodes"`
+	// RoundTrip is the time added between every two nodes.
+	RoundTrip time.Duration `json:"roundTrip"`
 	// Retention is the nodes' --retention, or 0 for the default, which no run lasts.
 	Retention time.Duration `json:"retention"`
 	// RetentionSize is the nodes' --retention-size, or 0.

@@ -17,7 +17,10 @@ func diskFaults() []Fault {
 		aimed("io-error", Disk, ioError, one, leader, all),
 		aimed("slow-disk", Disk, slowDisk, leader, all),
 		aimed("hung-disk", Disk, hungDisk, one, leader),
-		alone([]Fault{{Name: "power-loss-at-first-start", Family: Disk, Inject: powerLossAtFirstStart}}))
+		alone([]Fault{
+			{Name: "power-loss-at-first-start", Family: Disk, Inject: powerLossAtFirstStart},
+			{Name: "power-loss-witnesses", Family: Disk, Inject: powerLossAtWitnesses},
+		}))
 }
 
 func (s *Scene) setDisks(victims nodes, faults faultfs.Faults) {
@@ -40,6 +43,21 @@ func (s *Scene) crashUnsynced(victims nodes) {
 }
 
 func powerLoss(s *Scene, victims nodes) {
+	s.cutPower(victims)
+	s.onHeal(func() { s.release(victims) })
+}
+
+// powerLossAtWitnesses leaves the followers to go on from what they had synced, without the leader's copy.
+func powerLossAtWitnesses(s *Scene) {
+	order := s.leaderFirst()
+	s.describe("%s", names(order[1:]))
+	s.cutPower(order[1:])
+	isolate(s, order[:1])
+	s.release(order[1:])
+	sleep(s.ctx, 1500*time.Millisecond)
+}
+
+func (s *Scene) cutPower(victims nodes) {
 	s.crashUnsynced(victims)
 	for _, n := range victims {
 		s.must(n.Machine.LosePower(s.Rand.Uint64()))
@@ -48,7 +66,6 @@ func powerLoss(s *Scene, victims nodes) {
 			s.describe("%s; %s in a write to raft.db", s.record.Detail, n.Name)
 		}
 	}
-	s.onHeal(func() { s.release(victims) })
 }
 
 // powerLossAtFirstStart replaces a node, which loses power while it makes its raft.db.
