@@ -9,9 +9,10 @@
 //
 // A Group is made of parts, each a type that names what it uses (wiring.go).
 //
-// A command goes from Leadership.Submit (leadership.go) into a batch (batch.go), to the
-// log (logstore.go), to the followers (transport.go, inbound.go) and into the state
-// (machine.go). A failover starts in watch.go, and goes on in election.go and view.go.
+// A command goes from Leadership.Submit (leadership.go) into a batch (batch.go), which
+// waits for its turn (depth.go), to the log (logstore.go), to the followers (pipeline.go,
+// inbound.go, replies.go) and into the state (machine.go).
+// A failover starts in watch.go, and goes on in election.go and view.go.
 //
 // Invariants:
 //   - A proposal succeeds only once its entry is fsynced on a majority that
@@ -19,6 +20,11 @@
 //   - The leader's fsync of a command entry overlaps its replication. So its own
 //     Commit, the commit index that it sends, and any later answer to another
 //     leader all wait for that fsync. No other kind of entry overlaps.
+//   - A follower's fsync of command entries overlaps its next writes. So no answer to an
+//     append, no vote or request for one, and no report of the log's end leaves before an
+//     fsync that covers the log as it then was. Commit waits too. Heartbeats do not, and
+//     vouch for no entry.
+//   - A pipeline ends on any error or refusal, and no wait of its sender outlasts it.
 //   - A connection is accepted only by the exact member, of the same group, that
 //     it was meant for. A wiped node is a new member, and so is one that a peer
 //     has seen further ahead.
