@@ -3,6 +3,7 @@ package broker
 import (
 	"sync"
 
+	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker/accounts"
 	"github.com/keelmq/keelmq/broker/cluster"
 	"github.com/keelmq/keelmq/broker/consuming"
@@ -11,6 +12,7 @@ import (
 	"github.com/keelmq/keelmq/broker/monitoring"
 	"github.com/keelmq/keelmq/broker/namespaces"
 	"github.com/keelmq/keelmq/broker/pending"
+	"github.com/keelmq/keelmq/broker/popping"
 	"github.com/keelmq/keelmq/broker/producing"
 	"github.com/keelmq/keelmq/broker/retention"
 	"github.com/keelmq/keelmq/broker/timers"
@@ -29,6 +31,7 @@ type Leader struct {
 	Namespaces   *namespaces.Owners
 	Groups       *groups.Groups
 	Consuming    *consuming.Consuming
+	Popping      *popping.Popping
 	Topics       *topics.Topics
 	Pending      *pending.Pending
 	Timers       *timers.Timers
@@ -65,13 +68,20 @@ func (b *Broker) newLeader(lead *raftlog.Leadership) *Leader {
 		Timeout: opts.TransactionTimeout, CheckInterval: opts.TransactionCheckInterval, CheckMax: opts.TransactionCheckMax,
 		Now: b.group.Now, Logger: opts.Logger, Groups: l.Groups, Pending: l.Pending, Timers: l.Timers,
 	})
-	expiry := retention.New(lead, replica, l.Pending, retention.Options{Age: opts.Retention, Size: opts.RetentionSize, Logger: opts.Logger})
+	l.Popping = popping.New(lead, replica, popping.Options{
+		MaxInFlight: opts.MaxInFlight, Memory: plan.InFlight, RenewalGrace: opts.RenewalGrace, Retention: opts.Retention,
+		System: b.Rights.Of(&acl.Caller{Role: acl.Admin}, 0), Logger: opts.Logger,
+		Groups: l.Groups, Namespaces: l.Namespaces, Pending: l.Pending, Producing: l.Producing, Traffic: b.Traffic,
+	})
+	expiry := retention.New(lead, replica, l.Pending, retention.Options{
+		Age: opts.Retention, Size: opts.RetentionSize, Logger: opts.Logger, CarryInFlight: l.Popping.CarryForward,
+	})
 	l.Monitoring = b.monitor.Reports(l.Groups, l.Pending)
 	l.Accounts = accounts.New(lead, replica, accounts.Options{
 		BuiltInAdmin: b.gate.Admin.AccessKey, AllowAnonymous: b.gate.AllowAnonymous, EvictRevoked: l.Groups.EvictRevoked, Logger: opts.Logger,
 	})
 	l.Cluster = cluster.New(lead)
-	l.jobs = append(l.jobs, l.Groups.Run, l.Pending.Tidy, l.Pending.Adopt, l.Timers.Run, l.Transactions.Run, expiry.Run, disk.Run)
+	l.jobs = append(l.jobs, l.Groups.Run, l.Pending.Tidy, l.Pending.Adopt, l.Timers.Run, l.Transactions.Run, l.Popping.Run, expiry.Run, disk.Run)
 	return l
 }
 

@@ -23,6 +23,10 @@ type Options struct {
 	DelayLevels []time.Duration
 	// LockLifetime is how long a queue's lock lasts unless it is renewed.
 	LockLifetime time.Duration
+	// MaxInFlight bounds the messages that one group's POP consumers have not acknowledged.
+	MaxInFlight int64
+	// RenewalGrace is how long a POP consumer may be silent before its messages are no longer renewed.
+	RenewalGrace time.Duration
 	// A transaction is first checked after TransactionTimeout, then at each
 	// TransactionCheckInterval, and is set aside after TransactionCheckMax checks.
 	TransactionTimeout, TransactionCheckInterval time.Duration
@@ -40,14 +44,13 @@ type Options struct {
 
 // DefaultOptions returns RocketMQ's usual settings. They log nothing.
 func DefaultOptions() Options {
-	const s, m, h = time.Second, time.Minute, time.Hour
+	const s, h = time.Second, time.Hour
 	return Options{
 		ClusterName: "DefaultCluster", BrokerName: "broker-a",
 		ScanInterval: 10 * s, ClientExpiry: 120 * s,
 		SegmentSize: 256 << 20, Retention: 72 * h,
-		DelayLevels: []time.Duration{
-			s, 5 * s, 10 * s, 30 * s, m, 2 * m, 3 * m, 4 * m, 5 * m, 6 * m, 7 * m, 8 * m, 9 * m, 10 * m, 20 * m, 30 * m, h, 2 * h,
-		},
+		DelayLevels: message.DefaultDelayLevels(),
+		MaxInFlight: 2_000_000, RenewalGrace: 30 * s,
 		LockLifetime:       60 * s,
 		TransactionTimeout: 6 * s, TransactionCheckInterval: 30 * s, TransactionCheckMax: 15,
 		MaxMessageSize: message.MaxBodySize, AutoCreateTopics: true, AutoCreateGroups: true,

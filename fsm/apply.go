@@ -70,6 +70,8 @@ func (a *applier) command(f frame, position int64) (Result, error) {
 		return a.cancel(f.payload())
 	case k == kindElapse:
 		return a.elapse(f.payload())
+	case k.isPop():
+		return a.popCommand(k, f.payload())
 	case newChange[k] == nil:
 		return Result{}, fmt.Errorf("it has a command of kind %d, which is from a newer keelmq", k)
 	}
@@ -103,6 +105,10 @@ func (a *applier) record(f frame, position int64) (result Result, err error) {
 		result = a.enqueue(&record, queue, location)
 	case k == kindTimer || k == kindHalf:
 		result, err = a.park(k, &record, location, extra)
+	case k == kindDeadLetter:
+		result, err = a.deadLetter(&record, queue, location, extra)
+	case k == kindKeep:
+		result, err = a.keep(location, extra)
 	default:
 		err = fmt.Errorf("it has a record of kind %d, which is from a newer keelmq", k)
 	}

@@ -40,6 +40,13 @@ const (
 	kindPruneCheckpoints
 )
 
+const (
+	kindStartPop kind = 96 + iota
+	kindAdvancePopClock
+	kindExpireOffsets
+	kindSetConsumeMode
+)
+
 var newChange = map[kind]func() Change{
 	kindPutTopic:         func() Change { return new(PutTopic) },
 	kindDeleteTopic:      func() Change { return new(DeleteTopic) },
@@ -70,6 +77,10 @@ var newChange = map[kind]func() Change{
 	kindRewindOffsets:    func() Change { return new(RewindOffsets) },
 	kindChargeDisk:       func() Change { return new(ChargeDisk) },
 	kindRaiseLevel:       func() Change { return new(RaiseLevel) },
+	kindStartPop:         func() Change { return new(StartPop) },
+	kindAdvancePopClock:  func() Change { return new(AdvancePopClock) },
+	kindExpireOffsets:    func() Change { return new(ExpireOffsets) },
+	kindSetConsumeMode:   func() Change { return new(SetConsumeMode) },
 }
 
 // Change adds a change.

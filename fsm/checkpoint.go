@@ -79,6 +79,9 @@ func decodeState(b []byte) (*replicaState, error) {
 	if err := errors.Join(json.Unmarshal(line, state), state.Pending.decode(rest)); err != nil {
 		return nil, fmt.Errorf("decoding a checkpoint: %w", err)
 	}
+	for _, topic := range state.Topics {
+		topic.shareWake()
+	}
 	return state, nil
 }
 

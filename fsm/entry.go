@@ -35,6 +35,9 @@ const (
 	kindHalf    kind = 3
 	kindRelease kind = 4
 	kindCarry   kind = 5
+	// These two are POP's.
+	kindDeadLetter kind = 6
+	kindKeep       kind = 7
 )
 
 // These have a binary payload, as they come with the traffic.
@@ -45,6 +48,16 @@ const (
 	kindElapse   kind = 19
 	kindRepeat   kind = 29
 )
+
+// So have POP's.
+const (
+	kindAdmit kind = 24 + iota
+	kindDeliver
+	kindHide
+	kindAcknowledge
+)
+
+func (k kind) isPop() bool { return kindAdmit <= k && k <= kindAcknowledge }
 
 func (k kind) hasRecord() bool { return k < kindOffset }
 
@@ -89,7 +102,7 @@ func FinishEntry(data []byte, now int64, startsSegment bool) {
 	for rest := data[EntryHeaderSize:]; len(rest) > 0; {
 		var f frame
 		f, rest, _ = nextFrame(rest)
-		if k := f.kind(); k.hasRecord() && k != kindCarry {
+		if k := f.kind(); k.hasRecord() && k != kindCarry && k != kindKeep {
 			message.SetStoreTime(f.payload(), now)
 		}
 		be.PutUint32(f, store.Checksum(0, f[4:]))
@@ -138,7 +151,7 @@ const (
 	NoQueue
 	// Duplicate: an earlier send stored this record, and the Result is that one's.
 	Duplicate
-	// Stale: the producer has since sent a higher sequence number.
+	// Stale: the producer has since sent a higher sequence number, or a POP command was overtaken.
 	Stale
 	// NoRoom: the record's topic has all that it may have pending.
 	NoRoom

@@ -23,6 +23,10 @@ type Group struct {
 	Resets map[string]map[int32]uint64 `json:"resets,omitempty"`
 	// Renewals is by topic, for those that may have had an earlier life.
 	Renewals map[string]*Renewal `json:"renewals,omitempty"`
+	// Popped is by topic and queue, for those that it consumes by POP: see pop.go.
+	Popped map[string]map[int32]*popTable `json:"popped,omitempty"`
+	// Modes is by topic, for those whose mode is not the default.
+	Modes map[string]ConsumeMode `json:"modes,omitempty"`
 
 	roster atomic.Pointer[Roster] // nil until asked for
 
@@ -118,8 +122,11 @@ func (c DeleteGroup) apply(a *applier) Outcome {
 		return Unchanged
 	}
 	g := a.group(c.Name)
-	g.Config, g.Deleted = DefaultGroupSettings(c.Name), c.Mark
+	g.Config, g.Deleted, g.Modes = DefaultGroupSettings(c.Name), c.Mark, nil
 	if c.Offsets {
+		for topic := range g.Popped {
+			a.endPop(g, topic)
+		}
 		clear(g.Offsets)
 		g.Resets = nil
 	}
@@ -201,6 +208,10 @@ func (a *applier) commitOffset(payload []byte) (Result, error) {
 	if g.Renewals[topic] != nil && offset > q.Max {
 		return Result{Outcome: NoQueue}, nil
 	}
+	if g.Popped[topic][int32(queue)] != nil {
+		at := GroupQueue{Group: string(names[:groupLength]), Topic: topic, Queue: int32(queue)}
+		return Result{Outcome: a.commitPopped(g, at, offset)}, nil
+	}
 	a.setOffset(g, topic, int32(queue), offset)
 	return Result{}, nil
 }
@@ -233,16 +244,11 @@ func (c ResetOffsets) apply(a *applier) Outcome {
 			continue
 		}
 		a.setOffset(g, c.Topic, id, offset)
+		a.resetPop(g, c.Topic, id, offset)
 		if !online {
 			continue
 		}
-		if g.Resets == nil {
-			g.Resets = map[string]map[int32]uint64{}
-		}
-		if g.Resets[c.Topic] == nil {
-			g.Resets[c.Topic] = map[int32]uint64{}
-		}
-		g.Resets[c.Topic][id] = a.Index
+		put(&g.Resets, c.Topic, id, a.Index)
 		q.notify() // held pulls must hear of it
 	}
 	return Done

@@ -151,6 +151,9 @@ func (c *Command) decode(f frame) {
 		read("Cancel", &fields.HandleDue, &fields.Handle)
 	case kindElapse:
 		read("Elapse", &fields.Millis)
+	case kindAdmit, kindDeliver, kindHide, kindAcknowledge, kindDeadLetter, kindKeep:
+		c.Name = popCommandNames[k]
+		fields.describePop(k, payload)
 	case kindSequence:
 		fields.Sequence = new(int64)
 		read("Sequence", fields.Sequence, &fields.Count)
@@ -165,9 +168,23 @@ func (c *Command) decode(f frame) {
 		read("CommitOffset", fields.Queue, fields.Offset, &split)
 		fields.Group, fields.Topic = string(payload[:split]), string(payload[split:])
 	}
-	c.Queued = c.Result.Outcome == Done && (k == kindAppend || k == kindRelease && fields.Due == 0)
+	c.Queued = c.Result.Outcome == Done && (k == kindAppend || k == kindDeadLetter || k == kindRelease && fields.Due == 0)
 	if fields != (binaryFields{}) {
 		c.Fields = marshal(fields)
+	}
+}
+
+var popCommandNames = map[kind]string{
+	kindAdmit: "Admit", kindDeliver: "Deliver", kindHide: "Hide", kindAcknowledge: "Acknowledge", kindDeadLetter: "DeadLetter", kindKeep: "Keep",
+}
+
+// describePop gives the queue of a POP command, and the offset if it is about one message.
+func (f *binaryFields) describePop(k kind, payload []byte) {
+	in := &rows{b: payload}
+	at := in.groupQueue()
+	f.Group, f.Topic, f.Queue = at.Group, at.Topic, new(int64(at.Queue))
+	if k != kindAdmit && k != kindDeliver {
+		f.Offset = new(in.number())
 	}
 }
 

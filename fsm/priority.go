@@ -37,7 +37,9 @@ func (f frame) priority() Priority {
 	switch f.kind() {
 	case kindRelease:
 		return Releases
-	case kindCarry, kindCancel, kindRetain, kindPruneCheckpoints, kindLimitPending, kindSweepPending, kindElapse,
+	case kindKeep: // it may be left out, so it must not take the room that retention needs
+		return Progress
+	case kindCarry, kindCancel, kindRetain, kindExpireOffsets, kindPruneCheckpoints, kindLimitPending, kindSweepPending, kindElapse,
 		kindDeleteTopic, kindDeleteGroup, kindLeave, kindUnregisterBroker, kindSetNodes, kindSetFilterServer:
 		return Freeing
 	}
@@ -90,7 +92,7 @@ func (r *Replica) Liabilities() Liabilities {
 		Carry:   carry + carry/4,
 		Pending: size, Releases: roomToRelease(size),
 		Index:      r.open.FileSize(r.state.Queues, int(r.state.Index+1-r.open.Segment.First)),
-		Checkpoint: r.tablesSize.Load() + int64(pending.encodedSize()),
+		Checkpoint: r.tablesSize.Load() + int64(pending.encodedSize()) + usualInFlightRow*r.state.Pop.InFlight,
 	}
 }
 

@@ -71,6 +71,8 @@ type PullTerms struct {
 	MembersFilter Filter
 	// Reset is filled in only while one is pending.
 	Reset GroupOffset
+	// Popped says that POP consumers may have acknowledged messages beyond the group's offset.
+	Popped bool
 }
 
 // PullTerms returns the terms of a member's pull. It looks for a subscription only if asked to.
@@ -93,6 +95,9 @@ func (r *Replica) PullTerms(at GroupQueue, clientID string, withSubscription boo
 		if sub, subscribed := member.Subscription(at.Topic); subscribed {
 			t.MembersFilter = sub.filter()
 		}
+	}
+	if table := g.Popped[at.Topic][at.Queue]; table != nil {
+		t.Popped = table.next > g.Offsets[at.Topic][at.Queue]
 	}
 	if withSubscription {
 		t.Subscription, t.Subscribed = g.Subscription(at.Topic, clientID)

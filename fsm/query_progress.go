@@ -18,8 +18,13 @@ type QueueProgress struct {
 	// Committed is the next offset that the group will read, and End the next to be stored.
 	// With no offset stored, all that the queue holds is ahead of the group.
 	Committed, End int64
-	// Lag leaves out what has expired.
+	// Lag leaves out what has expired, and what POP consumers have acknowledged.
 	Lag int64
+	// Next is the first offset that no POP consumer has looked at, or else Committed.
+	// InFlight counts the messages before it that are not acknowledged.
+	Next, InFlight int64
+	// Min is the queue's first offset.
+	Min int64
 	// Resetting means that the queue's consumer has yet to follow a reset.
 	Resetting bool
 	// Hidden means that the topic has too few read queues for consumers to see this one.
@@ -27,7 +32,7 @@ type QueueProgress struct {
 }
 
 // Waiting returns the offset of the oldest message that waits, if Lag is not zero.
-func (p QueueProgress) Waiting() int64 { return p.End - p.Lag }
+func (p QueueProgress) Waiting() int64 { return min(max(p.Committed, p.Min), p.End) }
 
 // GroupTopics returns the sorted topics in which the broker keeps a group's progress: those
 // with offsets, and those that members share out. Broadcast consumers keep their own.
@@ -71,17 +76,22 @@ func (r *Replica) eachProgress(group, name string, visit func(QueueProgress)) {
 	if g == nil {
 		g = &Group{}
 	}
-	offsets, resets, readable := g.Offsets[name], g.Resets[name], topic.Readable()
+	offsets, resets, tables, readable := g.Offsets[name], g.Resets[name], g.Popped[name], topic.Readable()
 	for id := range topic.inUse() {
 		q := topic.Queues[id]
 		offset, stored := offsets[id]
 		if !stored {
 			offset = q.Min
 		}
-		visit(QueueProgress{
-			Topic: name, Queue: id, Committed: offset, End: q.Max, Lag: max(q.Max-max(offset, q.Min), 0),
+		p := QueueProgress{
+			Topic: name, Queue: id, Committed: offset, Next: offset, Min: q.Min, End: q.Max,
 			Resetting: resets != nil && resets[id] != 0, Hidden: id >= readable,
-		})
+		}
+		if t := tables[id]; t != nil {
+			p.Next, p.InFlight = t.next, t.inFlight
+		}
+		p.Lag = max(q.Max-max(p.Next, q.Min), 0) + p.InFlight
+		visit(p)
 	}
 }
 
@@ -91,11 +101,14 @@ type Backlog struct {
 	Lag, HiddenLag int64
 	// Expired counts the messages that retention took unread, and that the group has yet to skip.
 	Expired int64
+	// InFlight is the part of Lag that POP consumers have not acknowledged.
+	InFlight int64
 }
 
 func (b *Backlog) add(p QueueProgress) {
 	b.Lag += p.Lag
-	b.Expired += max(p.Waiting()-p.Committed, 0)
+	b.Expired += max(p.Min-p.Next, 0)
+	b.InFlight += p.InFlight
 	if p.Hidden {
 		b.HiddenLag += p.Lag
 	}

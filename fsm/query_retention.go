@@ -38,7 +38,7 @@ type Layout struct {
 	// FileBytes is the size of all its segments, indexes and checkpoints. OldestBytes is the
 	// part that the oldest sealed segment, its index and the checkpoint before it take.
 	FileBytes, OldestBytes int64
-	// ServingTime is in ms, and PendingBytes is the size of the pending records.
+	// ServingTime is in ms, and PendingBytes is the size of the pending records and of the copies of messages in flight.
 	ServingTime, PendingBytes int64
 	// PendingRowBytes estimates what the pending records take in each checkpoint.
 	PendingRowBytes int64
@@ -48,7 +48,7 @@ type Layout struct {
 func (r *Replica) Layout() Layout {
 	r.mu.RLock()
 	state := replicaState{Sealed: slices.Clone(r.state.Sealed), Open: r.state.Open}
-	layout := Layout{Open: state.Open, ServingTime: r.state.ServingTime, PendingBytes: r.state.Pending.Bytes()}
+	layout := Layout{Open: state.Open, ServingTime: r.state.ServingTime, PendingBytes: r.state.Pending.Bytes() + r.state.Pop.KeptBytes}
 	layout.PendingRowBytes = int64(r.state.Pending.encodedSize())
 	written := len(state.Sealed) - len(r.sealing)
 	r.mu.RUnlock()

@@ -31,14 +31,18 @@ func (c Retain) apply(a *applier) Outcome {
 		return Unchanged
 	}
 	a.Sealed, a.freedFiles = slices.Delete(a.Sealed, 0, last+1), true
+	a.raiseMinimums(c.Minimums)
+	return Done
+}
+
+func (a *applier) raiseMinimums(byQueueID map[uint32]int64) {
 	for name, topic := range a.Topics {
 		for id, q := range topic.Queues {
-			if minimum := c.Minimums[q.ID]; minimum > q.Min {
+			if minimum := byQueueID[q.ID]; minimum > q.Min {
 				a.topic(name).Queues[id].Min = minimum
 			}
 		}
 	}
-	return Done
 }
 
 // SegmentAfter returns the segment that follows s.Sealed[i]. For -1 that is the

@@ -39,7 +39,7 @@ func (a *applier) topic(name string) *Topic {
 	own := &Topic{Config: shared.Config, Queues: slices.Clone(shared.Queues), generation: a.generation}
 	queues := make([]Queue, len(shared.Queues))
 	for i, q := range shared.Queues {
-		queues[i] = Queue{ID: q.ID, Min: q.Min, Max: q.Max, Created: q.Created}
+		queues[i] = Queue{ID: q.ID, Min: q.Min, Max: q.Max, Created: q.Created, topicWake: q.topicWake}
 		queues[i].wake.Store(q.wake.Load())
 		own.Queues[i] = &queues[i]
 	}
@@ -62,6 +62,7 @@ func (a *applier) group(name string) *Group {
 	own := shared.storedFields()
 	own.Members, own.Since, own.Offsets = maps.Clone(own.Members), maps.Clone(own.Since), maps.Clone(own.Offsets)
 	own.Locks, own.Resets, own.Renewals = maps.Clone(own.Locks), maps.Clone(own.Resets), maps.Clone(own.Renewals)
+	own.Popped, own.Modes = maps.Clone(own.Popped), maps.Clone(own.Modes)
 	own.generation, own.copiedTopics = a.generation, map[string]bool{}
 	own.roster.Store(shared.roster.Load())
 	a.Groups[name] = own
@@ -72,12 +73,12 @@ func (a *applier) group(name string) *Group {
 func (g *Group) storedFields() *Group {
 	return &Group{
 		Config: g.Config, Deleted: g.Deleted, Members: g.Members, Since: g.Since,
-		Offsets: g.Offsets, Locks: g.Locks, Resets: g.Resets, Renewals: g.Renewals,
+		Offsets: g.Offsets, Locks: g.Locks, Resets: g.Resets, Renewals: g.Renewals, Popped: g.Popped, Modes: g.Modes,
 	}
 }
 
-// groupIn is group for a command that also changes the group's offsets, locks, resets
-// or renewal in a topic.
+// groupIn is group for a command that also changes the group's offsets, locks, resets,
+// cursors or renewal in a topic.
 func (a *applier) groupIn(name, topic string) *Group {
 	g := a.group(name)
 	if g.copiedTopics == nil || g.copiedTopics[topic] {
@@ -87,6 +88,7 @@ func (a *applier) groupIn(name, topic string) *Group {
 	unshare(g.Offsets, topic)
 	unshare(g.Locks, topic)
 	unshare(g.Resets, topic)
+	unshare(g.Popped, topic)
 	if renewal := g.Renewals[topic]; renewal != nil {
 		g.Renewals[topic] = renewal.clone()
 	}

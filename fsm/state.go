@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"sync/atomic"
 
 	"github.com/keelmq/keelmq/acl"
@@ -45,6 +46,7 @@ type replicaState struct {
 	Accounts  *acl.Table        `json:"accounts,omitempty"`
 	Routes    Routes            `json:"routes"`
 	Producers producers         `json:"producers"`
+	Pop       PopTotals         `json:"pop,omitzero"`
 	Pending   Pending           `json:"-"` // too large for JSON: it follows it
 
 	// generation counts the snapshots. A topic or a group of an earlier one is shared with a snapshot.
@@ -84,7 +86,9 @@ type Queue struct {
 	// Created is the index of the entry that made the queue.
 	Created uint64 `json:"created"`
 
-	wake atomic.Pointer[chan struct{}]
+	wake signal
+	// topicWake is shared by all queues of the topic.
+	topicWake *signal
 }
 
 func newState() *replicaState {
@@ -109,18 +113,36 @@ func (t *Topic) queue(id int32) *Queue {
 }
 
 // changed returns a channel that is closed when the queue next grows or goes.
-// Readers share the state's lock, hence the atomic.
-func (q *Queue) changed() <-chan struct{} {
-	if q.wake.Load() == nil {
-		wake := make(chan struct{})
-		q.wake.CompareAndSwap(nil, &wake)
-	}
-	return *q.wake.Load()
-}
+func (q *Queue) changed() <-chan struct{} { return q.wake.changed() }
 
 func (q *Queue) notify() {
-	if wake := q.wake.Load(); wake != nil {
-		q.wake.Store(nil)
+	q.wake.notify()
+	q.topicWake.notify()
+}
+
+// shareWake gives the topic's new queues their topicWake, and wakes those who must hear of its settings.
+func (t *Topic) shareWake() {
+	shared := new(signal)
+	for _, q := range t.Queues {
+		q.topicWake = cmp.Or(q.topicWake, shared)
+		shared = q.topicWake
+	}
+	shared.notify()
+}
+
+// signal wakes those who wait for a change. Readers share the state's lock, hence the atomic.
+type signal struct{ atomic.Pointer[chan struct{}] }
+
+func (s *signal) changed() <-chan struct{} {
+	if s.Load() == nil {
+		s.CompareAndSwap(nil, new(make(chan struct{})))
+	}
+	return *s.Load()
+}
+
+func (s *signal) notify() {
+	if wake := s.Load(); wake != nil {
+		s.Store(nil)
 		close(*wake)
 	}
 }

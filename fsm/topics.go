@@ -41,6 +41,7 @@ func (c PutTopic) apply(a *applier) Outcome {
 		a.Queues, a.QueuesMade = a.Queues+1, a.QueuesMade+1
 		topic.Queues = append(topic.Queues, &Queue{ID: a.QueuesMade, Created: a.Index})
 	}
+	topic.shareWake()
 	a.topicsChanged()
 	return Done
 }
@@ -89,6 +90,8 @@ func (c DeleteTopic) apply(a *applier) Outcome {
 		group = a.group(name)
 		delete(group.Offsets, c.Name)
 		delete(group.Locks, c.Name)
+		delete(group.Modes, c.Name)
+		a.endPop(group, c.Name)
 		group.endResets(c.Name)
 		if _, subscribed := group.Subscription(c.Name, ""); !subscribed {
 			delete(group.Since, c.Name)

@@ -4,7 +4,7 @@
 //   - A drop is a command in the log, so all replicas drop the same.
 //   - Ages are in serving time: neither a wrong clock nor a stopped group makes a message expire.
 //   - Whole spans go: the segments from one checkpoint that is kept to the next.
-//   - Pending messages are carried forward before their segment goes.
+//   - Pending messages, and those in flight, are carried forward before their segment goes.
 package retention
 
 import (
@@ -35,6 +35,8 @@ type Options struct {
 	Age    time.Duration
 	Size   int64
 	Logger hclog.Logger
+	// CarryInFlight runs before a plan drops the log before a position.
+	CarryInFlight func(plan fsm.Retain, position int64) error
 }
 
 // Retention drops old segments during one leadership.
@@ -119,6 +121,9 @@ func (r *Retention) dropOldest(log fsm.Layout, limit string) (dropped bool, err 
 		return false, err
 	}
 	messages := r.replica.MessagesDroppedBy(plan)
+	if err := r.opts.CarryInFlight(plan, oldest.Next.Position); err != nil {
+		return false, err
+	}
 	results, err := r.lead.Do(fsm.Encode(plan))
 	if err != nil || results[0].Outcome != fsm.Done {
 		return false, err

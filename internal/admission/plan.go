@@ -40,7 +40,7 @@ type Plan struct {
 
 	// These are for the replicated state. Their ceilings keep checkpoints and the
 	// leader's scans quick on a large machine.
-	Pending, Topics, Groups, Members, Presences, Routes, Settings int64
+	Pending, Topics, Groups, Members, Presences, Routes, Settings, InFlight int64
 
 	// Connections is how many there may be, and Charts how many groups have their lag sampled.
 	Connections, Charts int
@@ -60,7 +60,7 @@ func PlanFor(limit int64) Plan {
 		Batches:      max(limit/32, 12*mib),
 		MaxBatch:     min(max(limit/32, 12*mib), 32*mib),
 		Decoders:     max(limit/8, LargestDecoder),
-		Flows:        limit / 16,
+		Flows:        limit / 32,
 		QueueReaders: limit / 64,
 		Index:        min(limit/64, 32*mib),
 
@@ -69,7 +69,8 @@ func PlanFor(limit int64) Plan {
 		Groups:    min(limit/8, 768*mib),
 		Members:   min(limit/16, 512*mib),
 		Presences: min(limit/16, 512*mib),
-		Routes:    limit / 16,
+		Routes:    limit / 32,
+		InFlight:  limit / 16,
 		Settings:  min(limit/64, 64*mib),
 
 		Connections:   int(limit / connectionMemory),
@@ -82,7 +83,7 @@ func PlanFor(limit int64) Plan {
 // Kept is the sum of the parts that stay full once they are filled.
 func (p Plan) Kept() int64 {
 	retries := p.Pending / 4 // as Commit derives it
-	state := p.Pending + retries + p.Topics + p.Groups + p.Members + p.Presences + p.Routes + p.Settings
+	state := p.Pending + retries + p.Topics + p.Groups + p.Members + p.Presences + p.Routes + p.Settings + p.InFlight
 	return state + p.Notes + p.Flows + p.QueueReaders + p.Index
 }
 
