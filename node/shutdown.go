@@ -28,6 +28,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	n.brokerPort.Close()
 	n.vip.close()
 	n.brokers.Dismiss()
+	n.brokers.RefuseNew()
 	select {
 	case <-n.brokers.Empty():
 	case <-time.After(2 * raftlog.Patience):

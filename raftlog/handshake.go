@@ -3,7 +3,6 @@ package raftlog
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"github.com/hashicorp/raft"
@@ -31,8 +30,6 @@ type hello struct {
 	BrokerAddr string `json:"brokerAddr,omitempty"`
 	Dir        string `json:"dir,omitempty"`
 	DiskID     string `json:"diskId,omitempty"`
-	// Detail is for the service whose channel it is.
-	Detail json.RawMessage `json:"detail,omitempty"`
 	// Leading says that the caller has won its term.
 	Leading bool `json:"leading,omitempty"`
 	// Seen is how far the caller has seen the member that it calls.

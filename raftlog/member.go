@@ -31,32 +31,6 @@ func (m Member) Notes() disk.Notes { return m.group.notes }
 // GroupSize returns the number of members.
 func (m Member) GroupSize() int { return len(m.group.config.members()) }
 
-// ServeAsLeader registers a channel that is served only while this node leads the term
-// that the caller expects. detail is what the caller gave DialLeader.
-func (m Member) ServeAsLeader(channel peer.Channel, serve func(conn net.Conn, detail []byte, leadership *Leadership)) {
-	g := m.group
-	g.acceptor.handle(channel, func(h *hello) (func(*peer.Conn), string) {
-		refusal := g.acceptor.admit(h)
-		if refusal != "" {
-			return nil, refusal
-		}
-		leadership := g.views.awaitLeadership(g.ctx, h.Term)
-		if leadership == nil {
-			return nil, notLeading
-		}
-		return func(c *peer.Conn) { serve(c, h.Detail, leadership) }, ""
-	})
-}
-
-// DialLeader opens a channel to the leader of a view. detail must be JSON.
-func (m Member) DialLeader(ctx context.Context, v *View, channel peer.Channel, detail []byte) (net.Conn, error) {
-	c, _, err := m.group.dialer.dial(ctx, v.leader, channel, hello{Paced: true, Term: v.Term, Detail: detail})
-	if err != nil {
-		return nil, err
-	}
-	return c.Conn, nil
-}
-
 // LeaderIdle returns Options.LeaderIdle.
 func (m Member) LeaderIdle() time.Duration { return m.group.opts.LeaderIdle }
 

@@ -58,7 +58,7 @@ func (e *Endpoint) Listen() {
 func (e *Endpoint) Dial(ctx context.Context, addr string, g Greeting, a Answer) (*Conn, error) {
 	h := g.hello()
 	h.Label, h.Protocol, h.OldestProtocol = e.label, protocol, oldestProtocol
-	socket, err := e.port.connect(ctx, addr, h.Paced)
+	socket, err := e.port.connect(ctx, addr)
 	if err != nil {
 		return nil, e.port.explainDial(addr, err)
 	}

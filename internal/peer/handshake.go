@@ -22,8 +22,6 @@ type Channel string
 // Hello opens every connection. A service embeds it in a type with its own fields.
 type Hello struct {
 	Channel Channel `json:"channel"`
-	// Paced marks a channel of which many are opened at once. Only a few do their TLS handshake at a time.
-	Paced bool `json:"-"`
 
 	// Dial sets the rest.
 	Label          string `json:"label"`

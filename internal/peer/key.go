@@ -20,17 +20,9 @@ var (
 )
 
 // connect opens a connection to a peer port.
-func (p *Port) connect(ctx context.Context, addr string, paced bool) (net.Conn, error) {
+func (p *Port) connect(ctx context.Context, addr string) (net.Conn, error) {
 	if p.opts.Key == nil && !secure.Loopback(addr) {
 		return nil, errNeedsKey
-	}
-	if p.opts.Key != nil && paced {
-		select {
-		case p.paced <- struct{}{}:
-			defer func() { <-p.paced }()
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil || p.opts.Key == nil {

@@ -31,9 +31,6 @@ import (
 const (
 	handshakeTimeout = 5 * time.Second
 	refusalLogGap    = 10 * time.Second
-	// maxPacedHandshakes keeps the thousands of relays that follow an election
-	// from starving the new leader's pings of CPU, which would cause the next one.
-	maxPacedHandshakes = 16
 )
 
 // Options describes a port.
@@ -52,7 +49,6 @@ type Port struct {
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 	start   sync.Once
-	paced   chan struct{}
 	// These pace the log, since a refused node tries again many times a second.
 	// Each has its own, so that strangers cannot hide this node's trouble.
 	dialled, accepted, failed rate.Sometimes
@@ -63,7 +59,7 @@ type Port struct {
 
 // NewPort returns a port that accepts nobody until an endpoint listens.
 func NewPort(opts Options) *Port {
-	p := &Port{opts: opts, paced: make(chan struct{}, maxPacedHandshakes), endpoints: map[string]*Endpoint{}}
+	p := &Port{opts: opts, endpoints: map[string]*Endpoint{}}
 	p.dialled.Interval, p.accepted.Interval, p.failed.Interval = refusalLogGap, refusalLogGap, refusalLogGap
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p

@@ -126,12 +126,12 @@ func (s *Server) callLeader(p *parcel) *remoting.Command {
 	case v.Leadership != nil:
 		near, far := net.Pipe()
 		socket = near
-		go s.ServeUpstream(far, from, v.Leadership)
+		go s.serveLocal(far, from, v.Leadership)
 	case v.Leader == "" || v.Leader == s.Group.Name():
 		return nil
 	default:
 		var err error
-		if socket, err = dial(ctx, s.Group, v, from); err != nil {
+		if socket, err = s.dial(v, from); err != nil {
 			return nil
 		}
 	}

@@ -40,16 +40,7 @@ func (c *client) open(v *raftlog.View) link {
 	if v.Leader == group.Name() || !c.server.Connections.AcceptsPeer() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	go func() {
-		select {
-		case <-v.Changed():
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	socket, err := dial(ctx, group, v, c.describe(group.Name()))
+	socket, err := c.server.dial(v, c.describe(group.Name()))
 	if err != nil {
 		return nil
 	}

@@ -60,7 +60,7 @@ func TestANewChannelWaitsForTheConnectionsOldOne(t *testing.T) {
 		}
 		_, err := near.Write(frames)
 		require.NoError(t, err)
-		go s.ServeUpstream(far, Origin{Node: "n1"}, nil)
+		go s.serveLocal(far, Origin{Node: "n1"}, nil)
 		return near
 	}
 	old := send("old 1", "old 2")
@@ -70,6 +70,25 @@ func TestANewChannelWaitsForTheConnectionsOldOne(t *testing.T) {
 	_, err := old.Read(make([]byte, 1))
 	require.ErrorContains(t, err, "EOF", "the old channel is closed")
 	require.Equal(t, []string{"old 1", "old 2", "new"}, []string{<-r.handled, <-r.handled, <-r.handled})
+}
+
+func TestAnAbandonedChannelThatArrivesLateIsNotServed(t *testing.T) {
+	r := recorder{entered: make(chan struct{}, 3), handled: make(chan string)}
+	s := newServer(recording{r})
+	open := func(attempt uint64) *remoting.Conn {
+		near, far := socketPair(t)
+		go s.serveChannel(far, opening{Node: "n1", Attempt: attempt}, func(Caller) Session { return r })
+		return remoting.Start(near, nil)
+	}
+	current := open(2)
+	require.NoError(t, current.Notify(&remoting.Command{Remark: "first"}))
+	require.Equal(t, "first", <-r.handled)
+
+	reply, err := open(1).Call(t.Context(), &remoting.Command{Remark: "abandoned"})
+	require.NoError(t, err)
+	require.Equal(t, codeBounced, reply.Code)
+	require.NoError(t, current.Notify(&remoting.Command{Remark: "second"}))
+	require.Equal(t, "second", <-r.handled)
 }
 
 func TestAConnectionDoesNotEndTheChannelOfAnotherFromTheSamePort(t *testing.T) {
@@ -84,7 +103,7 @@ func TestAConnectionDoesNotEndTheChannelOfAnotherFromTheSamePort(t *testing.T) {
 	}
 	open := func(c *client) net.Conn {
 		near, far := socketPair(t)
-		go s.ServeUpstream(far, c.describe("n1"), nil)
+		go s.serveLocal(far, c.describe("n1"), nil)
 		return near
 	}
 	channel := open(second)

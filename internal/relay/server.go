@@ -1,7 +1,8 @@
 // Package relay keeps clients' connections alive through changes of leader. It
 // hands each request to the leader's Session: by a call if this node leads, and
-// otherwise over one upstream channel for each connection. The type state names
-// the steps by which a connection moves from one leader to the next.
+// otherwise over one upstream channel for each connection, which is a stream on
+// the standing trunk to the leader. The type state names the steps by which a
+// connection moves from one leader to the next.
 //
 // Invariants:
 //   - Requests reach a leader in the order of their arrival, also across a change:
@@ -10,7 +11,8 @@
 //   - A request is sent again only if it was certainly not acted on, or if its
 //     service calls it repeatable or asks for the courier.
 //   - No failure reaches a client except through its Edge's Failed.
-//   - No request waits for a leader for longer than raftlog.Patience.
+//   - No request waits for a leader for longer than raftlog.Patience at its own
+//     node, and startTimeout at a leader that is starting.
 //   - A leader hears that a client has closed only if the client did. The loss of
 //     a relaying node, or its shutdown, says nothing about its clients.
 //   - Connections, and the memory that they hold, are bounded for the node as a
@@ -51,6 +53,7 @@ type Server struct {
 	Host   netip.AddrPort
 	Logger hclog.Logger
 
+	trunks *trunks
 	// channels is the newest *relayed of each Origin.
 	channels sync.Map
 	accepted atomic.Uint64

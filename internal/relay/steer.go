@@ -62,6 +62,7 @@ func (s *steering) rest() bool {
 // and whether the connection is at its end.
 func (s *steering) step(v *raftlog.View) (busy, done bool) {
 	s.noticeParting()
+	s.expire() // first, or a request that is bounced again and again would never expire
 	usable := s.checkLink(v)
 	if s.link != nil && !usable {
 		s.retire(v)
@@ -74,7 +75,6 @@ func (s *steering) step(v *raftlog.View) (busy, done bool) {
 		s.stopped = time.Time{}
 		s.resume()
 	}
-	s.expire()
 
 	s.mu.Lock()
 	out, held := s.out, len(s.held)
