@@ -16,6 +16,8 @@ type Routes struct {
 	// Nodes is the broker address of each of this group's members that is
 	// serving, by name.
 	Nodes map[string]string `json:"nodes"`
+	// GRPCNodes is the gRPC address of each member that has one, serving or not, by name.
+	GRPCNodes map[string]string `json:"grpcNodes,omitempty"`
 	// FilterServers is the sorted addresses registered with this group.
 	FilterServers []string `json:"filterServers,omitempty"`
 	// Brokers is the other groups that have registered, by broker name.
@@ -70,9 +72,10 @@ func (a *applier) routes() *Routes {
 	return &a.Routes
 }
 
-// SetNodes replaces Routes.Nodes.
+// SetNodes replaces Routes.Nodes and Routes.GRPCNodes.
 type SetNodes struct {
-	Nodes map[string]string `json:"nodes"`
+	Nodes     map[string]string `json:"nodes"`
+	GRPCNodes map[string]string `json:"grpcNodes,omitempty"`
 }
 
 func (SetNodes) kind() kind { return kindSetNodes }
@@ -80,7 +83,7 @@ func (SetNodes) kind() kind { return kindSetNodes }
 func (c SetNodes) apply(a *applier) Outcome {
 	nodes := map[string]string{}
 	maps.Copy(nodes, c.Nodes)
-	a.routes().Nodes = nodes
+	a.routes().Nodes, a.routes().GRPCNodes = nodes, maps.Clone(c.GRPCNodes)
 	return Done
 }
 

@@ -29,8 +29,8 @@ import (
 const (
 	startTimeout = time.Minute
 	portTimeout  = 5 * time.Second
-	// A node's ports are its VIP channel's, which it finds by itself, its name server's, its broker's and its peer port.
-	portsPerNode = 4
+	// A node's ports are its VIP channel's, which it finds by itself, its name server's, its broker's, its peer port and gRPC's.
+	portsPerNode = 5
 )
 
 // Option changes each node's settings, for instance to shorten DelayLevels or to set a Logger.
@@ -106,6 +106,7 @@ func (c *Cluster) boot(ctx context.Context, size int, options []Option) (err err
 		o.ID = fmt.Sprint("n", i)
 		o.DataDir, o.Peers, o.HTTPAddr = filepath.Join(c.dir, o.ID), peers, "127.0.0.1:0"
 		o.NamesrvAddr, o.BrokerAddr = c.ports.Addr(i*portsPerNode+1), c.ports.Addr(i*portsPerNode+2)
+		o.GRPCAddr = c.ports.Addr(i*portsPerNode + 4)
 		if size > 1 {
 			peers[o.ID] = c.ports.Addr(i*portsPerNode + 3)
 		}
@@ -128,6 +129,15 @@ func (c *Cluster) NameServers() string {
 	var addrs []string
 	for _, o := range c.options {
 		addrs = append(addrs, o.NamesrvAddr)
+	}
+	return strings.Join(addrs, ";")
+}
+
+// Endpoints returns the gRPC addresses with semicolons between, as RocketMQ 5's clients take them.
+func (c *Cluster) Endpoints() string {
+	var addrs []string
+	for _, o := range c.options {
+		addrs = append(addrs, o.GRPCAddr)
 	}
 	return strings.Join(addrs, ";")
 }

@@ -81,6 +81,14 @@ func KindOf(err error) Kind {
 	return Failed
 }
 
+// DetailOf returns the detail of err, if it wraps an *Error that has one.
+func DetailOf(err error) Detail {
+	if typed, ok := errors.AsType[*Error](err); ok {
+		return typed.Detail
+	}
+	return ""
+}
+
 // ErrMalformed marks bytes that are not what their format requires.
 var ErrMalformed = errors.New("malformed")
 

@@ -16,7 +16,7 @@ func (n *Node) openGroup() (err error) {
 	n.repairer = repair.New(repair.Options{Peers: len(opts.Peers), ScrubInterval: opts.ScrubInterval, Logger: opts.Logger})
 	n.group, err = raftlog.Open(raftlog.Options{
 		Name: opts.ID, Dir: opts.DataDir, FS: opts.FS, Peers: opts.Peers, Port: n.peerPort,
-		Label: opts.ClusterName + "/" + opts.BrokerName, BrokerAddr: opts.Advertise,
+		Label: opts.ClusterName + "/" + opts.BrokerName, BrokerAddr: opts.Advertise, GRPCAddr: n.advertisedGRPC(),
 		LeaderIdle: opts.LeaderIdle, DiskStall: opts.DiskStall, DiskTimeout: opts.DiskTimeout,
 		SegmentSize: opts.SegmentSize, Clock: opts.Clock, Logger: opts.Logger,
 		OpenReplica: func(m raftlog.Member, o fsm.Options) (*fsm.Replica, error) { return n.repairer.Open(m, o) },

@@ -19,6 +19,7 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker"
+	grpcfront "github.com/keelmq/keelmq/front/grpc"
 	remotingfront "github.com/keelmq/keelmq/front/remoting"
 	"github.com/keelmq/keelmq/front/remoting/names"
 	"github.com/keelmq/keelmq/front/web"
@@ -43,11 +44,15 @@ type Node struct {
 	transport *transport
 	core      *broker.Broker
 	broker    *remotingfront.Front
+	grpc      *grpcfront.Front
 
 	brokerPort, namesrvPort, httpPort net.Listener
 	connections                       *admission.Connections
 	brokers, names                    *relay.Server
 	web                               *http.Server
+
+	// grpcPort is nil if gRPC is off.
+	grpcPort net.Listener
 
 	vip vipChannel
 	// vipRivals is the peer addresses of the members that must run before the VIP port opens.
@@ -98,6 +103,9 @@ func (n *Node) listen() (err error) {
 		open(&n.opts.PeerListener, "--peers", n.opts.Peers[n.opts.ID])
 	}
 	if err == nil {
+		err = n.listenGRPC()
+	}
+	if err == nil {
 		err = n.listenVIP()
 	}
 	if err == nil {
@@ -108,7 +116,7 @@ func (n *Node) listen() (err error) {
 
 func (n *Node) closePorts() {
 	n.vip.close()
-	for _, port := range []net.Listener{n.brokerPort, n.namesrvPort, n.httpPort, n.opts.PeerListener} {
+	for _, port := range []net.Listener{n.brokerPort, n.namesrvPort, n.httpPort, n.grpcPort, n.opts.PeerListener} {
 		if port != nil {
 			port.Close()
 		}
@@ -139,9 +147,10 @@ func (n *Node) run() {
 	}
 	n.connections = admission.NewConnections(admission.PlanFor(memory.Limit()), openFiles(), opts.ClientExpiry, opts.Logger)
 	n.connections.Govern(n.broker.Requests())
+	n.grpc = grpcfront.New(n.core, n.group, grpcfront.Options{Gate: n.gate, Connections: n.connections, Requests: n.broker.Requests()})
 	n.brokers = &relay.Server{Name: "broker", Service: n.broker, Group: n.group, Connections: n.connections, Host: n.messageHost(), Logger: opts.Logger}
 	n.names = &relay.Server{Name: "namesrv", Service: nameService, Group: n.group, Connections: n.connections, Logger: opts.Logger}
-	relay.Accept(n.group, n.brokers, n.names)
+	relay.Accept(n.group, n.brokers, n.names, n.grpc.Relay)
 	pages := console.Options{Mode: opts.Console, Hosts: opts.ConsoleHosts, Namesrv: n.NamesrvAddr(), Dial: n.dialAsClient, Status: n.Status, Gate: n.gate}
 	n.web = &http.Server{Handler: web.Handler(n, n.metrics(), pages), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	var listed context.Context
@@ -158,6 +167,10 @@ func (n *Node) run() {
 	n.workers.Go(func() { n.connections.Run(n.Done()) })
 	n.workers.Go(func() { n.brokers.Serve(n.transport.clients(n.brokerPort)) })
 	n.workers.Go(n.serveVIP)
+	n.workers.Go(n.grpc.Run)
+	if n.grpcPort != nil {
+		n.workers.Go(func() { n.grpc.Serve(n.grpcPort) })
+	}
 	n.workers.Go(func() { n.names.Serve(n.transport.clients(n.namesrvPort)) })
 	n.workers.Go(func() { _ = n.transport.serveWeb(n.web, netutil.LimitListener(n.httpPort, maxHTTPConns)) }) // it returns when the node closes it
 	for _, addr := range opts.Namesrv {
@@ -232,6 +245,7 @@ func (n *Node) stop() error {
 	n.group.Halt()
 	n.brokers.Close()
 	n.names.Close()
+	n.grpc.Close()
 	err := n.web.Close()
 	n.workers.Wait()
 	if errors.Is(err, net.ErrClosed) {

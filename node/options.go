@@ -32,6 +32,9 @@ type Options struct {
 	// VIPAddr is the address of the VIP channel, a second port of the broker, or VIPOff.
 	// It defaults to two ports below BrokerAddr, if that is free.
 	VIPAddr string
+	// GRPCAddr is the address for RocketMQ 5's gRPC clients, or GRPCOff. If empty, it is
+	// 127.0.0.1:8081 while BrokerAddr has its default, and otherwise off.
+	GRPCAddr string
 	// Admin is the built-in account, which is valid on this node whatever the
 	// replicated accounts are. With it, or with any of those, requests must be signed.
 	Admin acl.Credentials
@@ -67,7 +70,7 @@ func DefaultOptions() Options {
 	const s, h = time.Second, time.Hour
 	return Options{
 		ID: "n0", DataDir: "./keelmq-data",
-		BrokerAddr: "127.0.0.1:10911", NamesrvAddr: "127.0.0.1:9876", HTTPAddr: "127.0.0.1:9880", Console: console.On,
+		BrokerAddr: usualBrokerAddr, NamesrvAddr: "127.0.0.1:9876", HTTPAddr: "127.0.0.1:9880", Console: console.On,
 		BrokerExpiry: 120 * s, LeaderIdle: 300 * time.Millisecond, DiskStall: 3 * s, DiskTimeout: 20 * s, Drain: 35 * s,
 		ScrubInterval: 7 * 24 * h, FS: store.OS{},
 		Options: broker.DefaultOptions(),
@@ -151,6 +154,9 @@ func (o *Options) Check() error {
 	}
 	if _, _, err := net.SplitHostPort(o.VIPAddr); err != nil && o.VIPAddr != "" && o.VIPAddr != VIPOff {
 		fault("--vip-addr: %q is not host:port or off", o.VIPAddr)
+	}
+	if _, _, err := net.SplitHostPort(o.GRPCAddr); err != nil && o.GRPCAddr != "" && o.GRPCAddr != GRPCOff {
+		fault("--grpc-addr: %q is not host:port or off", o.GRPCAddr)
 	}
 	if o.Advertise != "" {
 		faults = append(faults, checkAddr("--advertise", o.Advertise))

@@ -22,7 +22,7 @@ import (
 type Transport struct {
 	// ClusterKeyFile holds the secret that members prove to each other.
 	ClusterKeyFile string
-	// TLSMode is for the broker, the name server and the HTTP port. It defaults to
+	// TLSMode is for the broker, the name server, gRPC and the HTTP port. It defaults to
 	// enforcing if there is a certificate.
 	TLSMode secure.Mode
 	// TLSCertFile and TLSKeyFile are read again when they change.
@@ -43,10 +43,13 @@ func (t Transport) Mode() secure.Mode {
 }
 
 // exposed returns each of the client ports that other machines may reach, as its flag and address.
-func exposed(broker, vip, namesrv, web string) (ports []string) {
+func exposed(broker, vip, grpc, namesrv, web string) (ports []string) {
 	all := [][2]string{{"--broker-addr", broker}, {"--namesrv-addr", namesrv}, {"--http-addr", web}}
 	if vip != "" && vip != VIPOff {
 		all = append(all, [2]string{"--vip-addr", vip})
+	}
+	if grpc != "" {
+		all = append(all, [2]string{"--grpc-addr", grpc})
 	}
 	for _, port := range all {
 		if !secure.Loopback(port[1]) {
@@ -72,12 +75,12 @@ func (o *Options) checkExposure(ports, peers []string) error {
 
 func (o *Options) checkTransport() error {
 	_, err := o.loadTransport()
-	return errors.Join(err, o.checkExposure(exposed(o.BrokerAddr, o.VIPAddr, o.NamesrvAddr, o.HTTPAddr), slices.Sorted(maps.Values(o.Peers))))
+	return errors.Join(err, o.checkExposure(exposed(o.BrokerAddr, o.VIPAddr, o.grpcAddr(), o.NamesrvAddr, o.HTTPAddr), slices.Sorted(maps.Values(o.Peers))))
 }
 
 // protect checks where the ports really are, before any of them accepts, and loads the keys.
 func (n *Node) protect() (err error) {
-	ports := exposed(n.BrokerAddr(), n.VIPAddr(), n.NamesrvAddr(), n.HTTPAddr())
+	ports := exposed(n.BrokerAddr(), n.VIPAddr(), n.GRPCAddr(), n.NamesrvAddr(), n.HTTPAddr())
 	var peers []string
 	if n.opts.PeerListener != nil {
 		peers = append(peers, n.opts.PeerListener.Addr().String())
@@ -88,8 +91,10 @@ func (n *Node) protect() (err error) {
 	if len(ports) > 0 && n.opts.Mode() == secure.Disabled {
 		n.opts.Logger.Warn("clients' traffic and the console's login cross the network unencrypted: see --tls-cert-file")
 	}
-	n.transport, err = n.opts.loadTransport()
-	return err
+	if n.transport, err = n.opts.loadTransport(); err != nil {
+		return err
+	}
+	return n.secureGRPC()
 }
 
 // transport is a Transport with its files read.
@@ -142,9 +147,13 @@ func (t *transport) listener(port net.Listener, enforce bool) net.Listener {
 	if t.mode == secure.Disabled {
 		return port // a handshake reads as a frame that is too long
 	}
+	return t.listenerWith(port, t.certificate.Server(), enforce)
+}
+
+func (t *transport) listenerWith(port net.Listener, config *tls.Config, enforce bool) net.Listener {
 	pace := &rate.Sometimes{Interval: 10 * time.Second}
 	return &secure.Listener{
-		Listener: port, Config: t.certificate.Server(), Enforce: enforce, Patience: secure.HandshakeTimeout,
+		Listener: port, Config: config, Enforce: enforce, Patience: secure.HandshakeTimeout,
 		Refused: func(client net.Addr, cause error) {
 			pace.Do(func() { t.logger.Warn("refused a client", "from", client, "port", port.Addr(), "cause", cause) })
 		},

@@ -20,6 +20,7 @@ type follower struct {
 
 	watches     int
 	brokerAddr  string
+	grpcAddr    string
 	dir, diskID string
 	// level is the highest that it knows, or zero until it has watched.
 	level int

@@ -34,8 +34,8 @@ type Options struct {
 	Port  *peer.Port
 	// Label names what the group serves. Members with different labels refuse each other.
 	Label string
-	// BrokerAddr is where clients reach this node.
-	BrokerAddr string
+	// BrokerAddr is where clients reach this node, and GRPCAddr, unless empty, is its second such address.
+	BrokerAddr, GRPCAddr string
 	// LeaderIdle is how long the leader may be silent before it counts as lost.
 	LeaderIdle time.Duration
 	// DiskStall is how long a write or fsync may hang before the node gives up

@@ -72,9 +72,28 @@ func (l *Leadership) listNodes(settled bool) {
 			nodes[name] = listed[name]
 		}
 	}
-	if !maps.Equal(nodes, listed) {
-		_ = l.Change(fsm.SetNodes{Nodes: nodes}) // it fails only with the leadership
+	listedGRPC := g.replica.Routes().GRPCNodes
+	if grpc := l.grpcNodes(listedGRPC); !maps.Equal(nodes, listed) || !maps.Equal(grpc, listedGRPC) {
+		_ = l.Change(fsm.SetNodes{Nodes: nodes, GRPCNodes: grpc}) // it fails only with the leadership
 	}
+}
+
+// grpcNodes returns the members' gRPC addresses. One that is away keeps the address that is listed.
+func (l *Leadership) grpcNodes(listed map[string]string) map[string]string {
+	g, nodes := l.group, map[string]string{}
+	for _, member := range g.config.members() {
+		name, f := nameOf(member.ID), g.followers.get(member.ID, l.term)
+		if _, known := nodes[name]; !known { // a member and its successor share a name
+			nodes[name] = listed[name]
+		}
+		if member.ID == g.self.id() {
+			nodes[name] = g.opts.GRPCAddr
+		} else if f.watches > 0 {
+			nodes[name] = f.grpcAddr
+		}
+	}
+	maps.DeleteFunc(nodes, func(_, addr string) bool { return addr == "" })
+	return nodes
 }
 
 // nextStep starts the next change towards replacing a wiped member, if one is

@@ -75,3 +75,13 @@ func ErrorReply(err error) *Command {
 	}
 	return reply
 }
+
+// KindOf returns the kind of error that a reply's code stands for.
+func KindOf(code Code) message.Kind {
+	for kind, its := range codeOf {
+		if its == code {
+			return kind
+		}
+	}
+	return message.Failed
+}

@@ -25,7 +25,11 @@ func (s *session) callerOf(group, clientID string) (relay.Caller, error) {
 	if err != nil {
 		return nil, err
 	}
-	return conn.Client.(*session).caller, nil
+	member, speaksRemoting := conn.Client.(*session)
+	if !speaksRemoting {
+		return nil, message.Errorf(message.Invalid, "client %.140q uses gRPC, over which this broker asks no questions", clientID)
+	}
+	return member.caller, nil
 }
 
 // ask passes a question to a consumer. The answer's body stays opaque: each client has its own dialect.

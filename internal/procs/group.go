@@ -47,7 +47,7 @@ type Group struct {
 
 type link struct{ from, to *Node }
 
-const portsPerNode = 5
+const portsPerNode = 6
 
 // New reserves the ports of a group and starts nothing. The caller must Close it.
 func New(opts Options) (*Group, error) {
@@ -84,6 +84,7 @@ func New(opts Options) (*Group, error) {
 			BrokerAddr:  ports.Addr(first + 2),
 			HTTPAddr:    ports.Addr(first + 3),
 			PeerAddr:    ports.Addr(first + 4),
+			GRPCAddr:    ports.Addr(first + 5),
 			DataDir:     filepath.Join(opts.Dir, name),
 			LogPath:     filepath.Join(opts.Dir, name+".log"),
 			group:       g,

@@ -30,6 +30,8 @@ type Node struct {
 	DataDir, LogPath                            string
 	// VIPAddr is two ports below BrokerAddr, where the node listens without being told.
 	VIPAddr string
+	// GRPCAddr is given as a variable, which a release without gRPC ignores.
+	GRPCAddr string
 	// Flags and Env are added to the group's at the next Start.
 	Flags, Env []string
 
@@ -59,7 +61,7 @@ func (n *Node) Start() error {
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "KEELMQ_") || strings.HasPrefix(v, "NAMESRV_ADDR=")
 	})
-	cmd.Env = slices.Concat(inherited, opts.Env, n.Env)
+	cmd.Env = slices.Concat(inherited, []string{"KEELMQ_GRPC_ADDR=" + n.GRPCAddr}, opts.Env, n.Env)
 	proc, err := Run(cmd, n.LogPath)
 	if err != nil {
 		return fmt.Errorf("start %s: %w", n.Name, err)

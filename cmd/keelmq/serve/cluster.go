@@ -36,6 +36,8 @@ type member struct {
 	process *procs.Process
 	// vipFault is why the node cannot have its usual VIP port. It starts all the same.
 	vipFault error
+	// grpcFault is the same for its gRPC port.
+	grpcFault error
 }
 
 // Cluster returns the cluster command.
@@ -85,13 +87,16 @@ func planCluster(dir string, portOffset int, extra []string) ([]*member, error) 
 				return nil, err
 			}
 		}
-		m.vipFault = checkFree(m.vip)
+		m.vipFault, m.grpcFault = checkFree(m.vip), checkFree(m.grpc)
+		if m.grpcFault != nil {
+			m.grpc = node.GRPCOff
+		}
 	}
 	for _, m := range members {
 		m.log = filepath.Join(dir, m.name+".log")
 		m.command = exec.Command(self, append([]string{
 			"serve", "--id", m.name, "--data", filepath.Join(dir, m.name), "--peers", strings.Join(peers, ","),
-			"--namesrv-addr", m.namesrv, "--broker-addr", m.broker, "--http-addr", m.http,
+			"--namesrv-addr", m.namesrv, "--broker-addr", m.broker, "--grpc-addr", m.grpc, "--http-addr", m.http,
 		}, extra...)...)
 	}
 	return members, os.MkdirAll(dir, 0o700)
@@ -127,13 +132,16 @@ func runCluster(ctx context.Context, out io.Writer, members []*member, welcome s
 			}
 		}
 	}
-	fmt.Fprintln(out, "The cluster is ready.\n\n  NODE  PID      NAME SERVER      BROKER           LOG")
+	fmt.Fprintln(out, "The cluster is ready.\n\n  NODE  PID      NAME SERVER      BROKER           GRPC             LOG")
 	for _, m := range members {
-		fmt.Fprintf(out, "  %-5s %-8d %-16s %-16s %s\n", m.name, m.process.Pid(), m.namesrv, m.broker, m.log)
+		fmt.Fprintf(out, "  %-5s %-8d %-16s %-16s %-16s %s\n", m.name, m.process.Pid(), m.namesrv, m.broker, m.grpc, m.log)
 	}
 	for _, m := range members {
 		if m.vipFault != nil {
 			fmt.Fprintf(out, "\n%s has no VIP channel, which some Java clients need: %v\n", m.name, m.vipFault)
+		}
+		if m.grpcFault != nil {
+			fmt.Fprintf(out, "\n%s has no gRPC port, which RocketMQ 5 clients need: %v\n", m.name, m.grpcFault)
 		}
 	}
 	fmt.Fprint(out, welcome)

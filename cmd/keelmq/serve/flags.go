@@ -45,6 +45,7 @@ func flags(o *node.Options) []cli.Flag {
 		}),
 		text("broker-addr", &o.BrokerAddr, "`address` to listen on for producers and consumers"),
 		text("vip-addr", &o.VIPAddr, "`address` of the VIP channel, which some Java clients use, or off (default: two ports below --broker-addr)"),
+		text("grpc-addr", &o.GRPCAddr, "`address` to listen on for RocketMQ 5's gRPC clients, or off (default: 127.0.0.1:8081 while --broker-addr has its default, else off)"),
 		text("namesrv-addr", &o.NamesrvAddr, "`address` to listen on as a name server"),
 		text("http-addr", &o.HTTPAddr, "`address` to listen on for the console, /metrics, /readyz, /healthz and /status"),
 		text("admin-key", &o.Admin.AccessKey, "access `key` of the built-in admin account; with it, clients must sign their requests"),

@@ -89,13 +89,13 @@ type setup struct {
 }
 
 // site is where a node listens.
-type site struct{ name, host, namesrv, broker, vip, peer, http string }
+type site struct{ name, host, namesrv, broker, vip, grpc, peer, http string }
 
 // siteOf gives the nth node on one host its ports.
 func siteOf(name, host string, nth, portOffset int) site {
 	addr := func(port int) string { return net.JoinHostPort(host, strconv.Itoa(port+portOffset)) }
 	return site{
-		name: name, host: host, namesrv: addr(9876 + nth), http: addr(9880 + nth),
+		name: name, host: host, namesrv: addr(9876 + nth), http: addr(9880 + nth), grpc: addr(8081 + nth),
 		vip: addr(10909 + 10*nth), broker: addr(10911 + 10*nth), peer: addr(10912 + 10*nth),
 	}
 }
@@ -215,7 +215,7 @@ func (s *setup) place(item string, portOffset int) error {
 	}
 	for nth := range maxPerHost {
 		n := siteOf(name, host, nth, portOffset)
-		if message.CheckAddr(n.namesrv) != nil || portOffset > 65535-10912-10*nth {
+		if message.CheckAddr(n.grpc) != nil || portOffset > 65535-10912-10*nth {
 			return fmt.Errorf("--port-offset: %d leads outside the ports 1 to 65535", portOffset)
 		}
 		if !slices.Contains(slices.Collect(maps.Values(s.peers)), n.peer) {
@@ -240,7 +240,8 @@ func (s *setup) planNode(n site, hosts []string, common map[string][]byte) error
 	for _, setting := range [][2]string{
 		{"id", n.name}, {"data", "data"}, {"peers", strings.Join(peers, ",")},
 		{"cluster-name", s.shared["cluster-name"]}, {"broker-name", s.shared["broker-name"]},
-		{"broker-addr", n.broker}, {"advertise", s.shared["advertise"]}, {"namesrv-addr", n.namesrv}, {"http-addr", n.http},
+		{"broker-addr", n.broker}, {"advertise", s.shared["advertise"]},
+		{"grpc-addr", n.grpc}, {"namesrv-addr", n.namesrv}, {"http-addr", n.http},
 		{"console-hosts", strings.Join(slices.DeleteFunc(hosts, func(host string) bool { return net.ParseIP(host) != nil }), ",")},
 		{"admin-key", adminKey}, {"admin-secret-file", secretFile}, {"cluster-key-file", clusterKeyFile},
 		{"tls-mode", s.shared["tls-mode"]}, {"tls-cert-file", certFile}, {"tls-key-file", keyFile}, {"tls-ca-file", authorityFile},

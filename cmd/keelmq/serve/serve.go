@@ -89,7 +89,8 @@ func run(opts node.Options) error {
 	defer hurry()
 	go func() {
 		if n.WaitReady(ctx) == nil {
-			opts.Logger.Info("ready", "namesrv", n.NamesrvAddr(), "broker", n.BrokerAddr(), "vip", cmp.Or(n.VIPAddr(), node.VIPOff), "http", n.HTTPAddr())
+			opts.Logger.Info("ready", "namesrv", n.NamesrvAddr(), "broker", n.BrokerAddr(), "vip", cmp.Or(n.VIPAddr(), node.VIPOff),
+				"grpc", cmp.Or(n.GRPCAddr(), node.GRPCOff), "http", n.HTTPAddr())
 		}
 	}()
 
