@@ -95,15 +95,29 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 // sign covers the fields' values in the order of their keys, then the body. Java's
 // binary header can repeat a key: the first counts, as it does for Fields.Get.
 func (w *scratch) sign(key *acl.Key, request *Command, omit []string) []byte {
-	w.sorted = append(w.sorted[:0], request.Fields...)
-	slices.SortStableFunc(w.sorted, func(a, b Field) int { return strings.Compare(a.Key, b.Key) })
-	w.values = w.values[:0]
-	for i, f := range w.sorted {
-		if f.Key != SignatureField && (i == 0 || f.Key != w.sorted[i-1].Key) && !slices.Contains(omit, f.Key) {
-			w.values = append(w.values, f.Value...)
+	w.sorted = w.sorted[:0]
+	for _, f := range request.Fields {
+		if f.Key != SignatureField && !slices.Contains(omit, f.Key) {
+			w.insert(f)
 		}
+	}
+	w.values = w.values[:0]
+	for _, f := range w.sorted {
+		w.values = append(w.values, f.Value...)
 	}
 	clear(w.sorted) // they point into a connection's buffer
 	base64.StdEncoding.Encode(w.encoded[:], key.AppendSum(w.sum[:0], w.values, request.Body))
 	return w.encoded[:]
+}
+
+// insert adds a field in the order of the keys, unless its key is there. Most come in that order.
+func (w *scratch) insert(f Field) {
+	if n := len(w.sorted); n == 0 || w.sorted[n-1].Key < f.Key {
+		w.sorted = append(w.sorted, f)
+		return
+	}
+	at, found := slices.BinarySearchFunc(w.sorted, f.Key, func(f Field, key string) int { return strings.Compare(f.Key, key) })
+	if !found {
+		w.sorted = slices.Insert(w.sorted, at, f)
+	}
 }
