@@ -21,6 +21,9 @@ type Command struct {
 	Remark   string
 	Fields   Fields
 	Body     []byte
+	// ReleaseBody, if set, lends Body to the connection that sends the command, which saves a copy.
+	// It is called at most once, when Body may be changed again, and must not block.
+	ReleaseBody func()
 	// Token says who made a request. Only acl.Gate.Admit sets it: a client's frame has no room for it.
 	Token string
 }
@@ -62,7 +65,7 @@ func (c *Command) Clone() *Command {
 	clone := *c
 	clone.Remark = strings.Clone(c.Remark)
 	clone.Token = strings.Clone(c.Token)
-	clone.Body = slices.Clone(c.Body)
+	clone.Body, clone.ReleaseBody = slices.Clone(c.Body), nil
 	clone.Fields = make(Fields, len(c.Fields))
 	for i, f := range c.Fields {
 		clone.Fields[i] = Field{strings.Clone(f.Key), strings.Clone(f.Value)}

@@ -28,8 +28,6 @@ var ErrClosed = errors.New("connection closed")
 // ErrUnread is such a reason.
 var ErrUnread = fmt.Errorf("the other side read too little for %v", writeTimeout)
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
-
 // Conn carries requests in both directions and matches replies to them in any
 // order. Writing never blocks: frames are gathered, and one goroutine sends as
 // many as there are with one system call. Whoever produces frames without bound
@@ -39,11 +37,13 @@ type Conn struct {
 	reader Reader
 	done   chan struct{}
 	writer sync.WaitGroup
+	// deadlineRenewed is the writer's own.
+	deadlineRenewed time.Time
 
 	mu       sync.Mutex
 	queued   sync.Cond // pending, resting or err is set
 	drained  sync.Cond // backlog fell, or err is set
-	pending  *[]byte
+	pending  *outbox
 	backlog  int // bytes pending or being written
 	buffered int // the memory that holds them
 	writes   int64
@@ -235,17 +235,17 @@ func (c *Conn) take(opaque int32) func(*Command, error) {
 }
 
 func (c *Conn) enqueue(frame *Command) {
-	capacity := 0
+	memory := 0
 	if c.pending != nil {
-		capacity = cap(*c.pending)
+		memory = c.pending.memory()
 	} else {
-		c.pending = buffers.Get().(*[]byte)
+		c.pending = outboxes.Get().(*outbox)
 		c.wakeWriter()
 	}
-	before := len(*c.pending)
-	*c.pending = appendFrame(*c.pending, frame, c.reader.peer)
-	c.backlog += len(*c.pending) - before
-	c.charge(cap(*c.pending) - capacity)
+	size := c.pending.size()
+	c.pending.add(frame, c.reader.peer)
+	c.backlog += c.pending.size() - size
+	c.charge(c.pending.memory() - memory)
 }
 
 func (c *Conn) wakeWriter() {
@@ -258,7 +258,6 @@ func (c *Conn) wakeWriter() {
 }
 
 func (c *Conn) writeLoop() {
-	var renewed time.Time
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for {
@@ -274,33 +273,39 @@ func (c *Conn) writeLoop() {
 			c.writing = false
 			return
 		}
-		buffer := c.pending
+		frames := c.pending
 		c.pending = nil
-		for rest := *buffer; len(rest) > 0 && c.err == nil; {
-			c.mu.Unlock()
-			if now := time.Now(); now.Sub(renewed) > time.Second {
-				renewed = now
-				_ = c.socket.SetWriteDeadline(now.Add(writeTimeout)) // a dead socket fails the write too
-			}
-			n, err := c.socket.Write(rest[:min(len(rest), c.piece())])
-			if errors.Is(err, os.ErrDeadlineExceeded) {
-				err = ErrUnread
-			}
-			rest = rest[n:]
-			if err != nil {
-				c.Abort(err)
-			}
-			c.mu.Lock()
-			c.writes++
+		for stretch := range frames.stretches {
+			c.write(stretch)
 		}
-		c.backlog -= len(*buffer)
-		keep := cap(*buffer) <= congestedPiece || !c.Congested()
-		c.charge(-cap(*buffer))
-		*buffer = (*buffer)[:0]
+		c.backlog -= frames.size()
+		keep := frames.memory() <= congestedPiece || !c.Congested()
+		c.charge(-frames.memory())
 		if keep {
-			buffers.Put(buffer)
+			frames.recycle()
 		}
 		c.drained.Broadcast()
+	}
+}
+
+// write sends b unless the connection ends. The caller holds c.mu, which is released meanwhile.
+func (c *Conn) write(b []byte) {
+	for len(b) > 0 && c.err == nil {
+		c.mu.Unlock()
+		if now := time.Now(); now.Sub(c.deadlineRenewed) > time.Second {
+			c.deadlineRenewed = now
+			_ = c.socket.SetWriteDeadline(now.Add(writeTimeout)) // a dead socket fails the write too
+		}
+		n, err := c.socket.Write(b[:min(len(b), c.piece())])
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			err = ErrUnread
+		}
+		b = b[n:]
+		if err != nil {
+			c.Abort(err)
+		}
+		c.mu.Lock()
+		c.writes++
 	}
 }
 

@@ -39,9 +39,12 @@ var be = binary.BigEndian
 func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // AppendFrame appends c's wire form to dst, without its token.
-func AppendFrame(dst []byte, c *Command) []byte { return appendFrame(dst, c, false) }
+func AppendFrame(dst []byte, c *Command) []byte {
+	return append(appendFrameHead(dst, c, false), c.Body...)
+}
 
-func appendFrame(dst []byte, c *Command, toPeer bool) []byte {
+// appendFrameHead appends all of a frame but its body.
+func appendFrameHead(dst []byte, c *Command, toPeer bool) []byte {
 	start := len(dst)
 	dst = append(dst, 0, 0, 0, 0, 0, 0, 0, 0)
 	form := formJSON
@@ -56,8 +59,7 @@ func appendFrame(dst []byte, c *Command, toPeer bool) []byte {
 		dst = appendJSONHeader(dst, c)
 	}
 	be.PutUint32(dst[start+4:], uint32(form<<24|(len(dst)-start-8)))
-	dst = append(dst, c.Body...)
-	be.PutUint32(dst[start:], uint32(len(dst)-start-4))
+	be.PutUint32(dst[start:], uint32(len(dst)-start-4+len(c.Body)))
 	return dst
 }
 
@@ -67,6 +69,7 @@ type Reader struct {
 	src     io.Reader
 	unread  []byte // its spare capacity is the rest of the chunk
 	largest int    // the largest read into this chunk
+	last    int    // the size of the last frame
 	meter   Meter  // may be nil
 	peer    bool   // src is another node, which has proved that it is one
 }
@@ -104,7 +107,7 @@ func (r *Reader) Read() (*Command, error) {
 	}
 	header := r.unread[8 : 8+headerSize : 8+headerSize]
 	c := &Command{Binary: form != formJSON, Body: r.unread[8+headerSize : end : end]}
-	r.unread = r.unread[end:]
+	r.unread, r.last = r.unread[end:], end
 	if form == formToken {
 		return c, decodeTokenHeader(header, c)
 	}
@@ -144,6 +147,12 @@ func (r *Reader) renew(need int) (err error) {
 	have := len(r.unread)
 	least := max(min(need, 4*have), minChunk)
 	size := max(have+min(max(4*r.largest, minChunk), maxChunk), least)
+	if r.last > maxChunk && need > minChunk && need <= 2*r.last {
+		// Large frames come in series. Each gets a chunk that it need not leave, with room for the next one's length.
+		size = need + minChunk
+	} else if r.last > maxChunk && need <= minChunk {
+		size = minChunk
+	}
 	if r.meter != nil {
 		size, err = r.meter.Resize(least, size, need)
 		if err != nil {
