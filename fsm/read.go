@@ -13,9 +13,6 @@ const (
 	// maxScan and maxScanBytes bound the work of one Read whose filter matches little.
 	maxScan      = 16384
 	maxScanBytes = 8 << 20
-	// Records that lie within maxGap of each other are read together, up to maxSpan.
-	maxGap  = 2 << 10
-	maxSpan = 256 << 10
 )
 
 // ErrNoQueue means that the topic or the queue does not exist.
@@ -140,8 +137,7 @@ func (p *Page) full(q *Query) bool {
 
 // fill adds the matching records among slots, and returns how many bytes it read.
 func (p *Page) fill(reader *store.Reader, q *Query, slots []store.Slot) (read int, err error) {
-	var span []byte
-	var spanAt int64
+	source := recordSource{reader: reader}
 	for i, slot := range slots {
 		if p.full(q) || read >= maxScanBytes {
 			break
@@ -157,20 +153,12 @@ func (p *Page) fill(reader *store.Reader, q *Query, slots []store.Slot) (read in
 		if q.Strict && int(slot.Size) > q.MaxBytes {
 			return read, ErrTooLarge
 		}
-		if slot.Position+int64(slot.Size) > spanAt+int64(len(span)) {
-			if span = reader.Cached(slot.Position, int(slot.Size)); span == nil {
-				if span, err = reader.Read(slot.Position, spanSize(slots[i:])); err != nil {
-					return read, err
-				}
-			}
-			spanAt = slot.Position
+		var record message.Record
+		encoded, err := source.first(slots[i:], &record)
+		if err != nil {
+			return read, err
 		}
 		read += int(slot.Size)
-		var record message.Record
-		encoded, ok := openRecord(span[slot.Position-spanAt:][:slot.Size], &record)
-		if !ok {
-			return read, reader.Damaged(slot.Position)
-		}
 		if q.Stop != nil && q.Stop(record.Properties) {
 			p.Stopped = true
 			break
@@ -187,19 +175,6 @@ func (p *Page) fill(reader *store.Reader, q *Query, slots []store.Slot) (read in
 		p.Next++
 	}
 	return read, nil
-}
-
-// spanSize returns how much to read at once for the first of slots, which are all
-// in one segment.
-func spanSize(slots []store.Slot) int {
-	start, end := slots[0].Position, slots[0].Position+int64(slots[0].Size)
-	for _, next := range slots[1:] {
-		if next.Position-end > maxGap || next.Position+int64(next.Size)-start > maxSpan {
-			break
-		}
-		end = next.Position + int64(next.Size)
-	}
-	return int(end - start)
 }
 
 // openRecord checks that b is one whole frame with a record, and decodes that.

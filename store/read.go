@@ -131,14 +131,20 @@ func (r *Reader) Read(position int64, size int) ([]byte, error) {
 	if !ok {
 		return nil, ErrNotFound
 	}
+	b := r.room(size)
+	if err := s.readSegment(seg.First, b, position-seg.Position); err != nil {
+		return nil, s.unlessDropped(seg, err)
+	}
+	return b, nil
+}
+
+// room returns the reader's buffer, with a size.
+func (r *Reader) room(size int) []byte {
 	if r.buffer == nil {
 		r.buffer = readBuffers.Get().(*[]byte)
 	}
 	*r.buffer = slices.Grow((*r.buffer)[:0], size)[:size]
-	if err := s.readSegment(seg.First, *r.buffer, position-seg.Position); err != nil {
-		return nil, s.unlessDropped(seg, err)
-	}
-	return *r.buffer, nil
+	return *r.buffer
 }
 
 // Damaged returns the error for bytes at a position that failed the caller's check.
@@ -158,7 +164,14 @@ func (r *Reader) Recycle() {
 	}
 }
 
+// segmentAt returns the segment that has size bytes at a position.
 func (s *Store) segmentAt(position int64, size int) (Segment, bool) {
+	seg, room := s.segmentFrom(position)
+	return seg, int64(size) <= room
+}
+
+// segmentFrom returns a position's segment and how much of it follows, which is negative if there is none.
+func (s *Store) segmentFrom(position int64) (seg Segment, room int64) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	next := sort.Search(len(s.segments), func(i int) bool { return s.segments[i].Position > position })
@@ -166,10 +179,10 @@ func (s *Store) segmentAt(position int64, size int) (Segment, bool) {
 	if next < len(s.segments) {
 		end = s.segments[next].Position
 	}
-	if next == 0 || int64(size) > end-position {
-		return Segment{}, false
+	if next == 0 {
+		return Segment{}, -1
 	}
-	return s.segments[next-1].Segment, true
+	return s.segments[next-1].Segment, end - position
 }
 
 // unlessDropped returns err, or ErrNotFound if retention has taken the segment.

@@ -31,6 +31,8 @@ type Store struct {
 	dir     string
 	pages   *lru.Cache[pageKey, []byte]
 	handles handles
+	blocks  blockCache
+	warming warming
 	sizes   sync.Map // of FileSize, by LogFile
 
 	mu       sync.RWMutex

@@ -73,10 +73,12 @@ func (s *Store) appendToActive(entries []Entry) error {
 // writeFrames keeps copies of another replica's entries out of the page cache,
 // since consumers read from the leader.
 func (s *Store) writeFrames(parts [][]byte, offset int64, copied bool) error {
-	parts = append(parts, s.padding.after(offset, totalSize(parts)))
+	size := totalSize(parts)
+	parts = append(parts, s.padding.after(offset, size))
 	f := s.active
 	if copied {
 		f = s.uncached
+		s.warming.copiedEnd.Store(s.newest().Position + offset + int64(size))
 	}
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
