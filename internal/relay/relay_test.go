@@ -95,7 +95,7 @@ func TestAConnectionDoesNotEndTheChannelOfAnotherFromTheSamePort(t *testing.T) {
 	r := recorder{entered: make(chan struct{}, 3), handled: make(chan string)}
 	s := newServer(recording{r})
 	_, shared := socketPair(t)
-	first, second := newClient(s, shared), newClient(s, shared)
+	first, second := newClient(s, shared, nil), newClient(s, shared, nil)
 	send := func(channel net.Conn, remark string) {
 		_, err := channel.Write(remoting.AppendFrame(nil, &remoting.Command{Remark: remark}))
 		require.NoError(t, err)
@@ -117,8 +117,7 @@ func TestAConnectionDoesNotEndTheChannelOfAnotherFromTheSamePort(t *testing.T) {
 func TestALateBounceIsNotHeldForAClientThatIsGone(t *testing.T) {
 	s := newServer(recording{})
 	_, socket := socketPair(t)
-	c := newClient(s, socket)
-	go func() { _ = c.Serve(nil) }()
+	c := newClient(s, socket, remoting.Start(socket, nil))
 	c.steering, c.steered = &steering{client: c}, true
 	c.steering.finish()
 	c.settle(true, &request{Command: remoting.NewCommand(remoting.SendMessage), client: c})
