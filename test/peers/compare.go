@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ func compare(ctx context.Context, c config) (*results, error) {
 			return nil, err
 		}
 	}
+	all.GRPCRate = cmp.Or(c.rate, grpcRate)
 	if c.rate > 0 {
 		all.Rate, all.RateSource = c.rate, "as chosen"
 	}

@@ -14,6 +14,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -40,6 +41,8 @@ func (c config) workloadsOf(s system) []workload {
 
 func main() {
 	log.SetFlags(log.Ltime)
+	// The client libraries make much garbage in a small heap, and collecting it takes CPU from the servers.
+	debug.SetGCPercent(1000)
 	if err := run(); err != nil {
 		log.Fatal(err)
 	}
@@ -53,7 +56,7 @@ func run() error {
 	flag.IntVar(&c.Rounds, "rounds", 5, "how often each figure is measured")
 	flag.DurationVar(&c.Round, "round", 3*time.Second, "the length of one measurement")
 	flag.DurationVar(&c.Warmup, "warmup", 90*time.Second, "the longest that a JVM is warmed on a workload, if it is not steady sooner")
-	flag.IntVar(&c.rate, "rate", 0, "messages a second in the delivery workload (default: half of the first DLedger's send-1KiB)")
+	flag.IntVar(&c.rate, "rate", 0, "messages a second in the delivery workloads (default: half of the first DLedger's send-1KiB, and 2000 over gRPC)")
 	flag.StringVar(&c.out, "out", ".cache/bench", "the `folder` for results.json, report.md and chart.svg")
 	flag.StringVar(&c.data, "data", ".cache", "a `folder` on the disk to measure")
 	flag.BoolVar(&c.keep, "keep", false, "keep the saved results of the systems that are not measured now")

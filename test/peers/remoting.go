@@ -61,7 +61,6 @@ func (d *remotingDriver) measure(ctx context.Context, w workload) (result bench.
 	case paced:
 		return bench.EndToEnd(ctx, d.mq, w.Options)
 	case smallReads, largeReads:
-		w.Warmup = 0
 		return bench.Read(ctx, d.mq, w.Options)
 	case javaPair:
 		if d.java == nil {

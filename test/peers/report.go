@@ -51,6 +51,9 @@ func (r *results) markdown() string {
 	if r.Rate > 0 && r.tried(rowNamed("delivery")) {
 		p.printf("Delivery is measured at %s messages a second, %s.\n", humanize.Comma(int64(r.Rate)), r.RateSource)
 	}
+	if r.tried(rowNamed("grpc-delivery")) {
+		p.printf("Delivery over gRPC is measured at %s messages a second.\n", humanize.Comma(int64(r.GRPCRate)))
+	}
 	r.writeTargets(&p)
 	r.writeFigures(&p, "On loopback", rowsWhere(func(w workload) bool { return w.roundTrip == 0 && !w.grpc }))
 	r.writeFigures(&p, "Across zones", rowsWhere(func(w workload) bool { return w.roundTrip > 0 }))

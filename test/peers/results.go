@@ -13,8 +13,9 @@ import (
 type results struct {
 	Machine string `json:"machine"`
 	Disk    disk   `json:"disk"`
-	// Rate is the messages a second of the delivery workload.
+	// Rate and GRPCRate are the messages a second of the delivery workloads.
 	Rate       int                 `json:"rate"`
+	GRPCRate   int                 `json:"grpcRate"`
 	RateSource string              `json:"rateSource"`
 	Systems    map[string]*outcome `json:"systems"`
 }

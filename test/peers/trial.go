@@ -157,8 +157,8 @@ func (t *trial) work(ctx context.Context, w workload) (result bench.Result, err 
 	if w.kind.readsBacklog() {
 		return t.reread(ctx, w)
 	}
-	if w.kind == paced && w.Rate == 0 {
-		if w.Rate = t.all.Rate; w.Rate == 0 {
+	if w.kind == paced {
+		if w.Rate = cmp.Or(t.config.rate, w.Rate, t.all.Rate); w.Rate == 0 {
 			return result, errors.New("it needs -rate, or a DLedger's send-1KiB")
 		}
 	}
@@ -185,7 +185,6 @@ func usable(r bench.Result, w workload) error {
 // reread reads the backlog again and again for the length of a round.
 func (t *trial) reread(ctx context.Context, w workload) (total bench.Result, err error) {
 	length := w.Duration
-	w.Warmup = 0
 	for end := time.Now().Add(length); time.Now().Before(end); {
 		w.Duration = max(time.Until(end), length/10)
 		pass, err := t.cluster.measure(ctx, w)

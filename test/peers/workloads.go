@@ -70,6 +70,8 @@ const (
 	queues = 8
 	// The topics. Each has its own readers, or none.
 	sendTopic, pacedTopic, backlogTopic, javaTopic = "send", "paced", "backlog", "java"
+	// grpcRate is low enough for a proxy to send, deliver and acknowledge each message on two cores.
+	grpcRate = 2000
 	// near and far are the round trips between zones.
 	near, far = 2 * time.Millisecond, 10 * time.Millisecond
 )
@@ -106,8 +108,11 @@ var workloads = []workload{
 		row: row{"grpc-send", "gRPC send", throughput}, also: []row{{"grpc-send-cpu", "gRPC send: servers' CPU for a message", serverCPU}},
 		kind: single, grpc: true, Options: headline.Options,
 	},
-	{row: row{"grpc-receive", "gRPC receive and acknowledge", throughput}, kind: smallReads, grpc: true, Options: shape(backlogTopic, 1024, 1, 256, 4)},
-	{row: row{"grpc-delivery", "gRPC send to delivery, p99", p99}, kind: paced, grpc: true, Options: pacedAt(2000, shape(pacedTopic, 1024, 1, 256, 4))},
+	{
+		row: row{"grpc-receive", "gRPC receive and acknowledge", throughput}, also: []row{{"grpc-receive-cpu", "gRPC receive: servers' CPU for a message", serverCPU}},
+		kind: smallReads, grpc: true, Options: shape(backlogTopic, 1024, 1, 256, 4),
+	},
+	{row: row{"grpc-delivery", "gRPC send to delivery, p99", p99}, kind: paced, grpc: true, Options: pacedAt(grpcRate, shape(pacedTopic, 1024, 1, 256, 4))},
 }
 
 func pulling(messages int, o bench.Options) bench.Options {
@@ -156,15 +161,18 @@ func rowsOf(some []workload) (all []row) {
 
 func rows() []row { return append(rowsOf(workloads), footprint...) }
 
-// lasting returns the workload measured for d, after a ramp that fills its pipeline.
+// lasting returns the workload measured for d, after a ramp that fills its pipeline. A backlog is read without one.
 func (w workload) lasting(d time.Duration) workload {
 	w.Warmup, w.Duration = d/12, d
+	if w.kind.readsBacklog() {
+		w.Warmup = 0
+	}
 	return w
 }
 
 const method = `Bodies are 1 KiB of random bytes unless said, in 8 queues. "One message a request" keeps 256 in flight over 4 connections;
 "Batches of 32" keeps 32 batches in flight, and "The SDK's own batching" 8,192 messages. Delivery is open loop, timed from when
 each send was due. A backlog is read from the page cache. The Java pair counts deliveries. Delay is a round trip, between the
-replicas only. Over gRPC, a receive asks for 32 messages, each is acknowledged in a request of its own, and delivery is at 2,000
-messages a second. Memory is the peak, over the workloads measured, of the anonymous resident memory of all server processes together.
+replicas only. Over gRPC, a receive asks for 32 messages, and each is acknowledged in a request of its own.
+Memory is the peak, over the workloads measured, of the anonymous resident memory of all server processes together.
 Dirty pages are written out between measurements, off the clock. The load generator shares the machine. Refused and failed sends do not count.`
