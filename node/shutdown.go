@@ -27,6 +27,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	}
 	n.brokerPort.Close()
 	n.vip.close()
+	n.grpc.Drain()
 	n.brokers.Dismiss()
 	n.brokers.RefuseNew()
 	select {

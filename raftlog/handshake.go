@@ -28,6 +28,7 @@ type hello struct {
 	// Term is that of the leader whom the caller expects.
 	Term       uint64 `json:"term,omitempty"`
 	BrokerAddr string `json:"brokerAddr,omitempty"`
+	GRPCAddr   string `json:"grpcAddr,omitempty"`
 	Dir        string `json:"dir,omitempty"`
 	DiskID     string `json:"diskId,omitempty"`
 	// Leading says that the caller has won its term.

@@ -39,6 +39,7 @@ var pingSize = binary.Size(ping{})
 type detector struct {
 	life       *lifetime
 	brokerAddr string
+	grpcAddr   string
 	dir        string
 	clock      *wallClock
 	config     *configuration
@@ -69,7 +70,7 @@ func (d *detector) serveWatch(c *peer.Conn, h *hello) {
 				return
 			}
 			d.followers.change(id, h.Term, func(f *follower) {
-				f.watches, f.brokerAddr, f.draining = f.watches+1-listed, h.BrokerAddr, pong[0] == 1
+				f.watches, f.brokerAddr, f.grpcAddr, f.draining = f.watches+1-listed, h.BrokerAddr, h.GRPCAddr, pong[0] == 1
 				f.dir, f.diskID, f.level, f.waitsForRoom = h.Dir, h.DiskID, h.Level, pong[1] == 1
 			})
 			listed = 1
@@ -123,7 +124,7 @@ func (d *detector) watch(v *View) (closed bool) {
 		cancel()
 	}()
 	dialCtx, stop := context.WithTimeout(ctx, d.timing.leaderIdle+d.timing.travelTo(v.leader.ID))
-	c, _, err := d.dialer.dial(dialCtx, v.leader, channelWatch, hello{Term: v.Term, BrokerAddr: d.brokerAddr, Dir: d.dir, DiskID: d.diskID})
+	c, _, err := d.dialer.dial(dialCtx, v.leader, channelWatch, hello{Term: v.Term, BrokerAddr: d.brokerAddr, GRPCAddr: d.grpcAddr, Dir: d.dir, DiskID: d.diskID})
 	stop()
 	missed := 0
 	if err == nil {

@@ -79,7 +79,7 @@ func (g *Group) wireServices() {
 		log: g.log, raft: &g.raft, self: &g.self, timing: g.timing, views: &g.views, votes: g.votes,
 	}
 	g.detector = detector{
-		life: &g.lifetime, brokerAddr: g.opts.BrokerAddr, dir: g.opts.Dir, clock: &g.clock,
+		life: &g.lifetime, brokerAddr: g.opts.BrokerAddr, grpcAddr: g.opts.GRPCAddr, dir: g.opts.Dir, clock: &g.clock,
 		config: &g.config, dialer: &g.dialer, diskID: g.diskID, followers: &g.followers, log: g.log,
 		replica: g.replica, reserve: g.reserve, self: &g.self, timing: g.timing, views: &g.views,
 	}

@@ -118,8 +118,8 @@ func (c *call) pass(request *remoting.Command) *remoting.Command {
 }
 
 // forward has the leader answer the call.
-func (c *call) forward(code remoting.Code, request []byte, fields ...remoting.Field) error {
-	reply := c.pass(c.command(code, request, fields...))
+func (c *call) forward(code remoting.Code, request []byte) error {
+	reply := c.pass(c.command(code, request))
 	defer c.conn.taken(reply)
 	if err := errorIn(reply); err != nil {
 		return err

@@ -45,7 +45,7 @@ func (f *Front) connect(socket net.Conn) *connection {
 	c.outbox = outbox{meter: &c.meter, expansions: f.expansions, done: make(chan struct{})}
 	c.drained.L = &c.outbox.mu
 	c.limits = f.requests.Client(c)
-	c.meter.Meter = f.Relay.Connections.Client(socket, c)
+	c.meter.Open(f.Relay.Connections, socket, c)
 	c.relayed = f.Relay.Attach(socket, c)
 	close(c.attached)
 	return c

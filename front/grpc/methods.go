@@ -42,6 +42,10 @@ func service() *grpc.ServiceDesc {
 		{name: "SendMessage", serve: (*call).send, failed: sendFailed, hasBodies: true},
 		{name: "EndTransaction", serve: onLeader(codeEndTransaction)},
 		{name: "RecallMessage", serve: onLeader(codeRecall)},
+		{name: "ReceiveMessage", serve: (*call).receive, streams: true},
+		{name: "AckMessage", serve: onLeader(codeAck), failed: ackFailed},
+		{name: "ChangeInvisibleDuration", serve: onLeader(codeChangeInvisible), failed: changeFailed},
+		{name: "ForwardMessageToDeadLetterQueue", serve: onLeader(codeDeadLetter)},
 		{name: "SyncLiteSubscription", serve: func(*call, []byte) error { return errLite }},
 	} {
 		desc.Streams = append(desc.Streams, grpc.StreamDesc{StreamName: m.name, Handler: m.handle, ServerStreams: m.streams})

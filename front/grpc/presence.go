@@ -213,7 +213,7 @@ func (s *session) announce(who access.Principal, request *remoting.Command) ([]b
 		return remoting.Marshal(fsm.GroupSettings{}), err
 	}
 	group := beat.Consumers[0].Group
-	//POP s.consumer.Heard(who, group, beat.Client.ClientID)
+	s.consumer.Heard(who, group, beat.Client.ClientID)
 	return remoting.Marshal(s.subjects.Groups.Settings(group)), nil
 }
 
@@ -259,9 +259,9 @@ func (s *session) leave(who access.Principal, request *remoting.Command) ([]byte
 	err := remoting.Unmarshal(request.Body, &departures)
 	for _, d := range departures {
 		err = cmp.Or(err, s.subjects.Groups.Leave(s.conn, who, d))
-		//POP if err == nil && d.ConsumerGroup != "" {
-		//POP 	err = s.subjects.Popping.Release(who, d.ConsumerGroup, d.ClientID)
-		//POP }
+		if err == nil && d.ConsumerGroup != "" {
+			err = s.subjects.Popping.Release(who, d.ConsumerGroup, d.ClientID)
+		}
 	}
 	return nil, err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/keelmq/keelmq/broker"
 	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/groups"
+	"github.com/keelmq/keelmq/broker/popping"
 	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/raftlog"
@@ -56,6 +57,10 @@ var handlers = map[remoting.Code]handler{
 	codeEndTransaction:  {async: (*session).endTransaction, repeatable: true},
 	codeRecall:          {serve: (*session).recall},
 	codeFindTopic:       {serve: (*session).findTopic, repeatable: true},
+	codeReceive:         {async: (*session).receive},
+	codeAck:             {async: (*session).acknowledge, repeatable: true},
+	codeChangeInvisible: {async: (*session).changeInvisible, repeatable: true},
+	codeDeadLetter:      {serve: (*session).deadLetter, repeatable: true},
 	codeAnnounce:        {serve: (*session).announce, inOrder: true, repeatable: true},
 	codeLeave:           {serve: (*session).leave, inOrder: true, repeatable: true},
 	remoting.EndSession: {serve: (*session).end, inOrder: true, repeatable: true},
@@ -70,10 +75,11 @@ type session struct {
 	// account made the connection's latest call.
 	account atomic.Pointer[acl.Caller]
 	// ctx ends with the connection or the leadership, and releases held receives.
-	ctx    context.Context
-	cancel context.CancelFunc
-	limits *admission.Client
-	conn   *groups.Conn
+	ctx      context.Context
+	cancel   context.CancelFunc
+	limits   *admission.Client
+	conn     *groups.Conn
+	consumer *popping.Consumer
 }
 
 // Session implements relay.Service.
@@ -81,6 +87,7 @@ func (f *Front) Session(lead *raftlog.Leadership, caller relay.Caller) relay.Ses
 	s := &session{front: f, lead: lead, subjects: f.core.Leader(lead), caller: caller, limits: f.requests.Client(caller)}
 	s.ctx, s.cancel = context.WithCancel(lead.Context())
 	s.conn = s.subjects.Groups.Connect(s.limits.ID(), s, f.requests.Notes())
+	s.consumer = s.subjects.Popping.Consumer(s.subjects.Consuming.Reader(s.ctx, s.conn, s.limits), s.limits)
 	return s
 }
 

@@ -96,19 +96,23 @@ func (m *Meter) Read(into []byte, have, need int) (n int, shrink bool, err error
 	m.need.Store(int64(need))
 	n, err = m.socket.Read(into)
 	m.need.Store(0)
-	m.received.Add(int64(n))
-	if !m.spoke && n > 0 {
-		m.spoke = true
-		if usesTLS(m.socket) {
-			m.charge(tlsMemory)
-		}
-	}
+	m.noteRead(n)
 	if err != nil && m.nudged.Load() && errors.Is(err, os.ErrDeadlineExceeded) {
 		_ = m.socket.SetReadDeadline(time.Time{}) // a dead socket fails the next read too
 		m.nudged.Store(false)
 		return n, need <= freeChunk, nil
 	}
 	return n, false, err
+}
+
+func (m *Meter) noteRead(bytes int) {
+	m.received.Add(int64(bytes))
+	if !m.spoke && bytes > 0 {
+		m.spoke = true
+		if usesTLS(m.socket) {
+			m.charge(tlsMemory)
+		}
+	}
 }
 
 func (m *Meter) nudge() {

@@ -1,6 +1,12 @@
 package admission
 
-import "sync"
+import (
+	"net"
+	"sync"
+)
+
+// multiplexedMemory is what such a connection takes beyond connectionMemory: its library's buffers and goroutines.
+const multiplexedMemory = 56 << 10
 
 // Multiplexed is the Meter of a client's connection that a library reads, and that carries
 // many messages at once. Its large messages take turns, and each counts as a Meter's frame does.
@@ -9,11 +15,17 @@ type Multiplexed struct {
 	turn sync.Mutex
 }
 
+// Open starts counting a connection.
+func (m *Multiplexed) Open(node *Connections, socket net.Conn, conn Conn) {
+	m.Meter = node.Client(socket, conn)
+	m.charge(multiplexedMemory)
+}
+
 // Read reads from the socket.
 func (m *Multiplexed) Read(into []byte) (int, error) {
 	n, err := m.socket.Read(into)
 	m.have.Add(int64(n))
-	m.received.Add(int64(n))
+	m.noteRead(n)
 	return n, err
 }
 
