@@ -72,7 +72,7 @@ func (c *Consuming) checkPull(who access.Principal, request *PullRequest) error 
 func (p *Pull) prepare(who access.Principal, receiver Receiver) {
 	p.who, p.receiver = who, receiver
 	p.query = fsm.Query{
-		Topic: p.Topic, Queue: p.Queue, Offset: p.Offset, Host: p.Host, ForJava: p.ForJava,
+		Topic: p.Topic, Queue: p.Queue, Offset: p.Offset, Host: p.Host, ForJava: p.ForJava, ForCPP: p.ForCPP,
 		MaxCount: int(min(max(p.MaxCount, 1), maxPullCount)),
 		MaxBytes: int(min(cmp.Or(max(p.MaxBytes, 0), defaultPullBytes), maxPullBytes)),
 	}
@@ -104,6 +104,10 @@ func (r *Reader) serve(p *Pull) error {
 		page, err := r.read(p)
 		if page.Count > 0 || err != nil {
 			return err
+		}
+
+		if page.Stopped {
+			page.More = afterRivalPause()
 		}
 
 		status := PullAgain
@@ -175,7 +179,7 @@ func (r *Reader) applyTerms(p *Pull) error {
 		return err
 	}
 	p.query.Tags, p.query.Match, p.reset = p.filter.tags, p.filter.match, terms.Reset
-	return nil
+	return r.spareRivals(p, &terms)
 }
 
 func (p *Pull) subscriptionUnder(terms *fsm.PullTerms) (subscription fsm.Subscription, err error) {

@@ -33,9 +33,9 @@ type PullRequest struct {
 	// Seeks says that the application may move the consumer, which otherwise keeps its offset itself.
 	Seeks     bool
 	Namespace string
-	// Host and ForJava are those of fsm.Query.
-	Host    netip.AddrPort
-	ForJava bool
+	// Host, ForJava and ForCPP are those of fsm.Query.
+	Host            netip.AddrPort
+	ForJava, ForCPP bool
 	// Size is the bytes that the request keeps in memory while it waits.
 	Size int
 }

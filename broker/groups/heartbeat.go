@@ -146,8 +146,11 @@ func (g *Groups) join(conn *Conn, who access.Principal, members []fsm.Member, re
 	}
 	for i, group := range groups {
 		g.opts.Disk.Charge(diskshares.OfHeartbeat(who.Account().AccessKey, group), len(fsm.Encode(joins[i])))
-		if !g.stillAgree(group, members[0].Client.ClientID) {
+		if clientID := members[0].Client.ClientID; !g.stillAgree(group, clientID) {
 			g.warnOfConflict(group)
+			if err := g.fixStarts(who, group, clientID); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

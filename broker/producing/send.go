@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/diskshares"
@@ -35,6 +36,8 @@ type Send struct {
 	// one that is repeated is stored once.
 	Producer string
 	Sequence int64
+	// Age, if positive, says that an attempt made so long ago may have stored it.
+	Age time.Duration
 }
 
 // Receipt says where a send's messages were stored.
@@ -118,7 +121,9 @@ func (p *Producing) Send(who access.Principal, conn *groups.Conn, send *Send, se
 		p.opts.Memory.releaseBatch(c.held)
 		return err
 	}
-	if producer != "" {
+	if producer != "" && send.Age > 0 {
+		prefix = prefix.Repeat(who.Account().Own(producer), send.Sequence, c.count, send.Age)
+	} else if producer != "" {
 		prefix = prefix.Sequence(who.Account().Own(producer), send.Sequence, c.count)
 	}
 
@@ -253,6 +258,8 @@ func refusal(result fsm.Result, topic string, queue int32) error {
 		return topics.NoQueue(topic, queue)
 	case fsm.NoRoom:
 		return pending.NoRoom(topic)
+	case fsm.Forgotten:
+		return message.Forgotten.Errorf(message.Failed, "so many producers have sent since this send's first attempt that its outcome is no longer known")
 	case fsm.Stale:
 		return illegal("this producer has already sent a higher sequence number to the queue")
 	}

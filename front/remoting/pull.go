@@ -32,7 +32,8 @@ func (s *session) pull(who access.Principal, request *remoting.Command, responde
 		Commits: h.SysFlag&remoting.PullCommitOffset != 0, CommitOffset: h.Commit,
 		Seeks:     h.SysFlag&remoting.PullLite != 0 || request.Code == remoting.LitePullMessage,
 		Namespace: request.Fields.Get(namespaceField),
-		Host:      s.caller.Host(), ForJava: request.Language == remoting.LanguageJava, Size: request.Size(),
+		Host:      s.caller.Host(), Size: request.Size(),
+		ForJava: request.Language == remoting.LanguageJava, ForCPP: request.Language == remoting.LanguageCPP,
 	}
 	return s.reader.Pull(who, &p.Pull, p)
 }

@@ -23,7 +23,7 @@ func (s *session) decodeSend(request *remoting.Command) (producing.Send, error) 
 			BornTime: h.BornTime, BornHost: s.caller.Addr(), Properties: h.Properties, Body: request.Body,
 		},
 		Batch: h.Batch, Group: h.Group, Namespace: request.Fields.Get(namespaceField), Template: h.Template, TemplateQueues: h.TemplateQueues,
-		RetryLimit: h.RetryLimit, Producer: h.Producer, Sequence: h.Sequence,
+		RetryLimit: h.RetryLimit, Producer: h.Producer, Sequence: h.Sequence, Age: h.Age,
 	}, err
 }
 
