@@ -21,7 +21,7 @@ func TestImportsNothingOfTheServer(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, string(out), "keelmq/remoting")
 	for path := range strings.FieldsSeq(string(out)) {
-		assert.Regexp(t, `^(github.com/(keelmq/keelmq/(client|message|remoting|acl|internal/secure)$|klauspost/compress|pierrec/lz4|valyala/fastjson)|golang.org/x/(sync|text|time/rate|crypto/cryptobyte))`, path)
+		assert.Regexp(t, `^(github.com/(keelmq/keelmq/(client|message|remoting|acl|internal/secure)$|klauspost/compress|pierrec/lz4)|golang.org/x/(sync|text|time/rate|crypto/cryptobyte))`, path)
 	}
 }
 
