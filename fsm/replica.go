@@ -24,8 +24,9 @@ type Options struct {
 	Alone bool
 	// Cut drops the log from its first damage on. See store.Leniency.
 	Cut bool
-	// BeforeCut is as in store.Leniency.
-	BeforeCut func(store.Reach) error
+	// Keep and BeforeCut are as in store.Leniency.
+	Keep      bool
+	BeforeCut func(store.Cut) error
 	// Level is the highest level of commands that the replica accepts. Zero means the constant Level.
 	Level int
 }
@@ -63,7 +64,7 @@ type Replica struct {
 // Open loads the newest checkpoint and replays the log as far as it is known to
 // be committed. The rest is applied once a leader confirms it.
 func Open(opts Options) (*Replica, error) {
-	leniency := store.Leniency{Cut: opts.Cut, BeforeCut: opts.BeforeCut}
+	leniency := store.Leniency{Cut: opts.Cut, Keep: opts.Keep, BeforeCut: opts.BeforeCut}
 	if opts.Alone {
 		leniency.Tolerate = onlyBodiesDamaged
 	}

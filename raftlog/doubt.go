@@ -51,9 +51,14 @@ func (d *doubt) check(candidate store.Reach) error {
 func (d *doubt) lasts() bool { return d.neededLog() != store.Reach{} }
 
 // beforeCut makes the doubt durable while its cause can still be seen.
-func (g *Group) beforeCut(reach store.Reach) error {
-	g.logger.Warn("the end of the log is torn or damaged: cutting it off; in a group, the node votes only for a log that has those entries", "up to", reach.Index)
-	return g.votes.noteReach(reach)
+func (g *Group) beforeCut(cut store.Cut) error {
+	if cut.Reach.Index == 0 {
+		g.logger.Warn("the log ends in what looks like a write torn by a crash: cutting it off", "kept in", cut.Kept)
+		return nil
+	}
+	g.logger.Warn("the end of the log is torn or damaged: cutting it off; in a group, the node votes only for a log that has those entries",
+		"up to", cut.Reach.Index, "kept in", cut.Kept)
+	return g.votes.noteReach(cut.Reach)
 }
 
 // resolveDoubt asks the voters for their logs until all answer, or the doubt has ended.

@@ -88,7 +88,7 @@ func Refound(dir, name string, seats []Seat, now time.Time) (err error) {
 	if err := os.Remove(filepath.Join(dir, mistakeName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	replica, err := fsm.Open(fsm.Options{FS: store.OS{}, Dir: dir, Cut: true})
+	replica, err := fsm.Open(fsm.Options{FS: store.OS{}, Dir: dir, Cut: true, Keep: true})
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // Folder is a read-only view of a store that nobody has open. Unlike Open, it
@@ -17,6 +18,8 @@ type Folder struct {
 	Base, Synced, Committed uint64
 	// Files leaves out what Open would delete as left over from a crash.
 	Files []LogFile
+	// Kept is the paths of the files with bytes that a start has cut off the log.
+	Kept []string
 
 	store *Store // only its ways of reading are used
 }
@@ -35,6 +38,9 @@ func OpenFolder(fsys FS, dir string) (*Folder, error) {
 	f := &Folder{Base: marked.base, Synced: marked.synced, Committed: marked.committed, store: &Store{fs: fsys, dir: dir}}
 	names, err := fsys.ReadDir(dir)
 	for _, name := range names {
+		if strings.HasSuffix(name, cutSuffix) {
+			f.Kept = append(f.Kept, filepath.Join(dir, name))
+		}
 		file, ok := ParseLogFile(name)
 		if ok && file.First >= f.Base && (file.Kind != KindCheckpoint || file.First-1 <= f.Committed) {
 			f.Files = append(f.Files, file)
@@ -101,12 +107,29 @@ func (f *Folder) Walk(from *Checkpoint, visit func(*Entry) error) error {
 			holder = seg
 			continue
 		case last.Index >= f.Synced:
-			return nil
+			return f.checkEnd(last, holder)
 		case holder.First == 0 || slices.ContainsFunc(f.Files, func(file LogFile) bool { return file.First == seg.First }):
 			holder = seg
 		}
 		return damaged(f.store.path(KindSegment, holder.First), "entry %d is missing or fails its checksum", seg.First)
 	}
+}
+
+// checkEnd returns the damage, if what follows the last whole entry is rot and no torn write.
+func (f *Folder) checkEnd(last Entry, holder Segment) error {
+	var leftovers []leftover
+	if holder.First != 0 {
+		leftovers = append(leftovers, leftover{LogFile{KindSegment, holder.First}, last.End() - holder.Position})
+	}
+	if next := (LogFile{KindSegment, last.Index + 1}); slices.Contains(f.Files, next) {
+		leftovers = append(leftovers, leftover{next, segmentHeaderSize})
+	}
+	reader := &Store{fs: f.store.fs, dir: f.store.dir, last: last}
+	found, err := reader.remnant(leftovers)
+	if err != nil {
+		return err
+	}
+	return found.rot
 }
 
 // Check verifies every file that the log needs, and that they belong together.

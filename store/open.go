@@ -18,15 +18,17 @@ import (
 // Leniency says what Open may do about damage, beyond reporting it.
 type Leniency struct {
 	// Tolerate, if not nil, may accept an entry that fails its checksum and is no
-	// torn write. Such an entry must never be replicated.
+	// torn write. Such an entry must never be replicated. It is for a log that has no
+	// other copy, so Open then also keeps all that it cuts off, and never cuts off rot.
 	Tolerate func(*Entry) bool
 	// Cut ends the log before its first damage. The node must then never vote
 	// as its former self: it has lost what it acknowledged.
 	Cut bool
-	// BeforeCut, if not nil, is called when what follows the last whole entry may
-	// be rot in acknowledged entries, rather than a torn write. It is told how far
-	// the log then went, while the signs of that are still on the disk.
-	BeforeCut func(Reach) error
+	// Keep copies all that is cut off the end of the log to files beside it.
+	Keep bool
+	// BeforeCut, if not nil, is called when what follows the last whole entry has been
+	// kept or may be rot, while the signs of that are still on the disk.
+	BeforeCut func(Cut) error
 }
 
 // Open recovers the log in dir, which must exist. It returns the newest whole
@@ -109,14 +111,8 @@ func (s *Store) recover(leniency Leniency) (*Checkpoint, error) {
 		}
 	}
 
-	if leniency.BeforeCut != nil && !leniency.Cut {
-		reach, err := s.remnant(names)
-		if err == nil && reach.Index > s.last.Index {
-			err = leniency.BeforeCut(reach)
-		}
-		if err != nil {
-			return nil, err
-		}
+	if err := s.prepareCut(s.leftovers(names), leniency); err != nil {
+		return nil, err
 	}
 
 	// Nothing is deleted or cut until the log is known to be whole.

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 )
@@ -30,46 +31,60 @@ func (r Reach) Compare(other Reach) int {
 // Reach returns where a log ends whose last entry this is.
 func (e Entry) Reach() Reach { return Reach{e.Term, e.Index} }
 
-// remnant looks at the bytes after the last whole entry for signs that the log
-// once went further, and returns how far. They are no proof: a torn write can
-// leave the same. names is the folder's files.
-func (s *Store) remnant(names []string) (Reach, error) {
-	reach, open := s.last.Reach(), s.newest()
-	for _, name := range names {
-		file, ok := ParseLogFile(name)
-		offset := int64(segmentHeaderSize)
-		switch {
-		case !ok || file.Kind != KindSegment:
-			continue
-		case file.First == open.First && open.bounds != nil:
-			offset = s.last.End() - open.Position
-		case file.First <= s.last.Index:
-			continue
-		}
-		f, err := s.fs.OpenFile(s.path(KindSegment, file.First), os.O_RDONLY)
+// remnant is what the bytes after the last whole entry show.
+type remnant struct {
+	// Reach is how far the log may once have gone. That is no proof: a torn write can leave the same.
+	Reach
+	// rot is set if the next entry is damaged in a way that no torn write explains.
+	rot error
+}
+
+func (s *Store) remnant(leftovers []leftover) (remnant, error) {
+	found := remnant{Reach: s.last.Reach()}
+	for _, l := range leftovers {
+		path := s.path(KindSegment, l.file.First)
+		f, err := s.fs.OpenFile(path, os.O_RDONLY)
 		if err != nil {
-			return reach, err
+			return found, err
 		}
-		reach, err = s.searchFrames(f, offset, reach)
+		var rotten bool
+		found.Reach, rotten, err = s.searchFrames(f, l.offset, found.Reach)
 		if err = errors.Join(err, f.Close()); err != nil {
-			return reach, err
+			return found, err
+		}
+		if next := s.last.Index + 1; rotten {
+			detail := fmt.Sprintf("entry %d fails its checksum, and is no torn write: nothing of it is blank, and whole entries follow it", next)
+			found.rot = &DamageError{Path: path, Detail: detail, Entry: next}
 		}
 	}
-	return reach, nil
+	return found, nil
+}
+
+// isRot reports whether the bytes from start to end were wholly written, and are the entry
+// before the whole one that follows them. A body that only looks like an entry is not.
+func isRot(f File, start, end int64, follows *Entry) (bool, error) {
+	if end-start < entryHeaderSize || end-start > entryHeaderSize+MaxEntrySize {
+		return false, nil
+	}
+	frame := make([]byte, end-start)
+	_, err := f.ReadAt(frame, start)
+	precedes := be.Uint32(frame) == follows.previousSum || frameSize(frame) == len(frame)
+	return precedes && frame[0] != 0 && frame[len(frame)-1] != 0 && !looksTorn(frame, start), err
 }
 
 // searchFrames extends reach by the frames of f from start on. It tries every
-// byte, since the size in a damaged header leads nowhere.
-func (s *Store) searchFrames(f File, start int64, reach Reach) (Reach, error) {
+// byte, since the size in a damaged header leads nowhere. rotten is as isRot says
+// of the entry after the last whole one.
+func (s *Store) searchFrames(f File, start int64, reach Reach) (_ Reach, rotten bool, _ error) {
 	size, err := f.Size()
 	if err != nil {
-		return reach, err
+		return reach, false, err
 	}
 	in := bufio.NewReaderSize(io.NewSectionReader(f, start, max(size-start, 0)), 256<<10)
 	for offset := start; ; {
 		header, err := in.Peek(entryHeaderSize)
 		if err != nil {
-			return reach, unlessShort(err)
+			return reach, rotten, unlessShort(err)
 		}
 		index, length := be.Uint64(header[16:]), int64(frameSize(header))
 		isNext := offset == start && (index == s.last.Index+1 || be.Uint32(header[4:]) == s.last.sum)
@@ -78,9 +93,14 @@ func (s *Store) searchFrames(f File, start int64, reach Reach) (Reach, error) {
 		if (isNext || isLater) && length <= min(size-offset, entryHeaderSize+MaxEntrySize) {
 			frame := make([]byte, length)
 			if _, err := f.ReadAt(frame, offset); err != nil {
-				return reach, err
+				return reach, rotten, err
 			}
 			e, _, whole := decodeEntry(frame, 0)
+			if whole && index == s.last.Index+2 {
+				if rotten, err = isRot(f, start, offset, &e); err != nil {
+					return reach, false, err
+				}
+			}
 			if whole && isLater {
 				reach, step = Reach{max(reach.Term, e.Term), e.Index}, length
 			} else if isNext && !whole && !looksTorn(frame, offset) {

@@ -104,6 +104,9 @@ func verifyFolder(c *cli.Context, folder *datacmd.Folder) error {
 		return err
 	}
 	lines := describeFolder(folder, report)
+	for _, path := range report.Kept {
+		lines = append(lines, printable("Cut off:  "+path+": it followed the last whole entry, and may hold messages"))
+	}
 	for _, fault := range report.Faults {
 		lines = append(lines, printable("Damaged:  "+fault.Path+": "+fault.Detail))
 	}

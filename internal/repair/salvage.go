@@ -35,7 +35,7 @@ func (r *Repairer) salvage(opts fsm.Options) (*fsm.Replica, error) {
 			return nil, fmt.Errorf("%w; if the group has other members, list them in --peers to repair it from them, and otherwise restore a backup", err)
 		}
 		if r.opts.Peers == 0 {
-			return nil, fmt.Errorf("%w; with no peer to repair it from, restore a backup", err)
+			return nil, fmt.Errorf("%w; with no peer to repair it from, restore a backup, or cut the log there with keelmq recover", err)
 		}
 		if !repairable {
 			return nil, fmt.Errorf("%w; %s", err, disk.ReplaceHint)

@@ -32,6 +32,8 @@ type Report struct {
 	Topics   int            `json:"topics"`
 	Messages int64          `json:"messages"`
 	Faults   []Fault        `json:"faults"`
+	// Kept is the files with bytes that were cut off the end of the log.
+	Kept []string `json:"kept,omitempty"`
 }
 
 // Fault is a file that is damaged or missing.
@@ -43,7 +45,7 @@ type Fault struct {
 // Verify reads every byte of the log, and replays its end as a start would.
 // Damage goes into the report, and is no error.
 func (f *Folder) Verify(ctx context.Context, progress Progress) (*Report, error) {
-	r := &Report{Files: len(f.log.Files), First: f.log.Base, Synced: f.log.Synced, Committed: f.log.Committed, Faults: []Fault{}}
+	r := &Report{Files: len(f.log.Files), First: f.log.Base, Synced: f.log.Synced, Committed: f.log.Committed, Faults: []Fault{}, Kept: f.log.Kept}
 	var err error
 	if r.Bytes, err = f.log.Size(); err != nil {
 		return nil, err
