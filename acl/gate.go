@@ -63,6 +63,8 @@ type GateOptions struct {
 	Accounts func() *Table
 	// CatchUp waits briefly for the replica to have the leader's table.
 	CatchUp func()
+	// Standing, if set, compares the replica's table with the leader's.
+	Standing func() Standing
 	// Warn logs a refusal.
 	Warn func(message string, args ...any)
 }

@@ -9,8 +9,18 @@ import (
 func (n *Node) newGate() *acl.Gate {
 	return acl.NewGate(acl.GateOptions{
 		Admin: n.opts.Admin, AllowAnonymous: n.opts.AllowAnonymous,
-		Accounts: n.group.Replica().Accounts, CatchUp: n.group.CatchUp, Warn: n.opts.Logger.Warn,
+		Accounts: n.group.Replica().Accounts, CatchUp: n.group.CatchUp, Standing: n.standing, Warn: n.opts.Logger.Warn,
 	})
+}
+
+func (n *Node) standing() acl.Standing {
+	switch same, answered := n.group.CompareAccounts(); {
+	case !answered:
+		return acl.Leaderless
+	case !same:
+		return acl.Behind
+	}
+	return acl.Current
 }
 
 // HasCaughtUp reports whether the node has been ready since it started. Until then

@@ -78,6 +78,8 @@ func (s *rpcServer) answer(kind peer.Kind, payload []byte, header raft.RPCHeader
 		return serveJSON(payload, s.learnSightings)
 	case msgReach:
 		return serveJSON(payload, func(*struct{}) (store.Reach, error) { return s.log.Last().Reach(), nil })
+	case msgAccounts:
+		return serveJSON(payload, func(*struct{}) (accountsMark, error) { return markAccounts(s.replica), nil })
 	case msgCatchUp:
 		return serveJSON(payload, s.catchUpGoal)
 	}

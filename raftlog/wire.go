@@ -23,6 +23,7 @@ const (
 	msgTerm
 	msgSightings
 	msgReach
+	msgAccounts
 )
 
 const maxMessageSize = 1 << 30

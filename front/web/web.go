@@ -50,6 +50,9 @@ func Handler(node Node, metrics prometheus.Gatherer, pages console.Options) http
 // monitored guards a page that programs read. Off loopback they may use any host name.
 func monitored(o console.Options, page http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		if !console.Vouched(o.Gate, w, r) {
+			return
+		}
 		local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 		if _, _, given := r.BasicAuth(); o.Gate.HasAccounts() && (given || !o.Gate.AllowAnonymous) {
 			if _, ok := console.Login(o.Gate, w, r); !ok {

@@ -49,7 +49,9 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 		s.Group.CatchUp() // which brings the accounts too
 	}
 	switch {
-	case !h.anyTime && !s.Serving():
+	case h.anyTime:
+		return s.readAlone(h, request)
+	case !s.Serving():
 		return e.dismiss()
 	case h.read != nil:
 		return s.read(h, request)
@@ -60,6 +62,18 @@ func (e *edge) Arrive(request *remoting.Command) *remoting.Command {
 		h.arrive(e, brokerOf(request))
 	}
 	return nil
+}
+
+// readAlone is read on a node whose accounts may be out of date.
+func (s *Service) readAlone(h handler, request *remoting.Command) *remoting.Command {
+	role, err := s.Gate.Vouch(acl.IsBuiltIn(request.Token))
+	if err != nil {
+		return remoting.ErrorReply(err)
+	}
+	if who, err := s.Gate.Caller(request.Token); err == nil && who.Needs(role) != nil {
+		return remoting.ErrorReply(message.Errorf(message.Unavailable, "this node has no leader, and meanwhile answers only monitors and admins"))
+	}
+	return s.read(h, request)
 }
 
 func (s *Service) read(h handler, request *remoting.Command) *remoting.Command {

@@ -32,8 +32,22 @@ func Login(gate *acl.Gate, w http.ResponseWriter, r *http.Request) (account acl.
 	return account, ok
 }
 
+// Vouched reports whether the node's accounts are current enough for a request that
+// is to pass Login next, if there are any. Otherwise it has answered the request.
+func Vouched(gate *acl.Gate, w http.ResponseWriter, r *http.Request) bool {
+	key, _, _ := r.BasicAuth()
+	_, err := gate.Vouch(gate.Admin.IsSet() && key == gate.Admin.AccessKey) // Login needs a monitor in any case
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+	}
+	return err == nil
+}
+
 func (a api) loggedIn(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		if !Vouched(a.Gate, w, r) {
+			return
+		}
 		var account acl.Credentials
 		if a.Gate.HasAccounts() {
 			var ok bool
