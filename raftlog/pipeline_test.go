@@ -110,7 +110,6 @@ func openPipeline(leader, to *member) (p raft.AppendPipeline) {
 		p, _ = leader.transport.AppendEntriesPipeline(to.self.id(), "")
 		return p != nil
 	})
-	leader.c.t.Cleanup(func() { p.Close() })
 	return p
 }
 
@@ -133,6 +132,7 @@ func TestTrapPipelineEndsWhenTheLibraryStopsReading(t *testing.T) {
 	c := startCluster(t, 2, nil)
 	leader, lead := c.leader()
 	p := openPipeline(leader, c.others(leader)[0])
+	defer p.Close()
 	var sent atomic.Int32
 	ended := flood(p, offer(lead.Term(), 1<<20, lead.Term(), 0), &sent)
 	eventually(t, "the sender is at its limit", func() bool { return sent.Load() == maxUnanswered })
@@ -149,6 +149,7 @@ func TestTrapBrokenPipelineIsNoContactWithTheFollower(t *testing.T) {
 	follower.hang(faultfs.Sync)
 	index, _ := sendUntilWritten(c, leader, lead, c.nodes)
 	p := openPipeline(leader, follower)
+	defer p.Close()
 	var sent atomic.Int32
 	ended := flood(p, offer(lead.Term(), index, lead.Term(), 0), &sent)
 	eventually(t, "requests are unanswered", func() bool { return sent.Load() > 0 })
@@ -162,10 +163,25 @@ func TestTrapBrokenPipelineIsNoContactWithTheFollower(t *testing.T) {
 	c.requireMessages([]string{"x"})
 }
 
+func TestTrapClosedPipelineStillTakesItsAnswers(t *testing.T) {
+	c := startCluster(t, 2, nil)
+	leader, lead := c.leader()
+	follower := c.others(leader)[0]
+	follower.hang(faultfs.Sync)
+	index, _ := sendUntilWritten(c, leader, lead, c.nodes)
+	p := openPipeline(leader, follower).(*pipeline)
+	_, err := p.AppendEntries(offer(lead.Term(), index, lead.Term(), 0), new(raft.AppendEntriesResponse))
+	require.NoError(t, err)
+	require.NoError(t, p.Close())
+	follower.heal()
+	eventually(t, "the request is answered", func() bool { return p.requests.Load() == 0 })
+}
+
 func TestTrapDeposedLeaderPipelinesNothing(t *testing.T) {
 	c := startCluster(t, 2, nil)
 	old, lead := c.leader()
 	p := openPipeline(old, c.others(old)[0])
+	defer p.Close()
 	_, err := lead.Transfer("")
 	require.NoError(t, err)
 	_, err = p.AppendEntries(offer(lead.Term(), 1, 1, 0), new(raft.AppendEntriesResponse))

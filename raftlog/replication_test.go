@@ -1,6 +1,7 @@
 package raftlog
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -189,7 +190,9 @@ func TestOverlapFormerLeaderSyncsBeforeItAcknowledges(t *testing.T) {
 	var answered atomic.Bool
 	go func() {
 		// A new leader offers the entry that this node wrote itself, so there is nothing to store.
-		resp, err := leader.dialer.request(leader.ctx, leader.self.server(), msgAppend, encodeAppend(offer(entry.Term+1, index-1, entry.Term, 0, new(toLog(&entry))), 0)...)
+		ctx, cancel := context.WithTimeout(leader.ctx, patience)
+		defer cancel()
+		resp, err := leader.dialer.request(ctx, leader.self.server(), msgAppend, encodeAppend(offer(entry.Term+1, index-1, entry.Term, 0, new(toLog(&entry))), 0)...)
 		var answer raft.AppendEntriesResponse
 		answered.Store(err == nil && decodeAppendAnswer(resp[:appendAnswerSize], &answer) == nil && answer.Success)
 	}()
