@@ -122,7 +122,9 @@ func (p *pipeline) receive() {
 	defer p.link.Close()
 	t := p.transport
 	for x := range p.sent {
-		_ = p.link.SetReadDeadline(time.Now().Add(t.dialer.timeout(p.to, int(x.size)))) // a dead socket fails the read too
+		// Giving up costs all that is unanswered, so it gets at least the patience of any standing connection.
+		patience := max(t.dialer.timeout(p.to, int(x.size)), t.dialer.timing.pulseTimeout())
+		_ = p.link.SetReadDeadline(time.Now().Add(patience)) // a dead socket fails the read too
 		answer, err := p.link.ReceiveAnswer(msgAppend, maxMessageSize)
 		if err == nil {
 			x.followedBy = p.newest.Load()
