@@ -10,7 +10,7 @@ import (
 )
 
 func TestOneTopicCannotFillTheDiskForTheOthers(t *testing.T) {
-	c := startCluster(t, 3, diskOf(44<<20), func(o *node.Options) { o.SegmentSize = 1 << 20 })
+	c := startCluster(t, 3, diskOf(70<<20), func(o *node.Options) { o.SegmentSize = 1 << 20 })
 	k := c.dial(c.follower())
 	k.putTopic("quiet", 1)
 	stored := len(k.fill())
