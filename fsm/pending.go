@@ -55,10 +55,10 @@ type Half struct {
 // topic stay in it until they are swept, but no exported method shows them unless it says so.
 type Pending struct {
 	timers timerTree
-	halves *btree.BTreeG[Half]
+	halves tree[Half]
 	ownership
 	// lost is the positions of those of which only the Remains are left.
-	lost *btree.BTreeG[int64]
+	lost tree[int64]
 	// shares lists the segments that hold any, oldest first, so that retention
 	// seldom has to look at the records themselves.
 	shares []share
@@ -81,8 +81,8 @@ func newPending() Pending {
 // clone is quick: the trees share their nodes until one of them changes.
 func (p *Pending) clone() Pending {
 	c := *p
-	c.timers, c.halves, c.shares = timerTree{runs: p.timers.runs.Clone()}, p.halves.Clone(), slices.Clone(p.shares)
-	c.owners, c.heads, c.lost = p.owners.Clone(), p.heads.Clone(), p.lost.Clone()
+	c.timers, c.halves, c.shares = timerTree{runs: cloneTree(p.timers.runs)}, cloneTree(p.halves), slices.Clone(p.shares)
+	c.owners, c.heads, c.lost = cloneTree(p.owners), cloneTree(p.heads), cloneTree(p.lost)
 	return c
 }
 

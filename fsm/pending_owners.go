@@ -60,9 +60,9 @@ type ownership struct {
 	limit int64
 	// oldQueues is QueuesMade at the first LimitPending. A topic made since owns no older record.
 	oldQueues uint32
-	owners    *btree.BTreeG[Owner]
+	owners    tree[Owner]
 	// heads has the owners with timers, in the order of their earliest.
-	heads                    *btree.BTreeG[head]
+	heads                    tree[head]
 	retries, others, dropped Usage
 }
 

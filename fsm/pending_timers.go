@@ -17,7 +17,7 @@ const (
 // timerTree is the timers by owner, and each owner's in the order of their time. They are packed
 // in short runs, at about 14 bytes each: a tree of the timers themselves would take five times that.
 type timerTree struct {
-	runs    *btree.BTreeG[timerRun]
+	runs    tree[timerRun]
 	scratch []byte // for pack
 }
 

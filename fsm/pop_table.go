@@ -50,11 +50,11 @@ type popTable struct {
 	next int64
 	// undelivered counts those of inFlight that wait for their first delivery.
 	inFlight, undelivered, keptBytes int64
-	runs                             *btree.BTreeG[runByOffset]
-	due                              *btree.BTreeG[runByTime]
+	runs                             tree[runByOffset]
+	due                              tree[runByTime]
 	// keys has the messages with a Key, and kept those with a copy.
-	keys *btree.BTreeG[keyedOffset]
-	kept *btree.BTreeG[keptCopy]
+	keys tree[keyedOffset]
+	kept tree[keptCopy]
 
 	generation uint64
 }
@@ -87,7 +87,7 @@ type keptCopy struct {
 }
 
 // newPopTree has no list of spare nodes, which would be most of a table's memory.
-func newPopTree[T any](less btree.LessFunc[T]) *btree.BTreeG[T] {
+func newPopTree[T any](less btree.LessFunc[T]) tree[T] {
 	return btree.NewWithFreeListG(popTreeDegree, less, btree.NewFreeListG[T](0))
 }
 
@@ -103,7 +103,7 @@ func newPopTable(next int64, generation uint64) *popTable {
 
 func (t *popTable) clone(generation uint64) *popTable {
 	c := *t
-	c.runs, c.due, c.keys, c.kept, c.generation = t.runs.Clone(), t.due.Clone(), t.keys.Clone(), t.kept.Clone(), generation
+	c.runs, c.due, c.keys, c.kept, c.generation = cloneTree(t.runs), cloneTree(t.due), cloneTree(t.keys), cloneTree(t.kept), generation
 	return &c
 }
 

@@ -10,7 +10,14 @@ import (
 // change makes a new table that shares most of its memory with the old one. So a reader
 // needs no lock, and Commit copies little, however many topics there are. The zero value is empty.
 type RouteTable struct {
-	tree *btree.Map[string, TopicSettings]
+	tree routeTree
+}
+
+// routeTree is a *btree.Map, behind an interface for the same reason as tree.
+type routeTree interface {
+	Len() int
+	Get(name string) (TopicSettings, bool)
+	Scan(yield func(string, TopicSettings) bool)
 }
 
 // Len returns the number of topics.
@@ -36,16 +43,16 @@ func (t RouteTable) All(yield func(string, TopicSettings) bool) {
 	}
 }
 
-// fork returns a tree that may be changed. Only Commit calls it, so never two goroutines at once.
-func (t RouteTable) fork() *btree.Map[string, TopicSettings] {
+// forkRoutes returns a tree that may be changed. Only Commit calls it, so never two goroutines at once.
+func forkRoutes(t RouteTable) *btree.Map[string, TopicSettings] {
 	if t.tree == nil {
 		return new(btree.Map[string, TopicSettings])
 	}
-	return t.tree.Copy()
+	return t.tree.(*btree.Map[string, TopicSettings]).Copy()
 }
 
 func (t RouteTable) with(topics map[string]TopicSettings) RouteTable {
-	tree := t.fork()
+	tree := forkRoutes(t)
 	for name, settings := range topics {
 		if settings.Name == name {
 			settings.Name = name // one copy of the text
@@ -56,7 +63,7 @@ func (t RouteTable) with(topics map[string]TopicSettings) RouteTable {
 }
 
 func (t RouteTable) without(name string) RouteTable {
-	tree := t.fork()
+	tree := forkRoutes(t)
 	tree.Delete(name)
 	return RouteTable{tree}
 }
