@@ -49,6 +49,8 @@ func (t *transport) AppendEntriesPipeline(id raft.ServerID, addr raft.ServerAddr
 	if c == nil {
 		return nil, raft.ErrPipelineReplicationNotSupported
 	}
+	// The deadline of its last request would end the pipeline, however healthy.
+	_ = c.SetDeadline(time.Time{}) // a dead socket fails the first request too
 	p := &pipeline{
 		transport: t, to: raft.Server{ID: id, Address: addr}, link: c,
 		sent: make(chan *exchange, maxUnanswered), answered: make(chan raft.AppendFuture), freed: make(chan struct{}, 1),

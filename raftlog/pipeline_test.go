@@ -128,6 +128,31 @@ func flood(p raft.AppendPipeline, req *raft.AppendEntriesRequest, sent *atomic.I
 	return ended
 }
 
+func TestPipelineOutlivesTheDeadlineOfItsConnectionsLastRequest(t *testing.T) {
+	c := startCluster(t, 2, nil)
+	leader, lead := c.leader()
+	to := c.others(leader)[0].self.server()
+	used, err := leader.dialer.open(leader.ctx, to, channelRPC)
+	require.NoError(t, err)
+	require.NoError(t, used.SetDeadline(time.Now().Add(-time.Second)))
+	transport := leader.transport
+	transport.dialer = &dialer{timing: leader.timing} // so that nobody else takes the connection
+	transport.dialer.idle.put(to.ID, used)
+
+	p, err := transport.AppendEntriesPipeline(to.ID, to.Address)
+	require.NoError(t, err)
+	defer p.Close()
+	last := leader.log.Last()
+	_, err = p.AppendEntries(offer(lead.Term(), last.Index, last.Term, 0), new(raft.AppendEntriesResponse))
+	require.NoError(t, err)
+	select {
+	case answer := <-p.Consumer():
+		require.Equal(t, lead.Term(), answer.Response().Term)
+	case <-p.(*pipeline).ctx.Done():
+		require.NoError(t, context.Cause(p.(*pipeline).ctx))
+	}
+}
+
 func TestTrapPipelineEndsWhenTheLibraryStopsReading(t *testing.T) {
 	c := startCluster(t, 2, nil)
 	leader, lead := c.leader()
