@@ -122,6 +122,22 @@ func TestOneFsyncAnswersAllThatItCoversAndNoMore(t *testing.T) {
 	eventually(t, "the second fsync answers the rest", func() bool { return f.appends.answers.Load() == 10 })
 }
 
+// The others commit each entry before the next is sent. If this follower stopped to apply
+// those, each of its fsyncs would cover only a few, and it would fall far behind.
+func TestSlowFollowerWritesOnWhileCommittedEntriesWaitForItsFsync(t *testing.T) {
+	const last = 120 // the library's queue holds 128
+	f := holdFollower(t)
+	for index := uint64(3); index <= last; index++ {
+		entry := command(index, 2)
+		entry.Extensions = make([]byte, 4)
+		f.appends.send(msgAppend, encodeAppend(offer(2, index-1, 2, 0, entry), index-1)...)
+	}
+	eventually(t, "all are written", func() bool { return f.log.Last().Index == last })
+	f.disk.turn <- struct{}{}
+	f.disk.turn <- struct{}{}
+	eventually(t, "one more fsync answers them all", func() bool { return f.appends.answers.Load() == last })
+}
+
 func TestAnswersThatVouchForTheLogWaitForItsFsync(t *testing.T) {
 	ballot := peer.Marshal(raft.RequestVoteRequest{RPCHeader: stranger, Term: 3, LastLogTerm: 2, LastLogIndex: 2, LeadershipTransfer: true})
 	for name, request := range map[string]struct {

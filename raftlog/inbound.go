@@ -18,7 +18,8 @@ import (
 )
 
 // maxUnapplied bounds the committed entries that wait in the library's queue,
-// which is bounded only by count and would hold hundreds of megabytes.
+// which is bounded only by count and would hold hundreds of megabytes. Unsynced ones do not
+// count: the leader's pipeline bounds them, and to wait for them would limit what one fsync covers.
 const maxUnapplied = 32
 
 // rpcServer is the receiving side of the peer protocol. No answer that vouches for the log leaves
@@ -112,7 +113,8 @@ func (s *rpcServer) appendEntries(req *raft.AppendEntriesRequest) (*raft.AppendE
 	defer s.inbox.appending.Add(-1)
 	// Bounded, since the last entries may be no-ops, which are applied only with the next command.
 	for range 1000 {
-		if s.raft.Load().CommitIndex() <= s.replica.Applied()+maxUnapplied || !pause.For(s.life.ctx, time.Millisecond) {
+		applicable := min(s.raft.Load().CommitIndex(), s.log.Synced())
+		if applicable <= s.replica.Applied()+maxUnapplied || !pause.For(s.life.ctx, time.Millisecond) {
 			break
 		}
 	}

@@ -186,6 +186,7 @@ func TestTrapFollowerTakesNoMoreWhileMuchIsUnapplied(t *testing.T) {
 	}
 	last := uint64(len(entries))
 	m.accepts(offer(2, 0, 0, 0, entries...))
+	require.NoError(t, m.syncer.sync())
 	m.replica.HoldCommit(func() { // Commit cannot go on meanwhile
 		_, err := deliver[raft.AppendEntriesResponse](&m.inbox, raft.RPC{Command: offer(2, last, 2, last)}, nil)
 		require.NoError(t, err)
