@@ -69,7 +69,7 @@ func (b *Broker) newLeader(lead *raftlog.Leadership) *Leader {
 		Now: b.group.Now, Logger: opts.Logger, Groups: l.Groups, Pending: l.Pending, Timers: l.Timers,
 	})
 	l.Popping = popping.New(lead, replica, popping.Options{
-		MaxInFlight: opts.MaxInFlight, Memory: plan.InFlight, RenewalGrace: opts.RenewalGrace, Retention: opts.Retention,
+		BrokerName: opts.BrokerName, MaxInFlight: opts.MaxInFlight, Memory: plan.InFlight, RenewalGrace: opts.RenewalGrace, Retention: opts.Retention,
 		System: b.Rights.Of(&acl.Caller{Role: acl.Admin}, 0), Logger: opts.Logger,
 		Groups: l.Groups, Namespaces: l.Namespaces, Pending: l.Pending, Producing: l.Producing, Traffic: b.Traffic,
 	})

@@ -25,19 +25,20 @@ type Scan struct {
 // it never waits for a repair.
 func (r *Replica) Scan(s Scan, visit func(offset int64, location Location, properties message.Properties) bool) (next int64, err error) {
 	const slotsAtOnce = 128
-	spans := spanReader{reader: r.log.Reader()}
-	defer spans.reader.Recycle()
+	reader := r.log.Reader()
+	defer reader.Recycle()
 	page, read := Page{Next: s.Offset}, 0
 	for page.Next-s.Offset < maxScan {
 		slots, err := r.slots(&page, s.Topic, s.Queue, slotsAtOnce)
 		if err != nil || len(slots) == 0 {
 			return page.Next, err
 		}
+		source := recordSource{reader: &reader}
 		for i, slot := range slots {
 			if s.Tags == nil || slices.Contains(s.Tags, slot.Tag) {
 				var record message.Record
 				if s.Properties {
-					if _, err := spans.read(slots[i:], &record); err != nil {
+					if _, err := source.first(slots[i:], &record); err != nil {
 						return page.Next, err
 					}
 					read += int(slot.Size)
@@ -82,50 +83,30 @@ func (r *Replica) Locate(at GroupQueue, offset int64) (kept Location, err error)
 // AppendRecords appends the records at some locations to dst, in their wire form, and returns how many
 // it has read before any error. It never waits for a repair.
 func (r *Replica) AppendRecords(dst []byte, locations []Location) (_ []byte, count int, err error) {
-	spans := spanReader{reader: r.log.Reader()}
-	defer spans.reader.Recycle()
+	reader := r.log.Reader()
+	defer reader.Recycle()
 	slots := make([]store.Slot, 0, MaxDelivered)
 	for _, location := range locations {
 		slots = append(slots, store.Slot{Position: location.Position, Size: location.Size})
 	}
+	var source recordSource
+	end := 0 // of the slots that are in the order of the log
 	for i := range slots {
-		end := i + 1
-		for end < len(slots) && slots[end].Position > slots[end-1].Position {
-			end++
+		if i == end {
+			for end++; end < len(slots) && slots[end].Position > slots[end-1].Position; {
+				end++
+			}
+			source = recordSource{reader: &reader}
 		}
-		encoded, err := spans.read(slots[i:end], new(message.Record))
+		var record message.Record
+		encoded, err := source.first(slots[i:end], &record)
+		if errors.Is(err, store.ErrNotFound) { // the others may be in the next segment
+			encoded, err = source.first(slots[i:i+1], &record)
+		}
 		if err != nil {
 			return dst, i, err
 		}
 		dst = append(dst, encoded...)
 	}
 	return dst, len(slots), nil
-}
-
-// spanReader reads neighbouring records together.
-type spanReader struct {
-	reader store.Reader
-	span   []byte
-	at     int64
-}
-
-// read checks and decodes the first of slots, which are in the order of the log.
-func (s *spanReader) read(slots []store.Slot, record *message.Record) (encoded []byte, err error) {
-	position, size := slots[0].Position, int(slots[0].Size)
-	if position < s.at || position+int64(size) > s.at+int64(len(s.span)) {
-		if s.at, s.span = position, s.reader.Cached(position, size); s.span == nil {
-			s.span, err = s.reader.Read(position, spanSize(slots))
-		}
-		if errors.Is(err, store.ErrNotFound) { // the others may be in the next segment
-			s.span, err = s.reader.Read(position, size)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	encoded, ok := openRecord(s.span[position-s.at:][:size], record)
-	if !ok {
-		return nil, s.reader.Damaged(position)
-	}
-	return encoded, nil
 }

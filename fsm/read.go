@@ -35,6 +35,8 @@ type Query struct {
 	Tags []uint32
 	// Match, if not nil, chooses the records.
 	Match func(message.Properties) bool
+	// Skip, if not nil, leaves out some offsets. It may call the replica.
+	Skip func(offset int64) bool
 	// Stop, if not nil, ends the page before the first record that it chooses among those that Tags lets through.
 	Stop func(message.Properties) bool
 	// ForJava and ForCPP have records mended that those clients could not read.
@@ -142,7 +144,7 @@ func (p *Page) fill(reader *store.Reader, q *Query, slots []store.Slot) (read in
 		if p.full(q) || read >= maxScanBytes {
 			break
 		}
-		if q.Tags != nil && !slices.Contains(q.Tags, slot.Tag) {
+		if q.Tags != nil && !slices.Contains(q.Tags, slot.Tag) || q.Skip != nil && q.Skip(p.Next) {
 			p.Next++
 			continue
 		}

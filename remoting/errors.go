@@ -10,6 +10,9 @@ import (
 
 // NotSupported makes the reply to an unknown request.
 func NotSupported(code Code) *Command {
+	if reason := whyNotSupported[code]; reason != "" {
+		return ErrorReply(Errorf(CodeNotSupported, "request code %d is not supported: %s", code, reason))
+	}
 	return ErrorReply(Errorf(CodeNotSupported, "request code %d is not supported", code))
 }
 

@@ -30,7 +30,7 @@ func decodeBinaryHeader(header []byte, c *Command) error {
 	in := cryptobyte.String(header)
 	whole := in.ReadUint16(&code) && in.ReadUint8((*uint8)(&c.Language)) && in.ReadUint16(&version) &&
 		in.ReadUint32(&opaque) && in.ReadUint32(&flag) && readLong(&in, &remark) && readLong(&in, &fields)
-	c.Code, c.Version, c.Opaque, c.Flag, c.Remark = Code(int16(code)), int32(int16(version)), int32(opaque), int32(flag), view(remark)
+	c.Code, c.Version, c.Opaque, c.Flag, c.Remark = widen(code), int32(int16(version)), int32(opaque), int32(flag), view(remark)
 	if !fields.Empty() {
 		c.Fields = make(Fields, 0, min(4+len(fields)/16, 14))
 	}

@@ -67,7 +67,7 @@ func decodeJSONHeader(header []byte, c *Command) error {
 	for more := s.enter('{', '}'); more; more = s.more('}') {
 		switch name := s.name(); name {
 		case "code":
-			c.Code = Code(s.integer(name, math.MaxInt16))
+			c.Code = Code(s.integer(name, math.MaxInt32))
 		case "version":
 			c.Version = s.integer(name, math.MaxInt16)
 		case "opaque":

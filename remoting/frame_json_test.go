@@ -60,7 +60,7 @@ func referenceHeader(t require.TestingT, header []byte) (c Command, ok bool) {
 	eachMember(t, header, func(name string, value jsontext.Value) {
 		switch name {
 		case "code":
-			c.Code = Code(integer(value, 16))
+			c.Code = Code(integer(value, 32))
 		case "version":
 			c.Version = integer(value, 16)
 		case "opaque":

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 
 var commands = rapid.Custom(func(t *rapid.T) *Command {
 	c := &Command{
-		Code: Code(rapid.Int16Min(0).Draw(t, "code")), Version: int32(rapid.Int16().Draw(t, "version")),
+		Code: widen(uint16(rapid.Int16Min(0).Draw(t, "code"))), Version: int32(rapid.Int16().Draw(t, "version")),
 		Opaque: rapid.Int32().Draw(t, "opaque"), Flag: rapid.Int32().Draw(t, "flag"), Language: Language(rapid.IntRange(0, 13).Draw(t, "language")),
 		Binary: rapid.Bool().Draw(t, "binary"), Remark: rapid.String().Draw(t, "remark"),
 		Body: bytes.Repeat([]byte{7}, rapid.IntRange(0, 9000).Draw(t, "body")),
@@ -89,8 +89,10 @@ func TestJSONHeaderAsClientsWriteIt(t *testing.T) {
 	var c Command
 	require.NoError(t, decodeJSONHeader([]byte(header), &c))
 	require.Equal(t, Command{Code: 310, Opaque: -7, Language: LanguageOther, Fields: Fields{{"e", "3"}, {"i", "TAGS\x01😀\x02"}}}, c)
-	// A code that a binary header would cut down to another must not get that far.
-	require.ErrorIs(t, decodeJSONHeader([]byte(`{"code":65546}`), &c), message.ErrMalformed)
+	// A code that a binary header would cut down to another must not be relayed.
+	require.NoError(t, decodeJSONHeader([]byte(`{"code":65546}`), &c))
+	require.False(t, c.Code.FromClients())
+	require.True(t, PopMessage.FromClients())
 }
 
 func TestAFieldNameMustFitTheBinaryForm(t *testing.T) {

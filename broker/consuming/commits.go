@@ -50,6 +50,9 @@ func (r *Reader) Commit(who access.Principal, commit Commit, done func(error)) e
 		if err == nil && len(results) > 0 && results[0].Outcome == fsm.NoQueue {
 			err = topics.NoQueue(commit.Topic, commit.Queue)
 		}
+		if err == nil && len(results) > 0 && results[0].Outcome == fsm.Stale {
+			err = message.Errorf(message.Invalid, "offset %d was not stored, as POP consumers have acknowledged more: to move a group, reset it", commit.Offset)
+		}
 		done(err)
 	}
 	changes, err := r.admitCommit(who, &commit)

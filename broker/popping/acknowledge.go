@@ -14,6 +14,9 @@ import (
 // MaxHandles is the most that one Acknowledge takes.
 const MaxHandles = 4096
 
+// ErrTooManyHandles refuses more.
+var ErrTooManyHandles = message.Errorf(message.Invalid, "one request acknowledges at most %d messages", MaxHandles)
+
 func mayUseHandles(who access.Principal, group, topic string) error {
 	return cmp.Or(who.MayConsume(group, topic), message.CheckGroup(group), message.CheckTopic(topic))
 }
@@ -33,7 +36,7 @@ func (p *Popping) Acknowledge(who access.Principal, group, topic string, handles
 		return err
 	}
 	if len(handles) > MaxHandles {
-		return message.Errorf(message.Invalid, "one request acknowledges at most %d messages", MaxHandles)
+		return ErrTooManyHandles
 	}
 	// Those that would change nothing are not logged. They still wait for proof that this node leads.
 	outcomes, commands := make([]fsm.Outcome, len(handles)), make(fsm.Commands, 0, len(handles)*(32+len(group)+len(topic)))

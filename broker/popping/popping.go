@@ -40,6 +40,7 @@ const (
 
 // Options is the settings of Popping, and the neighbours that it uses.
 type Options struct {
+	BrokerName string
 	// MaxInFlight bounds one group's messages in flight, and Memory the bytes of all groups'.
 	MaxInFlight, Memory int64
 	// RenewalGrace is how long a consumer may be silent before its messages are no longer renewed.

@@ -91,6 +91,8 @@ const (
 	staySilent
 	// pullAgain is code 20 at the same offset.
 	pullAgain
+	// popAgain is code 210.
+	popAgain
 	// giveOlderOffset is a success: see edge.olderOffset.
 	giveOlderOffset
 	// carryOn gives the error, and then the node repeats the request by itself.
@@ -142,6 +144,15 @@ var readings = map[remoting.Code]reading{
 	remoting.SendBatchMessage: sendReading,
 	remoting.PullMessage:      pullReading,
 	remoting.LitePullMessage:  pullReading,
+
+	// After an error a POP consumer waits for 3 s. A message whose acknowledgement or change fails returns by itself.
+	remoting.PopMessage: {
+		name: "pop", swallowedBy: allClients, answers: []remoting.Code{remoting.PollingTimeout}, exceptions: []exception{{allClients, noLeader, popAgain}},
+	},
+	remoting.AckMessage:          {name: "acknowledge", swallowedBy: allClients},
+	remoting.ChangeInvisibleTime: {name: "change_invisible_time", swallowedBy: allClients},
+	// After an error Java divides the topic by itself for good, and pulls it. After a timeout it asks again.
+	remoting.QueryAssignment: {name: "query_assignment", swallowedBy: allClients, exceptions: silentWhileUnavailable},
 
 	remoting.SendMessageBack: {name: "send_back", swallowedBy: allClients, exceptions: []exception{
 		// Go v2.1.2 takes any reply for success, and commits past the message. After a
@@ -198,6 +209,9 @@ func (e *edge) Failed(request *remoting.Command, failure relay.Failure) (reply *
 	reaction := reactionTo(request, cause)
 	if reaction == pullAgain {
 		return e.pullAgain(request), false
+	}
+	if reaction == popAgain {
+		return nothingPopped(), false
 	}
 	if reaction != giveError || request.IsOneWay() || row.swallowedBy&dialectOf(request) != 0 {
 		e.front.refusals.note(request, e.client(), cause, failure.Reply.Remark)

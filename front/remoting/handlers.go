@@ -59,6 +59,13 @@ func init() {
 		remoting.QueryMessage:    {serve: (*session).queryByKey, traits: read | largeReply},
 		remoting.ViewMessageByID: {serve: (*session).viewByPosition, traits: read | largeReply},
 
+		remoting.PopMessage:          {async: (*session).pop},
+		remoting.AckMessage:          {async: (*session).ack, traits: repeatable},
+		remoting.BatchAckMessage:     {serve: (*session).batchAck, traits: repeatable},
+		remoting.ChangeInvisibleTime: {async: (*session).changeInvisible, traits: repeatable},
+		remoting.QueryAssignment:     {serve: (*session).queryAssignment, traits: read | largeReply},
+		remoting.SetConsumeMode:      {serve: (*session).setConsumeMode, traits: repeatable},
+
 		remoting.UpdateConsumerOffset: {async: (*session).commitOffset},
 		remoting.QueryConsumerOffset:  {serve: (*session).consumerOffset, traits: read},
 		remoting.SearchOffsetByTime:   {serve: (*session).offsetByTime, traits: read},

@@ -20,7 +20,7 @@ func (s *session) keepNamespacesApart(who access.Principal, request *remoting.Co
 	group, topic := cmp.Or(fields.Get("consumerGroup"), fields.Get("group")), fields.Get("topic")
 	switch request.Code {
 	case remoting.SendMessage, remoting.SendMessageV2, remoting.SendBatchMessage,
-		remoting.Heartbeat, remoting.PullMessage, remoting.LitePullMessage, remoting.UpdateConsumerOffset:
+		remoting.Heartbeat, remoting.PullMessage, remoting.LitePullMessage, remoting.PopMessage, remoting.UpdateConsumerOffset:
 		return nil // their subjects claim the names
 	case remoting.LockQueues, remoting.UnlockQueues:
 		_, group, topic = namesIn(request)

@@ -9,6 +9,7 @@ import (
 	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/consuming"
 	"github.com/keelmq/keelmq/broker/groups"
+	"github.com/keelmq/keelmq/broker/popping"
 	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/internal/relay"
 	"github.com/keelmq/keelmq/raftlog"
@@ -32,9 +33,10 @@ type session struct {
 	cancel context.CancelFunc
 	// limits is the connection's part of the node's memory for serving requests.
 	limits *admission.Client
-	// conn and reader are what the subjects keep about the connection.
+	// conn, reader and popper are what the subjects keep about the connection.
 	conn   *groups.Conn
 	reader *consuming.Reader
+	popper *popping.Consumer
 }
 
 // Session implements relay.Service.
@@ -43,6 +45,7 @@ func (f *Front) Session(lead *raftlog.Leadership, caller relay.Caller) relay.Ses
 	s.ctx, s.cancel = context.WithCancel(lead.Context())
 	s.conn = s.subjects.Groups.Connect(s.limits.ID(), s, f.requests.Notes())
 	s.reader = s.subjects.Consuming.Reader(s.ctx, s.conn, s.limits)
+	s.popper = s.subjects.Popping.Consumer(s.reader, s.limits)
 	return s
 }
 

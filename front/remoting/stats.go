@@ -37,14 +37,14 @@ func (s *session) consumeStats(who access.Principal, request *remoting.Command) 
 	if err := cmp.Or(err, malformed); err != nil {
 		return nil, err
 	}
-	// RocketMQ 5's tools also read pullOffset. It is not tracked, so nothing shows as in flight.
+	// RocketMQ 5's tools also read pullOffset. Only POP tracks it, so nothing of a pull shows as in flight.
 	type progress struct {
 		remoting.QueueProgress
 		Pulled int64 `json:"pullOffset"`
 	}
 	table := remoting.QueueTable[progress]{}
 	for _, q := range stats.Queues {
-		table[s.front.queueName(q.Topic, q.Queue)] = progress{remoting.QueueProgress{BrokerOffset: q.End, ConsumerOffset: q.Committed, LastTime: q.Consumed}, q.Committed}
+		table[s.front.queueName(q.Topic, q.Queue)] = progress{remoting.QueueProgress{BrokerOffset: q.End, ConsumerOffset: q.Committed, LastTime: q.Consumed}, q.Next}
 	}
 	return tableReply(table, "consumeTps", stats.Rate), nil
 }

@@ -125,6 +125,10 @@ func brokerRows(message, undecided int64) map[Code]row {
 		about(ViewMessageByID, workers, Number("offset", message)),
 		// Admins get as far as the arguments, which are wrong so that nothing changes.
 		about(TransferLeader, onlyAdmins, Text("to", "nobody")),
+		about(PopMessage, workers, Number("maxMsgNums", 1), Number("invisibleTime", 1000)),
+		{NewCommand(BatchAckMessage).WithBody(Marshal(BatchAck{Acks: []QueueAcks{{Group: "g", Topic: "t", Bits: []byte{1}}}})), workers},
+		{NewCommand(QueryAssignment).WithBody(Marshal(AssignmentRequest{Group: "g", Topic: "t", Strategy: "AVG"})), workers},
+		{NewCommand(SetConsumeMode).WithBody(Marshal(ConsumeModeRequest{Group: "g", Topic: "t", Mode: PopMode})), onlyAdmins},
 		{NewCommand(DeleteTopicInBroker), onlyAdmins},
 		{NewCommand(CheckClientConfig), everybody},
 		{NewCommand(GetStatus), everybody},
@@ -133,7 +137,7 @@ func brokerRows(message, undecided int64) map[Code]row {
 		allowed []string
 		codes   []Code
 	}{
-		{workers, []Code{RecallMessage, QueryMessage, UpdateConsumerOffset, UnregisterClient, ResetOffsetByTime, ApplyReset, Redrive}},
+		{workers, []Code{RecallMessage, QueryMessage, UpdateConsumerOffset, UnregisterClient, ResetOffsetByTime, ApplyReset, Redrive, AckMessage, ChangeInvisibleTime}},
 		{onlookers, []Code{
 			SearchOffsetByTime, GetMaxOffset, GetMinOffset, GetEarliestStoreTime, GetTopicStats, GetTopicConfig, QueryConsumerOffset,
 			GetConsumeStats, GetConsumerList, GetConsumerConns, GetGroupConfig, GetTopicsOfGroup, GetConsumeTimeSpan, DescribeGroup, PlanReset,
@@ -220,10 +224,13 @@ func checkRows(t *testing.T, addr string, rows map[Code]row) {
 	}
 }
 
-// checkNothingElseIsServed tries every code that fits a header.
+// checkNothingElseIsServed tries every code that fits a binary header, and those around POP's.
 func checkNothingElseIsServed(t *testing.T, addr string, rows map[Code]row) {
 	root, replies := dialAs(t, addr, "root"), map[Code]<-chan *Command{}
-	for code := Code(0); code <= math.MaxInt16; code++ {
+	for code := Code(0); code <= BatchAckMessage+100; code++ {
+		if code == math.MaxInt16+2 {
+			code = PopMessage - 100
+		}
 		if _, has := rows[code]; !has {
 			replies[code] = root.later(root.Sign(NewCommand(code)))
 		}

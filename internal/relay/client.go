@@ -132,7 +132,7 @@ func (c *client) review() {
 
 func (c *client) arrive(command *remoting.Command) {
 	c.WaitWritable()
-	if command.Code >= remoting.EndSession {
+	if !command.Code.FromClients() {
 		c.answer(command, remoting.NotSupported(command.Code), OnArrival)
 		return
 	}

@@ -22,7 +22,7 @@ const (
 )
 
 func isPull(command *remoting.Command) bool {
-	return command.Code == remoting.PullMessage || command.Code == remoting.LitePullMessage
+	return command.Code == remoting.PullMessage || command.Code == remoting.LitePullMessage || command.Code == remoting.PopMessage
 }
 
 // unpin moves a pull out of the chunk that it shares with other traffic.
