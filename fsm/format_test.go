@@ -39,7 +39,8 @@ func requireKinds(t *testing.T, dir string, inFormat func(kind) bool) {
 	})
 	require.NoError(t, err)
 	require.Subset(t, entries, []uint8{EntryCommands, EntryNoop, EntryConfiguration})
-	binary := []kind{kindAppend, kindTimer, kindHalf, kindRelease, kindCarry, kindOffset, kindSequence, kindCancel, kindElapse}
+	binary := []kind{kindAppend, kindTimer, kindHalf, kindRelease, kindCarry, kindOffset, kindSequence, kindCancel, kindElapse, kindRepeat}
+	binary = slices.AppendSeq(binary, maps.Keys(popCommandNames))
 	for _, k := range slices.AppendSeq(binary, maps.Keys(newChange)) {
 		if inFormat(k) {
 			require.Contains(t, commands, k)
@@ -48,7 +49,9 @@ func requireKinds(t *testing.T, dir string, inFormat func(kind) bool) {
 }
 
 func TestFormat1HasEveryKind(t *testing.T) {
-	requireKinds(t, format1, func(k kind) bool { return k <= kindChangeAccounts && k != kindElapse })
+	requireKinds(t, format1, func(k kind) bool {
+		return k <= kindChangeAccounts && popCommandNames[k] == "" && k != kindElapse && k != kindRepeat
+	})
 }
 
 func TestFormat2(t *testing.T) {
@@ -124,6 +127,7 @@ func writeFormat2(t *testing.T) {
 	add(EntryConfiguration, []byte("members"))
 	step(Encode(LimitPending{Memory: 1 << 20}, Adopt("orders", []Handle{ownerless}), RaiseLevel{Level: Level}))
 	parked := step(Commands{}.Half(order).Half(order).Half(order).Timer(gone, due).Sequence("producer", 1, 1).Append(order))
+	step(Commands{}.Repeat("producer", 1, 1, time.Second).Append(order))
 	half := func(i int) Handle { return Handle{Position: parked[i].Position} }
 	step(Encode(Checked{Positions: []int64{parked[2].Position}}).Release(order, half(0), 0).Cancel(half(1)).Carry(order, half(2)))
 	step(Encode(
@@ -141,6 +145,15 @@ func writeFormat2(t *testing.T) {
 	step(Encode(SweepPending{Owner: 3}, Restored{}, Follow{Group: "billing", Topic: "orders", Life: r.Applied() + 1, ClientID: "a", MovedFrom: 1}))
 	step(Encode(Retain{Through: 1, Minimums: map[uint32]int64{1: 1}}, PruneCheckpoints{After: []uint64{5}}))
 	step(Encode(ChargeDisk{Position: 4000, Charges: []Charge{{DiskUser: DiskUser{Kind: "topic", Name: "orders"}, Bytes: 500}}}))
+	jobs, job := GroupQueue{Group: "workers", Topic: "jobs"}, record("jobs")
+	step(Encode(topic("jobs"), StartPop{Group: "workers", Topic: "jobs", Created: r.Applied() + 1, Offsets: map[int32]int64{0: 0}}).Append(job).Append(job).Append(job).Append(job))
+	queueID := r.state.Queue("jobs", 0).ID
+	delivery := func(offset int64) Delivery { return Delivery{GroupQueue: jobs, Offset: offset, Receipt: 1000} }
+	step(Encode(SetConsumeMode{Group: "workers", Topic: "jobs", Mode: ConsumeMode{Pop: true}}, AdvancePopClock{Now: 1}).
+		Admit(jobs, 2, &Admission{QueueID: queueID, To: 4, Messages: []InFlight{{Offset: 0}, {Offset: 1}, {Offset: 2, Key: 7}, {Offset: 3, Key: 7}}}).
+		Deliver(jobs, queueID, Lease{Now: 2, Until: 50, Receipt: 1000, Holder: 9}, []int64{0, 1, 2}).
+		Acknowledge(delivery(0)).DeadLetter(order, delivery(1), 0).Hide(delivery(2), Hiding{Now: 3, Until: 60, Renew: true, Suspend: true}).
+		Change(ExpireOffsets{Minimums: map[uint32]int64{queueID: 3}}).Keep(job, delivery(2)))
 	step(nil)
 	require.NoError(t, r.Close())
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/topics"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/message"
 )
 
@@ -18,8 +19,6 @@ const (
 	defaultPullBytes = 1 << 20
 	maxPullBytes     = 4 << 20
 	maxHold          = time.Minute
-	// smallPage is the most that is sent without queueing while the node is congested.
-	smallPage = 32 << 10
 )
 
 var pageBuffers = sync.Pool{New: func() any { return new([]byte) }}
@@ -174,6 +173,10 @@ func (r *Reader) applyTerms(p *Pull) error {
 	if p.flow == nil {
 		p.flow = c.opts.Traffic.Pulling(p.Topic, p.Group, p.Queue, p.claim.clientID)
 	}
+	p.query.Skip = nil
+	if terms.Popped && !terms.Broadcasting { // the group has switched from POP
+		p.query.Skip = func(offset int64) bool { return c.replica.Acknowledged(p.GroupQueue, offset) }
+	}
 	p.filter, err = r.filterFor(groupTopic{p.Group, p.Topic}, subscription)
 	if err != nil {
 		return err
@@ -265,7 +268,7 @@ func (r *Reader) freeSlot(p *Pull) {
 func (c *Consuming) sendPage(p *Pull, small bool) (fsm.Page, error) {
 	query := p.query
 	if small {
-		query.MaxBytes, query.Strict = min(query.MaxBytes, smallPage), true
+		query.MaxBytes, query.Strict = min(query.MaxBytes, admission.SmallPage), true
 	}
 	buffer := pageBuffers.Get().(*[]byte)
 	defer pageBuffers.Put(buffer)
