@@ -88,10 +88,11 @@ func (c Config) proof() (kinds []history.Kind) {
 func (c Config) settings() history.Settings {
 	s := history.Settings{
 		Nodes: c.Nodes, RoundTrip: c.RoundTrip, Retention: c.Retention, RetentionSize: c.RetentionSize, Duration: c.Duration, LockTrust: c.lockTrust(),
-		FailingGroups: map[string]string{},
+		FailingGroups: map[string]string{}, PopGroups: map[string]history.PopGroup{},
 	}
 	for _, w := range c.Workloads {
 		maps.Copy(s.FailingGroups, w.FailingGroups)
+		maps.Copy(s.PopGroups, w.PopGroups)
 	}
 	return s
 }

@@ -1,6 +1,7 @@
 package bugs
 
 import (
+	"slices"
 	"time"
 
 	"github.com/keelmq/keelmq/jepsen-like/check"
@@ -14,7 +15,7 @@ const (
 // Catalog returns every seeded bug. A node that stops on one of its own assertions does not count as catching
 // one: it must show in what clients or replicas hold, or fail the test that it names.
 func Catalog() []Bug {
-	return append([]Bug{{
+	return slices.Concat([]Bug{{
 		Name: "ack-before-fsync",
 		Edits: []Edit{
 			{"store", "func (s *Store) Sync(index uint64) error {", "func (s *Store) Sync(index uint64) error { index = 0"},
@@ -122,7 +123,7 @@ func Catalog() []Bug {
 		Edits:     []Edit{{"fsm", "holder.Renewed > c.Expired", "holder.Renewed+50 > a.Index"}},
 		Workloads: []string{"locks"},
 		Shows:     []check.Kind{check.TwoHolders},
-	}}, pipelining()...)
+	}}, pipelining(), pop())
 }
 
 // retentionDueBy hands retention the wall clock, and replaces its test of a segment's age.

@@ -27,13 +27,14 @@ const (
 	OverRetention   Kind = "over-retention"   // removed, though retention was not due
 	UnderRetention  Kind = "under-retention"  // still there, long after retention was due
 	NotLinearizable Kind = "not-linearizable" // no order of the operations explains their results
-	TwoHolders      Kind = "two-holders"      // a lock was granted while it was held
+	TwoHolders      Kind = "two-holders"      // a lock or a message was granted while it was held
 	LockLost        Kind = "lock-lost"        // its holder was refused a lock
 	Early           Kind = "early"            // delivered before its time, or before any commit
 	RolledBack      Kind = "rolled-back"      // delivered, though rolled back first
 	Unchecked       Kind = "unchecked"        // an undecided transaction was never checked back
 	Undelivered     Kind = "undelivered"      // stored, and never handed to the consumer group
 	Abandoned       Kind = "abandoned"        // failed by a consumer, and neither retried nor a dead letter
+	Returned        Kind = "returned"         // delivered after its acknowledgement
 	Starved         Kind = "starved"          // refused for what another topic has pending
 	Diverged        Kind = "diverged"         // replicas differ
 	TwoLeaders      Kind = "two-leaders"      // in one term
@@ -70,7 +71,7 @@ func History(h *history.History, proof []history.Kind) []Anomaly {
 	c := newChecker(h)
 	for _, check := range []func(){
 		c.origins, c.survival, c.gaps, c.order, c.overRetention, c.underRetention,
-		c.registers, c.locks, c.schedules, c.transactions, c.keyOrder, c.orderedGroup, c.deadLetters, c.tenants,
+		c.registers, c.locks, c.schedules, c.transactions, c.keyOrder, c.orderedGroup, c.deadLetters, c.pop, c.tenants,
 		c.replicas, c.nodes,
 	} {
 		check()
@@ -99,6 +100,7 @@ func (c *checker) arrivals() {
 	c.owed()
 	c.sharedGroup()
 	c.failingGroups()
+	c.popOwed()
 }
 
 type evidence = []*history.Op

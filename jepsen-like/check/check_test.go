@@ -98,6 +98,16 @@ func (s *script) replica(digest, ids string) {
 	s.Replicas = append(s.Replicas, history.Replica{Digest: digest, Queues: map[history.QueueID][]history.Message{{Topic: "t"}: at(0, ids)}})
 }
 
+// mustShow takes the kinds of anomaly in alphabetical order.
+func (s *script) mustShow(t *testing.T, want string) {
+	t.Helper()
+	anomalies, kinds := History(&s.History, nil), map[string]bool{}
+	for _, a := range anomalies {
+		kinds[string(a.Kind)] = true
+	}
+	require.Equal(t, want, strings.Join(slices.Sorted(maps.Keys(kinds)), " "), "%+v", anomalies)
+}
+
 func TestEachAnomalyIsCaughtAndItsInnocentTwinIsNot(t *testing.T) {
 	for _, c := range []struct {
 		name  string
@@ -282,11 +292,7 @@ func TestEachAnomalyIsCaughtAndItsInnocentTwinIsNot(t *testing.T) {
 			var s script
 			s.Nodes, s.LockTrust = 3, 30*time.Second
 			c.write(&s)
-			anomalies, kinds := History(&s.History, nil), map[string]bool{}
-			for _, a := range anomalies {
-				kinds[string(a.Kind)] = true
-			}
-			require.Equal(t, c.want, strings.Join(slices.Sorted(maps.Keys(kinds)), " "), "%+v", anomalies)
+			s.mustShow(t, c.want)
 		})
 	}
 }

@@ -7,14 +7,23 @@ import (
 	"github.com/keelmq/keelmq/message"
 )
 
-// keptByFailingGroup reports whether a topic holds the retries or dead letters of a failing group.
-func (c *checker) keptByFailingGroup(topic string) bool {
+// keptForGroup reports whether a topic holds the retries or dead letters of a failing group or a POP group.
+func (c *checker) keptForGroup(topic string) bool {
+	for group := range c.PopGroups {
+		if topic == message.DeadLetterPrefix+group {
+			return true
+		}
+	}
 	for group := range c.FailingGroups {
 		if topic == message.RetryTopicPrefix+group || topic == message.DeadLetterPrefix+group {
 			return true
 		}
 	}
 	return false
+}
+
+func (c *checker) isDeadLetter(group, id string) bool {
+	return len(c.copies[name{message.DeadLetterPrefix + group, id}]) > 0
 }
 
 // handlings returns what a group's application did with each message, by its ID.
@@ -55,7 +64,7 @@ func (c *checker) failingGroups() {
 		handlings := c.handlings(group)
 		for op := range c.Of(history.Send) {
 			id := op.Messages[0].ID
-			ops, dead := handlings[id], len(c.copies[name{message.DeadLetterPrefix + group, id}]) > 0
+			ops, dead := handlings[id], c.isDeadLetter(group, id)
 			switch {
 			case op.Topic != topic || op.Outcome != history.OK || dead || anyWith(ops, history.OK):
 			case len(ops) == 0:

@@ -10,8 +10,8 @@ import (
 // origins: each copy of a message needs an attempt of its own that did not definitely fail.
 func (c *checker) origins() {
 	for n, copies := range c.copies {
-		if c.keptByFailingGroup(n.topic) {
-			continue // the library makes these attempts
+		if c.keptForGroup(n.topic) {
+			continue // a library or the server makes these attempts
 		}
 		tried, last := c.attempts[n], copies[len(copies)-1]
 		possible := len(slices.DeleteFunc(slices.Clone(tried), func(op *history.Op) bool { return op.Outcome == history.Failed }))

@@ -41,7 +41,7 @@ type sightings struct {
 }
 
 // placing lists the operations whose success says where their messages are.
-var placing = []history.Kind{history.Send, history.Produce, history.Pull, history.Consume}
+var placing = []history.Kind{history.Send, history.Produce, history.Pull, history.Consume, history.Receive}
 
 func (c *checker) gather() {
 	c.sightings = &sightings{

@@ -22,7 +22,7 @@ type Kind string
 
 // The kinds of operation, with the fields of Op that each uses.
 const (
-	Send         Kind = "send"          // Topic, Queue, Messages (placed if OK)
+	Send         Kind = "send"          // Topic, Queue, Messages (placed if OK), Key (the message group)
 	Pull         Kind = "pull"          // Topic, Queue, Offset, Next, Min, Max, Messages, Final
 	CommitOffset Kind = "commit-offset" // Key, Value
 	QueryOffset  Kind = "query-offset"  // Key, Value (0 for none)
@@ -37,6 +37,9 @@ const (
 	Produce      Kind = "produce"       // Topic, Key, Value (rises with each), Messages: an SDK send
 	Consume      Kind = "consume"       // Key (the group), Topic, Queue, Messages: a call of an SDK handler
 	Handle       Kind = "handle"        // Key (the group), Topic, Messages: an official consumer accepts (OK) or fails a message
+	Receive      Kind = "receive"       // Key (the group), Topic, Queue, Messages, Value (the receipt), Due (they are hidden until then, at least)
+	Hide         Kind = "hide"          // as Receive, for one message: a change of its invisible time
+	Acknowledge  Kind = "acknowledge"   // as Hide, without Due
 	Flood        Kind = "flood"         // Topic, Value (how many it left pending), Messages (the last): OK if it went on until refused
 )
 
@@ -153,6 +156,15 @@ type Settings struct {
 	LockTrust time.Duration `json:"lockTrust"`
 	// FailingGroups lists the groups that Handle messages, with the topic that they read.
 	FailingGroups map[string]string `json:"failingGroups,omitempty"`
+	// PopGroups has the groups that Receive, by name.
+	PopGroups map[string]PopGroup `json:"popGroups,omitempty"`
+}
+
+// PopGroup is a group that consumes a topic by POP.
+type PopGroup struct {
+	Topic string `json:"topic"`
+	// Orderly keeps the order of each message group.
+	Orderly bool `json:"orderly,omitempty"`
 }
 
 // Expires reports whether retention may take messages during the run.

@@ -28,6 +28,8 @@ type Workload struct {
 	Flags, Env []string
 	// FailingGroups lists its groups that record history.Handle, with the topic that they read.
 	FailingGroups map[string]string
+	// PopGroups has its groups that record history.Receive.
+	PopGroups map[string]history.PopGroup
 	// Slowness is how much longer than usual its clients may take to finish after the last fault.
 	Slowness time.Duration
 	// Locking: its clients trust a lock for 30 s, so the server must keep its default lifetime.
@@ -43,7 +45,7 @@ func Catalog() []Workload { return append(Everyday(), TimerFlood, TransactionFlo
 
 // Everyday returns the workloads but the floods.
 func Everyday() []Workload {
-	return []Workload{queues, offsets, topics, locks, timers, retries, transactions, sdkClients}
+	return []Workload{queues, offsets, topics, locks, timers, retries, transactions, pop, sdkClients}
 }
 
 // Select returns the first workload of a catalog and those named.
