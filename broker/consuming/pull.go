@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"runtime"
-	"sync"
 	"time"
 
 	"github.com/keelmq/keelmq/broker/access"
@@ -20,8 +19,6 @@ const (
 	maxPullBytes     = 4 << 20
 	maxHold          = time.Minute
 )
-
-var pageBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Pull starts a pull, which goes on in the background. Unless it returns an error, the receiver gets
 // the outcome. Call it in the order of the connection's requests, since a pull may commit an offset.
@@ -270,16 +267,17 @@ func (c *Consuming) sendPage(p *Pull, small bool) (fsm.Page, error) {
 	if small {
 		query.MaxBytes, query.Strict = min(query.MaxBytes, admission.SmallPage), true
 	}
-	buffer := pageBuffers.Get().(*[]byte)
-	defer pageBuffers.Put(buffer)
-	page, err := c.replica.Read((*buffer)[:0], query)
-	*buffer = page.Records
+	buffer := newPageBuffer()
+	page, err := c.replica.Read(buffer.records[:0], query)
+	buffer.records = page.Records
 	if err == nil {
 		err = p.mayReceive(page.Records)
 	}
 	if err == nil && page.Count > 0 {
 		c.opts.Traffic.Delivered(p.flow, page.Count, len(page.Records))
-		p.reply(Found, &page)
+		p.replyLending(Found, &page, buffer.release)
+	} else {
+		buffer.release()
 	}
 	page.Records = nil // a held pull must not keep the buffer
 	return page, err

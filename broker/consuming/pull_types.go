@@ -59,8 +59,10 @@ const (
 // PullResult is the answer to a pull.
 type PullResult struct {
 	Status PullStatus
-	// Records is in their wire form, and is valid only during the call that it is passed to.
+	// Records is in their wire form. It is valid until Release, if that is set, is called to let
+	// another pull use its memory.
 	Records []byte
+	Release func()
 	// Next is the offset to pull from next. The queue has the offsets from Min up to Max.
 	Next, Min, Max int64
 	// Life names the queue's life, unless the result is that of a reset.
@@ -92,8 +94,10 @@ type Pull struct {
 	hasSlot bool
 }
 
-// reply also notes where the client will go on from.
-func (p *Pull) reply(status PullStatus, page *fsm.Page) {
+func (p *Pull) reply(status PullStatus, page *fsm.Page) { p.replyLending(status, page, nil) }
+
+// replyLending also notes where the client will go on from.
+func (p *Pull) replyLending(status PullStatus, page *fsm.Page, release func()) {
 	p.cursor.next.Store(page.Next)
-	p.receiver.Pulled(PullResult{Status: status, Records: page.Records, Next: page.Next, Min: page.Min, Max: page.Max, Life: p.cursor.lifeName})
+	p.receiver.Pulled(PullResult{Status: status, Records: page.Records, Release: release, Next: page.Next, Min: page.Min, Max: page.Max, Life: p.cursor.lifeName})
 }

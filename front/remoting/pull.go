@@ -61,7 +61,9 @@ func (p *pull) Pulled(result consuming.PullResult) {
 		// On "offset moved", a broadcasting Java 4 consumer would read the old offset from its file again.
 		code = remoting.PullRetryImmediately
 	}
-	p.responder.Reply(remoting.NewCommand(code, header.Fields()...).WithBody(result.Records))
+	reply := remoting.NewCommand(code, header.Fields()...).WithBody(result.Records)
+	reply.ReleaseBody = result.Release
+	p.responder.Reply(reply)
 }
 
 func (p *pull) Failed(err error) { relay.Respond(p.responder, nil, err) }
