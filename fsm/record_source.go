@@ -27,7 +27,6 @@ func (s *recordSource) first(slots []store.Slot, record *message.Record) (encode
 		s.span, s.spanAt = s.reader.Cached(position, size), position
 	}
 	if s.span == nil {
-		s.reader.Approach(position)
 		wanted := spanSize(slots)
 		if wanted == size {
 			if encoded, ok := openRecord(s.reader.Scattered(position, size, slots[len(slots)-1].Position), record); ok {

@@ -130,19 +130,6 @@ func TestASharedReadServesNoDamageAndHidesNoRepair(t *testing.T) {
 	w.requireQueue(t, r, 7)
 }
 
-func TestTheFirstConsumerOfANewLeaderWarmsTheLogForTheRest(t *testing.T) {
-	w := wideLog{queues: 128, rounds: 10, bodySize: 16 << 10} // more than stays in memory
-	leader := w.lead(t, faultfs.New(), t.TempDir())
-	defer leader.Close()
-	var read atomic.Int64
-	r := follow(t, leader, countingFS{faultfs.New(), &read})
-	defer r.Close()
-	read.Store(0)
-	w.requireQueue(t, r, 0)
-	last := r.Log().Last()
-	require.Eventually(t, func() bool { return read.Load() >= last.End() }, time.Minute, time.Millisecond)
-}
-
 // drain reads every queue to its end, 32 messages at a time, with some consumers at once.
 func (w wideLog) drain(b *testing.B, r *fsm.Replica, consumers int) {
 	var wg sync.WaitGroup

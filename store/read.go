@@ -166,12 +166,6 @@ func (r *Reader) Recycle() {
 
 // segmentAt returns the segment that has size bytes at a position.
 func (s *Store) segmentAt(position int64, size int) (Segment, bool) {
-	seg, room := s.segmentFrom(position)
-	return seg, int64(size) <= room
-}
-
-// segmentFrom returns a position's segment and how much of it follows, which is negative if there is none.
-func (s *Store) segmentFrom(position int64) (seg Segment, room int64) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	next := sort.Search(len(s.segments), func(i int) bool { return s.segments[i].Position > position })
@@ -179,10 +173,10 @@ func (s *Store) segmentFrom(position int64) (seg Segment, room int64) {
 	if next < len(s.segments) {
 		end = s.segments[next].Position
 	}
-	if next == 0 {
-		return Segment{}, -1
+	if next == 0 || int64(size) > end-position {
+		return Segment{}, false
 	}
-	return s.segments[next-1].Segment, end - position
+	return s.segments[next-1].Segment, true
 }
 
 // unlessDropped returns err, or ErrNotFound if retention has taken the segment.

@@ -32,7 +32,6 @@ type Store struct {
 	pages   *lru.Cache[pageKey, []byte]
 	handles handles
 	blocks  blockCache
-	warming warming
 	sizes   sync.Map // of FileSize, by LogFile
 
 	mu       sync.RWMutex

@@ -73,12 +73,10 @@ func (s *Store) appendToActive(entries []Entry) error {
 // writeFrames keeps copies of another replica's entries out of the page cache,
 // since consumers read from the leader.
 func (s *Store) writeFrames(parts [][]byte, offset int64, copied bool) error {
-	size := totalSize(parts)
-	parts = append(parts, s.padding.after(offset, size))
+	parts = append(parts, s.padding.after(offset, totalSize(parts)))
 	f := s.active
 	if copied {
 		f = s.uncached
-		s.warming.copiedEnd.Store(s.newest().Position + offset + int64(size))
 	}
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
