@@ -2,13 +2,15 @@ package producing
 
 import (
 	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/broker/diskshares"
+	"github.com/keelmq/keelmq/broker/timers"
 	"github.com/keelmq/keelmq/broker/topics"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 )
 
 // MakeDeadLetter turns a stored message into a group's dead letter, for the caller to
-// store. It returns the command that must come first, if the group has had none before.
+// store, and charges its disk space. It returns the command that must come first, if the group has had none before.
 func (p *Producing) MakeDeadLetter(who access.Principal, group string, record *message.Record, attempts int32) (create fsm.Commands, err error) {
 	target := topics.Plain(message.DeadLetterPrefix+group, 1)
 	if settings, exists := p.opts.Topics.Get(target.Name); exists {
@@ -16,7 +18,15 @@ func (p *Producing) MakeDeadLetter(who access.Principal, group string, record *m
 	} else {
 		create, err = fsm.Encode(fsm.PutTopic{Config: target, IfAbsent: true}), p.opts.Topics.CheckRoom(who, target)
 	}
+	if err != nil {
+		return nil, err
+	}
 	record.Properties = propertiesOfCopy(record, SendBack{Position: record.Position, Host: record.StoreHost})
 	record.Topic, record.QueueID, record.ReconsumeTimes = target.Name, 0, attempts
-	return create, err
+	payer, space := diskshares.OfMessage(who.Account().AccessKey, target.Name), spaceFor(record.Size(), timers.Plan{})
+	if err := p.opts.Disk.Check(payer, space); err != nil {
+		return nil, err
+	}
+	p.opts.Disk.Charge(payer, space)
+	return create, nil
 }
