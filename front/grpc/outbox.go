@@ -14,12 +14,15 @@ const (
 	// more. While the node is congested, congestedBacklog takes its place.
 	backlogLimit     = 2 << 20
 	congestedBacklog = 16 << 10
-	// leastBuffer is the smallest buffer of whose release the library tells. It also stands
+	// leastBuffer is above the size from which the library tells of a buffer's release. It also stands
 	// for the memory of a stream that waits to be written.
 	leastBuffer = 2 << 10
 	// leastWrite is more than the control frames with which a client that reads no reply could seem to.
 	leastWrite = 4 << 10
 )
+
+// smallBuffers has those of leastBuffer. The library's own pool would round 33 KiB up to a MiB, and clear all of it.
+var smallBuffers = sync.Pool{New: func() any { return new(make([]byte, leastBuffer)) }}
 
 // outbox counts one connection's replies until the library has written them.
 type outbox struct {
@@ -78,8 +81,13 @@ func (o *outbox) progress() {
 
 // Get implements mem.BufferPool. The buffer counts until it is Put.
 func (o *outbox) Get(length int) *[]byte {
-	buffer := mem.DefaultBufferPool().Get(max(length, leastBuffer))
-	*buffer = (*buffer)[:length]
+	var buffer *[]byte
+	if length > leastBuffer {
+		buffer = new(make([]byte, length))
+	} else {
+		buffer = smallBuffers.Get().(*[]byte)
+		*buffer = (*buffer)[:length]
+	}
 	o.charge(cap(*buffer))
 	return buffer
 }
@@ -88,7 +96,9 @@ func (o *outbox) Get(length int) *[]byte {
 func (o *outbox) Put(buffer *[]byte) {
 	o.progress()
 	o.release(cap(*buffer))
-	mem.DefaultBufferPool().Put(buffer)
+	if cap(*buffer) == leastBuffer {
+		smallBuffers.Put(buffer)
+	}
 }
 
 // expansion is the pool of one buffer whose size has been acquired of the expansions.

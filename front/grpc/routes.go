@@ -91,7 +91,7 @@ func (c *call) queryAssignment(body []byte) error {
 	return c.write(response)
 }
 
-// findTopic asks the leader only for a topic that this node's replica lacks. As with the name
+// findTopic asks the leader only if this node's replica lacks the topic or is behind. As with the name
 // server, every principal may ask.
 func (c *call) findTopic(name *v2.Resource) (topic fsm.RoutedTopic, err error) {
 	if err := message.CheckTopic(name.GetName()); err != nil {
@@ -103,8 +103,12 @@ func (c *call) findTopic(name *v2.Resource) (topic fsm.RoutedTopic, err error) {
 		return topic, nil
 	}
 	c.endTurn()
-	err = c.conn.askJSON(c.command(codeFindTopic, encode(name)), &topic)
-	return topic, err
+	var leaders fsm.RoutedTopic
+	err = c.conn.askJSON(c.command(codeFindTopic, encode(name)), &leaders)
+	if found && err != nil && isTransient(err) { // on any error, Go's push consumer stops until its next lookup
+		return topic, nil
+	}
+	return leaders, err
 }
 
 func (s *session) findTopic(who access.Principal, request *remoting.Command) ([]byte, error) {
