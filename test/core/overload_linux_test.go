@@ -48,7 +48,7 @@ func TestOverload(t *testing.T) {
 				target = g.Nodes[slices.IndexFunc(g.Nodes, func(n *procs.Node) bool { return n != leader })]
 			}
 			before := statusOf(t, leader)
-			acks := overload(t, connect(t, g), target.BrokerAddr)
+			acks := overload(t, connect(t, g), target)
 
 			for _, n := range g.Nodes {
 				status := statusOf(t, n)
@@ -64,15 +64,17 @@ func TestOverload(t *testing.T) {
 	}
 }
 
-func overload(t *testing.T, mq *client.Client, addr string) *ledger {
-	for _, topic := range []string{topicSmall, topicLarge, topicPolite, topicBacklog} {
+func overload(t *testing.T, mq *client.Client, target *procs.Node) *ledger {
+	for _, topic := range []string{topicSmall, topicLarge, topicPolite, topicBacklog, topicGRPC, topicGRPCPolite} {
 		require.NoError(t, mq.CreateTopic(t.Context(), topic, client.TopicSettings{Queues: 1}))
 	}
-	c := &crowd{t: t, addr: addr, acks: &ledger{stamps: map[place]uint64{}}}
+	c := &crowd{t: t, addr: target.BrokerAddr, acks: &ledger{stamps: map[place]uint64{}}}
 	c.ctx, c.stop = context.WithCancel(t.Context())
 	defer c.leave()
 	c.fillBacklog()
 	quiet := c.idle(10_000, 2_000)
+	overGRPC := grpcCrowd{c, target.GRPCAddr}
+	overGRPC.idle(300)
 
 	polite := []*politeClient{
 		c.polite("1 KiB, sent and pulled", 1<<10, false),
@@ -84,13 +86,18 @@ func overload(t *testing.T, mq *client.Client, addr string) *ledger {
 	c.drip(300, 4<<10)
 	c.drip(200, 1<<20)
 	c.neverRead(150)
+	grpcRounds, grpcSmall, grpcLarge := overGRPC.polite(), overGRPC.flood(4, 64, 1<<10), overGRPC.flood(10, 8, 4<<20)
+	overGRPC.stall(40)
+	overGRPC.neverRead(30)
 	start, least := time.Now(), max(*overloadFor, 4*time.Second)
 	require.Eventually(t, func() bool {
 		served := !slices.ContainsFunc(polite, func(p *politeClient) bool { return p.rounds.Load() < 3 })
+		served = served && grpcRounds.Load() >= 3 && grpcSmall.Load() > 0 && grpcLarge.Load() > 0
 		return t.Failed() || served && small.Load() > 0 && large.Load() > 0 && time.Since(start) >= least
 	}, least+2*patience, 10*time.Millisecond, "all are served")
 	seconds := time.Since(start).Seconds()
 	t.Logf("in %.1f s, %.0f of 1 KiB and %.1f of 4 MiB were acknowledged a second", seconds, float64(small.Load())/seconds, float64(large.Load())/seconds)
+	t.Logf("over gRPC, %.0f and %.1f", float64(grpcSmall.Load())/seconds, float64(grpcLarge.Load())/seconds)
 	if seconds < 60 { // well before they count as idle
 		for i := 0; i < len(quiet); i += len(quiet) / 4 {
 			assert.NoError(t, c.exchange(quiet[i], topicSmall, 100), "a quiet connection still works")
