@@ -11,5 +11,5 @@ func TestTheProductImportsNoTestSupport(t *testing.T) {
 	out, err := exec.Command("go", "list", "-deps", "../cmd/keelmq", "../client", "../keelmqtest").Output()
 	require.NoError(t, err)
 	require.Contains(t, string(out), "keelmq/internal/relay")
-	require.NotRegexp(t, `keelmq/internal/(e2e|faultfs|fuzztest|procs/procstest)`, string(out))
+	require.NotRegexp(t, `keelmq/internal/(e2e|faultfs|fuzztest|grpctest|procs/procstest)`, string(out))
 }
