@@ -19,8 +19,6 @@ import (
 // clientVersion is RocketMQ's number for 5.0.0. The clients' own versions have none.
 const clientVersion = 413
 
-const consumeByPop = "CONSUME_POP"
-
 // presence is what one client has said of itself on a connection. It never changes: it is replaced.
 type presence struct {
 	token string
@@ -155,10 +153,14 @@ func (c *call) newPresence(clientID string) *presence {
 	}}
 }
 
-func (p *presence) consumeAs(group *v2.Resource, subscriptions []fsm.Subscription) {
+func (p *presence) consumeAs(kind v2.ClientType, group *v2.Resource, subscriptions []fsm.Subscription) {
+	consumeType := fsm.ConsumePassively
+	if kind == v2.ClientType_SIMPLE_CONSUMER {
+		consumeType = fsm.ConsumeActively
+	}
 	p.beat.Namespace = group.GetResourceNamespace()
 	p.beat.Consumers = []fsm.Consumer{{
-		Group: group.GetName(), ConsumeType: consumeByPop, MessageModel: fsm.Clustering, ConsumeFrom: fsm.ConsumeFromLast, Subscriptions: subscriptions,
+		Group: group.GetName(), ConsumeType: consumeType, MessageModel: fsm.Clustering, ConsumeFrom: fsm.ConsumeFromLast, Subscriptions: subscriptions,
 	}}
 }
 
@@ -190,7 +192,7 @@ func (c *call) heartbeat(body []byte) error {
 		// Go and Python repeat their settings only minutes after they have changed nodes.
 		// As a replay, this leaves the subscriptions that the log has.
 		p := c.newPresence(clientID)
-		p.consumeAs(request.Group, nil)
+		p.consumeAs(request.ClientType, request.Group, nil)
 		p.beat.Replay = true
 		return p
 	})

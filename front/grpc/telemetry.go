@@ -137,7 +137,7 @@ func (t *telemetry) presenceWith(settings *v2.Settings, old *presence) *presence
 		for _, entry := range wanted.Subscriptions {
 			subscriptions = append(subscriptions, subscriptionOf(entry.Topic.GetName(), entry.Expression))
 		}
-		p.consumeAs(wanted.Group, subscriptions)
+		p.consumeAs(settings.GetClientType(), wanted.Group, subscriptions)
 		return p
 	}
 	if old != nil && old.token == p.token { // it may have transactions in topics that it does not list

@@ -35,9 +35,13 @@ func grpcRows(t *testing.T, root *grpctest.Client) map[string]grpcRow {
 		"QueryAssignment": {everybody, func(c client) *v2.Status {
 			return c.Call(c.QueryAssignment, &v2.QueryAssignmentRequest{Topic: topic, Group: group}).Status
 		}},
-		"SyncLiteSubscription": {everybody, func(c client) *v2.Status { return c.Call(c.SyncLiteSubscription, &v2.SyncLiteSubscriptionRequest{}).Status }},
-		"SendMessage":          {workers, func(c client) *v2.Status { return c.TrySend(grpctest.Message("t", "x")).Status }},
-		"RecallMessage":        {workers, func(c client) *v2.Status { return c.Call(c.RecallMessage, &v2.RecallMessageRequest{Topic: topic}).Status }},
+		"SyncLiteSubscription": {everybody, func(c client) *v2.Status {
+			return c.Call(c.SyncLiteSubscription, &v2.SyncLiteSubscriptionRequest{}).Status
+		}},
+		"SendMessage": {workers, func(c client) *v2.Status { return c.TrySend(grpctest.Message("t", "x")).Status }},
+		"RecallMessage": {workers, func(c client) *v2.Status {
+			return c.Call(c.RecallMessage, &v2.RecallMessageRequest{Topic: topic}).Status
+		}},
 		"EndTransaction": {workers, func(c client) *v2.Status {
 			return c.Call(c.EndTransaction, &v2.EndTransactionRequest{Topic: topic, TransactionId: undecided}).Status
 		}},
