@@ -77,6 +77,9 @@ func (b *balancer) admit(ctx context.Context, s *subscription) error {
 			Subscription *subscription `json:"subscriptionData"`
 		}{c.session.id, c.group, s})))
 	}
+	if err == nil && c.pop {
+		err = c.popper.admit(ctx, queues)
+	}
 	return err
 }
 
@@ -114,6 +117,10 @@ func (b *balancer) balance(ctx context.Context) (complete bool, failure error) {
 			for _, broker := range route.Brokers {
 				c.session.link(broker.Name) // other members may ask any of them who belongs
 			}
+		}
+		if err == nil && c.pop {
+			c.popper.assign(s, queues)
+			continue
 		}
 		if err == nil && c.shared && len(queues) > 0 {
 			if members == nil {

@@ -115,7 +115,7 @@ func (q *claim) tryOpen() error {
 			return err
 		}
 	}
-	offset, err := q.firstOffset(ctx)
+	offset, err := c.firstOffset(ctx, q.queue, q.start)
 	end := int64(math.MaxInt64)
 	if err == nil && c.untilEnd {
 		end, err = Latest().resolve(ctx, c.session, q.queue)
@@ -130,13 +130,13 @@ func (q *claim) tryOpen() error {
 	return nil
 }
 
-func (q *claim) firstOffset(ctx context.Context) (int64, error) {
-	c := q.consumer
+// firstOffset returns the group's offset in a queue. If it has none, start becomes that.
+func (c *Consumer) firstOffset(ctx context.Context, queue Queue, start Position) (int64, error) {
 	if !c.shared {
-		return q.start.resolve(ctx, c.session, q.queue)
+		return start.resolve(ctx, c.session, queue)
 	}
-	header := remoting.GroupOffsetHeader{Group: c.group, Topic: q.queue.Topic, Queue: q.queue.QueueID, StoredOnly: true}
-	reply, err := c.session.call(ctx, q.queue.BrokerName, remoting.NewCommand(remoting.QueryConsumerOffset, header.Fields()...))
+	header := remoting.GroupOffsetHeader{Group: c.group, Topic: queue.Topic, Queue: queue.QueueID, StoredOnly: true}
+	reply, err := c.session.call(ctx, queue.BrokerName, remoting.NewCommand(remoting.QueryConsumerOffset, header.Fields()...))
 	switch {
 	case err == nil:
 		return remoting.DecodeOffsetReply(reply)
@@ -145,12 +145,12 @@ func (q *claim) firstOffset(ctx context.Context) (int64, error) {
 	case reply.Fields.Get(remoting.StartOffsetField) != "": // keelmq knows that the queue is younger than the group
 		return offsetIn(reply, remoting.StartOffsetField)
 	}
-	offset, err := q.start.resolve(ctx, c.session, q.queue)
+	offset, err := start.resolve(ctx, c.session, queue)
 	if err != nil {
 		return 0, err
 	}
 	// Otherwise the queue's next owner would take a later "latest", and skip what lies between.
-	return offset, q.store(ctx, offset, "")
+	return offset, c.storeOffset(ctx, queue, offset, "")
 }
 
 // keep commits and renews the lock for as long as the queue is wanted.
@@ -229,17 +229,16 @@ func (q *claim) commit(ctx context.Context, always bool) error {
 	if !ours || !always && offset == q.committed && time.Since(q.committedAt) < c.client.refresh {
 		return nil
 	}
-	err := q.store(ctx, offset, life)
+	err := c.storeOffset(ctx, q.queue, offset, life)
 	if err == nil {
 		q.committed, q.committedAt = offset, time.Now()
 	}
 	return err
 }
 
-func (q *claim) store(ctx context.Context, offset int64, life string) error {
-	c := q.consumer
-	header := remoting.CommitHeader{Group: c.group, Topic: q.queue.Topic, Queue: q.queue.QueueID, Offset: offset, Life: lifeOrAny(life)}
-	_, err := c.session.call(ctx, q.queue.BrokerName, remoting.NewCommand(remoting.UpdateConsumerOffset, header.Fields()...))
+func (c *Consumer) storeOffset(ctx context.Context, queue Queue, offset int64, life string) error {
+	header := remoting.CommitHeader{Group: c.group, Topic: queue.Topic, Queue: queue.QueueID, Offset: offset, Life: lifeOrAny(life)}
+	_, err := c.session.call(ctx, queue.BrokerName, remoting.NewCommand(remoting.UpdateConsumerOffset, header.Fields()...))
 	return err
 }
 
@@ -253,7 +252,7 @@ func (q *claim) release() error {
 	q.abandon()
 	if !drained {
 		// The lock is left to expire: a handler may still be at work.
-		err = errors.Join(err, fmt.Errorf("messages were still in progress after %v: %w", c.drainTimeout, context.DeadlineExceeded))
+		err = errors.Join(err, c.drainError())
 	} else if q.locks {
 		_, unlockErr := c.session.call(ctx, q.queue.BrokerName, q.lockRequest(remoting.UnlockQueues))
 		err = errors.Join(err, unlockErr)
@@ -276,13 +275,7 @@ func (q *claim) drain() bool {
 		if left <= 0 {
 			return false
 		}
-		alarm := time.AfterFunc(min(left, leaseRenewal/10), func() {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			c.idle.Broadcast()
-		})
-		c.idle.Wait()
-		alarm.Stop()
+		c.awaitIdle(min(left, leaseRenewal/10))
 		c.mu.Unlock()
 		if q.renew(q.held) != nil {
 			q.abandon()

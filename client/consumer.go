@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/keelmq/keelmq/message"
 	"github.com/keelmq/keelmq/remoting"
@@ -28,6 +29,7 @@ type Consumer struct {
 	shared        bool
 	subscriptions []*subscription
 	balancer      *balancer
+	popper        *popper // nil without WithPop
 	close         func() error
 
 	mu      sync.Mutex // also guards the claims' windows
@@ -63,6 +65,9 @@ func newConsumer(ctx context.Context, cl *Client, group string, member bool, top
 	if err != nil {
 		return nil, err
 	}
+	if config.pop && !member {
+		return nil, invalid("WithPop needs a group, for which the broker keeps what is in flight: use NewConsumer")
+	}
 	c := &Consumer{
 		consumerConfig: config, client: cl, group: group, member: member, shared: member && !config.broadcast,
 		claims: map[Queue]*claim{},
@@ -84,6 +89,9 @@ func newConsumer(ctx context.Context, cl *Client, group string, member bool, top
 	c.close = sync.OnceValue(c.shutDown)
 	c.session = newSession(cl)
 	c.balancer = newBalancer(c)
+	if c.pop {
+		c.popper = newPopper(c)
+	}
 	c.session.serve, c.session.reconnected = c.serve, c.balancer.due.raise
 	if member {
 		c.session.hello = c.heartbeat()
@@ -108,6 +116,9 @@ func (c *Consumer) heartbeat() *remoting.Command {
 	data := remoting.ConsumerData{
 		Group: c.group, ConsumeType: remoting.ConsumePassively, MessageModel: remoting.Clustering, ConsumeFrom: c.start.wireName(),
 	}
+	if c.pop {
+		data.ConsumeType = remoting.ConsumeByPop
+	}
 	if c.broadcast {
 		data.MessageModel = remoting.Broadcasting
 	}
@@ -118,7 +129,7 @@ func (c *Consumer) heartbeat() *remoting.Command {
 }
 
 // Queues returns the queues that the consumer is reading now, without those of
-// the group's retry topic.
+// the group's retry topic. With [WithPop] it has none of its own.
 func (c *Consumer) Queues() []Queue {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -148,6 +159,9 @@ func (c *Consumer) setPaused(paused bool) {
 // Seek moves the given queues, or else all of [Consumer.Queues], to a position
 // and commits it. Other members' queues stay where they are.
 func (c *Consumer) Seek(ctx context.Context, to Position, queues ...Queue) error {
+	if c.pop {
+		return invalid("with WithPop the whole group shares each queue, so one member cannot move it: use Client.Reset")
+	}
 	if len(queues) == 0 {
 		queues = c.Queues()
 	}
@@ -177,7 +191,11 @@ func (c *Consumer) moveTo(queue Queue, offset int64) *claim {
 }
 
 // Commit stores the group's progress now, and not at the next commit interval.
+// With [WithPop] it waits until the acknowledgements so far are stored.
 func (c *Consumer) Commit(ctx context.Context) error {
+	if c.pop {
+		return c.popper.flush(ctx)
+	}
 	return inParallel(c.allClaims(), func(q *claim) error { return q.commit(ctx, false) })
 }
 
@@ -205,12 +223,30 @@ func (c *Consumer) shutDown() error {
 		<-q.done
 		return q.err
 	})
+	if c.pop {
+		err = c.popper.stop()
+	}
 	if c.member {
 		c.session.leave(remoting.UnregisterHeader{ConsumerGroup: c.group}, min(c.client.timeout, attemptTimeout))
 	}
 	c.session.tasks.stop()
 	disown(c.client, c.client.consumers, c)
 	return err
+}
+
+func (c *Consumer) drainError() error {
+	return fmt.Errorf("messages were still in progress after %v: %w", c.drainTimeout, context.DeadlineExceeded)
+}
+
+// awaitIdle is c.idle.Wait, for a limited time.
+func (c *Consumer) awaitIdle(limit time.Duration) {
+	alarm := time.AfterFunc(limit, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.idle.Broadcast()
+	})
+	defer alarm.Stop()
+	c.idle.Wait()
 }
 
 // report passes on a background error, unless stopping is its cause.

@@ -1,8 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"math"
 	"time"
+
+	"github.com/keelmq/keelmq/message"
 )
 
 // ConsumerOption configures a [Consumer].
@@ -16,6 +19,8 @@ type consumerConfig struct {
 	broadcast      bool
 	roundRobin     bool
 	untilEnd       bool
+	pop            bool
+	invisible      time.Duration
 	maxRetries     *int
 	retryLevel     int
 	prefetch       int
@@ -51,6 +56,18 @@ func WithOrder() ConsumerOption { return func(c *consumerConfig) { c.ordered = t
 // WithBroadcast gives every member of the group every message. Offsets are kept
 // in memory only, so each new consumer begins at [WithStart].
 func WithBroadcast() ConsumerOption { return func(c *consumerConfig) { c.broadcast = true } }
+
+// WithPop makes the group share each topic message by message, and not queue by queue. So more members
+// than queues all get work, and a stuck handler holds up only its own message. With [WithOrder], order
+// holds for each OrderKey. The group's settings give the number of retries and the waits between them.
+// All members of a group must agree on it.
+func WithPop() ConsumerOption { return func(c *consumerConfig) { c.pop = true } }
+
+// WithInvisibleTime sets how long the messages of a [WithPop] consumer that has crashed stay hidden from the
+// rest of the group. A live one renews it until they are settled. It is from 1 s to 12 h, and by default 30 s.
+func WithInvisibleTime(d time.Duration) ConsumerOption {
+	return func(c *consumerConfig) { c.invisible = d }
+}
 
 // WithRoundRobin deals queues to the members in turn, and not in runs as by
 // default. All members of a group must agree on it.
@@ -101,9 +118,31 @@ func newConsumerConfig(topic string, options []ConsumerOption) (consumerConfig, 
 		return c, invalid("the commit interval and the drain timeout must be above 0")
 	case c.retryLimit() < 0 || c.retryLevel < 0:
 		return c, invalid("the number of retries and the retry level must not be negative")
+	case c.pop:
+		c.invisible = cmp.Or(c.invisible, 30*time.Second)
+		return c, c.checkPop()
+	case c.invisible != 0:
+		return c, invalid("WithInvisibleTime needs WithPop: no other consumer hides messages")
 	}
 	return c, nil
 }
+
+func (c *consumerConfig) checkPop() error {
+	switch {
+	case c.broadcast:
+		return invalid("WithPop gives each message to one member, so it cannot go with WithBroadcast")
+	case c.roundRobin:
+		return invalid("WithPop deals out no queues, so it cannot go with WithRoundRobin")
+	case c.untilEnd:
+		return invalid("WithPop cannot go with WithStopAtEnd: a message that another member holds may return at any time")
+	case c.invisible < time.Second || c.invisible > message.MaxInvisibleTime:
+		return invalid("the invisible time must be from 1s to %v", message.MaxInvisibleTime)
+	}
+	return nil
+}
+
+// renewalInterval leaves most of the invisible time for a renewal to get through a failover.
+func (c *consumerConfig) renewalInterval() time.Duration { return c.invisible / 3 }
 
 func (c *consumerConfig) retryLimit() int {
 	switch {

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"fmt"
 	"iter"
 	"net/netip"
@@ -22,7 +23,7 @@ type Delivery struct {
 	ID       string
 	Tag      string
 	OrderKey string
-	// Queue and Offset are where it was read: for a retry, the group's retry topic.
+	// Queue and Offset are where it was read: for a retry, the group's retry topic, unless with WithPop.
 	Queue  Queue
 	Offset int64
 	// Retries is how often the message has failed before.
@@ -36,6 +37,7 @@ type Delivery struct {
 	storeHost  netip.AddrPort
 
 	// The rest is the consumer's, and guarded by its mutex.
+	lease    *lease // with WithPop, in place of the claim
 	claim    *claim
 	slot     *Delivery // the entry in the claim's window: this one, unless it is a redelivery
 	epoch    int
@@ -60,15 +62,33 @@ func (d *Delivery) OffsetID() string {
 
 // Ack marks the message as finished. Of Ack, Nack and Reject, only the first
 // call counts.
-func (d *Delivery) Ack() { d.claim.settle(d, acked) }
+func (d *Delivery) Ack() { d.settle(acked) }
 
 // Nack asks for the message again later. When its retries are used up it becomes
 // a dead letter. Nack may wait for the broker.
-func (d *Delivery) Nack() { d.claim.settle(d, nacked) }
+func (d *Delivery) Nack() { d.settle(nacked) }
 
 // Reject makes the message a dead letter at once: it moves to the topic
 // %DLQ%<group>. Readers and broadcast consumers have none, and drop it.
-func (d *Delivery) Reject() { d.claim.settle(d, rejected) }
+func (d *Delivery) Reject() { d.settle(rejected) }
+
+// settle does nothing for a message that no consumer delivered.
+func (d *Delivery) settle(v verdict) {
+	switch {
+	case d.lease != nil:
+		d.lease.settle(v)
+	case d.claim != nil:
+		d.claim.settle(d, v)
+	}
+}
+
+// held returns the context of the message's handler.
+func (d *Delivery) held() context.Context {
+	if d.lease != nil {
+		return d.lease.held
+	}
+	return d.claim.held
+}
 
 func (d *Delivery) fill(r *message.Record, broker string) {
 	*d = Delivery{

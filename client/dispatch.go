@@ -9,7 +9,8 @@ import (
 
 // Handler processes one message. Returning nil is [Delivery.Ack]; an error or a
 // panic is [Delivery.Nack]. ctx ends when the consumer stops waiting for the
-// message: the drain timeout has passed, or the queue's lock is lost.
+// message: the drain timeout has passed, the queue's lock is lost, or its invisible
+// time could not be renewed.
 type Handler func(ctx context.Context, d *Delivery) error
 
 // Run calls handle for each message, from several goroutines, until ctx ends or
@@ -31,7 +32,7 @@ func (c *Consumer) Run(ctx context.Context, handle Handler) error {
 
 func (c *Consumer) handle(d *Delivery, handle Handler) {
 	defer c.deactivate()
-	err := safely(func() error { return handle(d.claim.held, d) })
+	err := safely(func() error { return handle(d.held(), d) })
 	if err == nil {
 		d.Ack()
 		return
@@ -82,6 +83,9 @@ func (c *Consumer) take(ctx context.Context) *Delivery {
 }
 
 func (c *Consumer) await(ctx context.Context) *Delivery {
+	if c.pop {
+		return c.popper.await(ctx)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for !c.closing && ctx.Err() == nil {

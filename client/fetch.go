@@ -26,8 +26,8 @@ const (
 // fetch fills the window for as long as the queue is wanted.
 func (q *claim) fetch() {
 	c := q.consumer
-	var failingSince time.Time
-	for failures := 0; q.wanted.Err() == nil; {
+	setbacks := setbacks{consumer: c, source: q}
+	for q.wanted.Err() == nil {
 		ctx, cancel := context.WithCancel(q.wanted)
 		c.mu.Lock()
 		room, offset, size, epoch := q.hasRoom(), q.fetchAt, min(max(q.share(), minPullBytes), maxPullBytes), q.epoch
@@ -46,40 +46,50 @@ func (q *claim) fetch() {
 		interrupted := ctx.Err() != nil
 		cancel()
 		if err == nil || interrupted {
-			failures = 0
-			continue
+			setbacks.count = 0
+		} else {
+			setbacks.pause(q.wanted, err)
 		}
-		if failures++; failures == 1 {
-			failingSince = time.Now()
-		}
-		refusal, refused := errors.AsType[*BrokerError](err)
-		refused = refused && refusal.Code != int(remoting.SystemError) && !notNow(remoting.Code(refusal.Code))
-		switch {
-		case refused || errors.Is(err, message.ErrMalformed):
-			c.report(err, "read %v", q)
-			c.balancer.due.raise()
-			sleep(q.wanted, failurePause)
-		case errors.Is(err, ErrUnavailable):
-			c.report(err, "read %v", q)
-			failures = 0
-		case time.Since(failingSince) > c.client.timeout:
-			c.report(fmt.Errorf("%w: %w", ErrUnavailable, err), "read %v", q)
-			failures = 0
-		default:
-			sleep(q.wanted, backoff(failures-1))
-		}
+	}
+}
+
+// setbacks is the failures in a row of a loop that reads from a broker.
+type setbacks struct {
+	consumer *Consumer
+	source   fmt.Stringer
+	count    int
+	since    time.Time
+}
+
+// pause follows a failure. It reports one that the application should know of, and waits for the next try.
+func (s *setbacks) pause(ctx context.Context, err error) {
+	c := s.consumer
+	if s.count++; s.count == 1 {
+		s.since = time.Now()
+	}
+	refusal, refused := errors.AsType[*BrokerError](err)
+	refused = refused && refusal.Code != int(remoting.SystemError) && !notNow(remoting.Code(refusal.Code))
+	switch {
+	case refused || errors.Is(err, message.ErrMalformed):
+		c.report(err, "read %v", s.source)
+		c.balancer.due.raise()
+		sleep(ctx, failurePause)
+	case errors.Is(err, ErrUnavailable):
+		c.report(err, "read %v", s.source)
+		s.count = 0
+	case time.Since(s.since) > c.client.timeout:
+		c.report(fmt.Errorf("%w: %w", ErrUnavailable, err), "read %v", s.source)
+		s.count = 0
+	default:
+		sleep(ctx, backoff(s.count-1))
 	}
 }
 
 func (q *claim) pull(ctx context.Context, offset int64, life string, size, epoch int) error {
 	c, s := q.consumer, q.subscription
 	l := c.session.link(q.queue.BrokerName)
-	if conn, _, _ := l.state(); conn == nil {
-		ctx, cancel := context.WithTimeout(ctx, c.client.timeout)
-		defer cancel()
-		if err := l.connected(ctx); err != nil {
-			return gaveUp(ctx, err)
-		}
+	if err := l.reach(ctx); err != nil {
+		return err
 	}
 	header := remoting.PullHeader{
 		Group: c.group, Topic: q.queue.Topic, Queue: q.queue.QueueID, Offset: offset, Life: lifeOrAny(life),
@@ -99,7 +109,7 @@ func (q *claim) pull(ctx context.Context, offset int64, life string, size, epoch
 	}
 	page, malformed := remoting.DecodePullReply(reply)
 	next, first := page.Next, page.Min
-	fetched, err := q.decodeRecords(reply.Body)
+	fetched, err := decodeRecords(reply.Body, q.queue.BrokerName, s.matches)
 	if err = errors.Join(err, malformed); err != nil {
 		return err
 	}
@@ -127,7 +137,7 @@ func (q *claim) pull(ctx context.Context, offset int64, life string, size, epoch
 	return nil
 }
 
-func (q *claim) decodeRecords(body []byte) ([]Delivery, error) {
+func decodeRecords(body []byte, broker string, wanted func(tag string) bool) ([]Delivery, error) {
 	count := 0
 	for rest := body; len(rest) >= 4 && count < pullMessages; count++ {
 		rest = rest[min(int(binary.BigEndian.Uint32(rest)), len(rest)):]
@@ -141,9 +151,9 @@ func (q *claim) decodeRecords(body []byte) ([]Delivery, error) {
 		}
 		fetched = append(fetched, Delivery{})
 		d := &fetched[len(fetched)-1]
-		d.fill(&record, q.queue.BrokerName)
+		d.fill(&record, broker)
 		d.size, body = len(body)-len(rest)+int(unsafe.Sizeof(*d)), rest
-		if !q.subscription.matches(d.Tag) {
+		if !wanted(d.Tag) {
 			fetched = fetched[:len(fetched)-1]
 		}
 	}

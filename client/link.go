@@ -64,6 +64,19 @@ func (l *link) connected(ctx context.Context) error {
 	return err
 }
 
+// reach is connected within the client's timeout.
+func (l *link) reach(ctx context.Context) error {
+	if conn, _, _ := l.state(); conn != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, l.session.client.timeout)
+	defer cancel()
+	if err := l.connected(ctx); err != nil {
+		return gaveUp(ctx, err)
+	}
+	return nil
+}
+
 func (l *link) state() (conn *remoting.Conn, changed <-chan struct{}, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

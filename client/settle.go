@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"math"
 	"time"
@@ -19,11 +20,8 @@ const (
 // deadLetterLevel is the delay level that asks for no retry.
 const deadLetterLevel = -1
 
-// settle acts on the first verdict on d. q is nil for a message that no consumer delivered.
+// settle acts on the first verdict on d.
 func (q *claim) settle(d *Delivery, v verdict) {
-	if q == nil {
-		return
-	}
 	c := q.consumer
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -57,12 +55,18 @@ func (q *claim) fail(d *Delivery, dead bool) bool {
 	if dead {
 		level = deadLetterLevel
 	}
+	err := c.sendBack(q.held, q.queue.BrokerName, d, level)
+	c.report(err, "return message %s to the broker", d.ID)
+	return err == nil
+}
+
+// sendBack has the broker store a copy of d, for a retry after a delay level or as a dead letter.
+func (c *Consumer) sendBack(ctx context.Context, broker string, d *Delivery, level int) error {
 	header := remoting.SendBackHeader{
 		Group: c.group, Position: d.position, Level: int32(min(level, math.MaxInt32)), RetryLimit: int32(c.retryLimit()), OriginID: d.ID, OriginTopic: d.Topic,
 	}
-	_, err := c.session.call(q.held, q.queue.BrokerName, remoting.NewCommand(remoting.SendMessageBack, header.Fields()...))
-	c.report(err, "return message %s to the broker", d.ID)
-	return err == nil
+	_, err := c.session.call(ctx, broker, remoting.NewCommand(remoting.SendMessageBack, header.Fields()...))
+	return err
 }
 
 // redeliver offers a copy of d after a pause. A copy, so that a late call on d

@@ -29,6 +29,7 @@ type ConsumerData struct {
 const (
 	ConsumeActively  = "CONSUME_ACTIVELY"
 	ConsumePassively = "CONSUME_PASSIVELY"
+	ConsumeByPop     = "CONSUME_POP"
 	Clustering       = "CLUSTERING"
 	Broadcasting     = "BROADCASTING"
 	ConsumeFromLast  = "CONSUME_FROM_LAST_OFFSET"
@@ -140,4 +141,7 @@ type QueueProgress struct {
 	BrokerOffset   int64 `json:"brokerOffset"`
 	ConsumerOffset int64 `json:"consumerOffset"`
 	LastTime       int64 `json:"lastTimestamp"`
+	// These are keelmq's own, and say what POP has done with the message that the request asked about.
+	InFlight     bool `json:"messageInFlight,omitempty"`
+	Acknowledged bool `json:"messageAcknowledged,omitempty"`
 }

@@ -12,7 +12,7 @@ import (
 
 // Each enumeration's values, in the order of their ordinals.
 var (
-	consumeTypes  = []Enum{ConsumeActively, ConsumePassively, "CONSUME_POP"}
+	consumeTypes  = []Enum{ConsumeActively, ConsumePassively, ConsumeByPop}
 	messageModels = []Enum{Broadcasting, Clustering}
 	startPlaces   = []Enum{
 		ConsumeFromLast, "CONSUME_FROM_LAST_OFFSET_AND_FROM_MIN_WHEN_BOOT_FIRST", "CONSUME_FROM_MIN_OFFSET",

@@ -33,6 +33,7 @@ Example:
    keelmq consume orders --group billing --follow`,
 		Flags: clientFlags(
 			&cli.StringFlag{Name: "group", Aliases: []string{"g"}, Usage: "consume as a member of this `GROUP`"},
+			&cli.BoolFlag{Name: "pop", Usage: "share the topic with the group message by message; needs --group and --follow"},
 			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "wait for new messages until Ctrl-C"},
 			&cli.StringFlag{
 				Name: "from", Value: "earliest",
@@ -89,6 +90,8 @@ func openConsumer(c *cli.Context, mq *client.Client) (*client.Consumer, error) {
 	switch {
 	case !ok:
 		return nil, usage(c, "--from %q is not %s", c.String("from"), inspect.PositionForms)
+	case c.Bool("pop") && (!c.IsSet("group") || !c.Bool("follow")):
+		return nil, usage(c, "--pop needs --group and --follow")
 	case c.Bool("raw") && (c.Bool("json") || c.Bool("verbose")):
 		return nil, usage(c, "--raw cannot go with --json or --verbose")
 	case c.Bool("raw") && isTerminal(os.Stdout):
@@ -103,6 +106,9 @@ func openConsumer(c *cli.Context, mq *client.Client) (*client.Consumer, error) {
 	options := []client.ConsumerOption{client.WithStart(start), client.WithTags(c.String("tag")), client.WithSQL(c.String("sql"))}
 	if !c.Bool("follow") {
 		options = append(options, client.WithStopAtEnd())
+	}
+	if c.Bool("pop") {
+		options = append(options, client.WithPop())
 	}
 	if c.IsSet("group") {
 		return mq.NewConsumer(c.Context, c.String("group"), c.Args().First(), options...)
