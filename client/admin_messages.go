@@ -134,7 +134,9 @@ type Fate struct {
 const (
 	// Waiting means that the group has not committed the message yet.
 	Waiting = "waiting"
-	// Passed means that the group's offset is past it, and that no failure is on record. A broker
+	// InFlight means that a POP consumer has had it, and has not acknowledged it: it is being handled, or waits for a retry.
+	InFlight = "in flight"
+	// Passed means that the group's offset is past it or POP is done with it, and that no failure is on record. A broker
 	// cannot tell whether the group handled it, or a filter, a reset or a later start left it out.
 	Passed = "passed"
 	// Consumed is the former name of Passed.
@@ -172,12 +174,16 @@ func (c *Client) Fates(ctx context.Context, d *Delivery) ([]Fate, error) {
 func (c *Client) fate(ctx context.Context, d *Delivery, group string) (string, error) {
 	broker := d.Queue.BrokerName
 	stats, err := decode[remoting.ConsumeStats](c.admin.call(ctx, broker, remoting.NewCommand(remoting.GetConsumeStats,
-		remoting.ConsumeStatsHeader{Group: group, OnlyQueue: d.Queue.QueueID}.Fields()...)))
+		remoting.ConsumeStatsHeader{Group: group, OnlyQueue: d.Queue.QueueID, About: &d.Offset}.Fields()...)))
 	if err != nil {
 		return "", err
 	}
 	if !slices.ContainsFunc(slices.Collect(maps.Keys(stats.Queues)), func(q Queue) bool { return q.Topic == d.Queue.Topic }) {
 		return Broadcast, nil
+	}
+	progress := stats.Queues[d.Queue]
+	if progress.InFlight {
+		return InFlight, nil
 	}
 	// Before the copies, so that a retry that falls due meanwhile is found there.
 	query := remoting.PendingQuery{Filter: PendingFilter{Topic: message.RetryTopicPrefix + group, ID: d.ID}}
@@ -189,7 +195,7 @@ func (c *Client) fate(ctx context.Context, d *Delivery, group string) (string, e
 		return RetryPending, nil
 	}
 	state, newest := Passed, d.position
-	if stats.Queues[d.Queue].ConsumerOffset <= d.Offset {
+	if progress.ConsumerOffset <= d.Offset && !progress.Acknowledged {
 		state = Waiting
 	}
 	for prefix, meaning := range map[string]string{message.RetryTopicPrefix: Retried, message.DeadLetterPrefix: DeadLetter} {

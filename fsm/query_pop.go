@@ -138,6 +138,18 @@ func (r *Replica) Acknowledged(at GroupQueue, offset int64) bool {
 	return !inFlight
 }
 
+// AwaitsAcknowledgement reports whether a message in flight has been delivered, and was not given back.
+func (r *Replica) AwaitsAcknowledgement(at GroupQueue, offset int64) bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	t := r.state.popTable(at)
+	if t == nil {
+		return false
+	}
+	m, inFlight := t.get(offset)
+	return inFlight && m.Receipt != 0 && !m.Suspended
+}
+
 // PopUsage is what a group has in flight.
 type PopUsage struct {
 	// Cursors counts the queues in which it has one.

@@ -191,6 +191,8 @@ func TestMetrics(t *testing.T) {
 	o.awaitMetric("rocketmq_messages_in_total", `message_type="normal",node_id="broker-a",node_type="broker",topic="orders"`, "5")
 	o.awaitMetric("rocketmq_messages_out_total", `consumer_group="billing"`, "5")
 	o.awaitMetric("rocketmq_consumer_lag_messages", `topic="orders"`, "3")
+	o.awaitMetric("rocketmq_consumer_ready_messages", `topic="orders"`, "3")
+	o.awaitMetric("rocketmq_consumer_inflight_messages", `topic="orders"`, "0")
 	o.awaitMetric("rocketmq_consumer_lag_latency_milliseconds", `topic="orders"`, `[1-9]\d*`)
 	o.awaitMetric("rocketmq_consumer_connections", `consumer_group="billing"`, "2")
 	o.awaitMetric("keelmq_pending_timers", "", "2")

@@ -51,6 +51,8 @@ type GroupSummary struct {
 	Lag int64 `json:"lag"`
 	// HiddenLag is the part of it in queues that are written but not read.
 	HiddenLag int64 `json:"hiddenLag,omitempty"`
+	// InFlight is the part of Lag that POP consumers have not acknowledged.
+	InFlight int64 `json:"inFlight"`
 	// DeadLetters counts those that have not been redriven.
 	DeadLetters int64 `json:"deadLetters"`
 	// Conflict names two members that subscribe differently.
@@ -75,8 +77,9 @@ type GroupQueue struct {
 	// Committed is the next offset that the group will read, and End the next to be stored.
 	Committed int64 `json:"committed"`
 	End       int64 `json:"end"`
-	// Lag leaves out what has expired.
-	Lag int64 `json:"lag"`
+	// Lag leaves out what has expired, and what POP consumers have acknowledged. InFlight is the part that they have not.
+	Lag      int64 `json:"lag"`
+	InFlight int64 `json:"inFlight"`
 	// WaitingSince is when the oldest of those messages was stored, in epoch ms.
 	WaitingSince int64 `json:"waitingSince,omitempty"`
 	// Owner is the live member that last pulled from the queue.

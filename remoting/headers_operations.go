@@ -48,6 +48,8 @@ type ConsumeStatsHeader struct {
 	Topics []string
 	// OnlyQueue, unless it is negative, leaves out all other queues but the first. It is keelmq's own.
 	OnlyQueue int32
+	// About, if set, is the offset of a message in OnlyQueue whose state is wanted. It is keelmq's own too.
+	About *int64
 }
 
 // Fields encodes the header. RocketMQ 4 knows only the field for a single topic.
@@ -61,6 +63,9 @@ func (h ConsumeStatsHeader) Fields() Fields {
 	if h.OnlyQueue >= 0 {
 		fields = append(fields, Number("onlyQueueId", h.OnlyQueue))
 	}
+	if h.About != nil {
+		fields = append(fields, Number("aboutOffset", *h.About))
+	}
 	return fields
 }
 
@@ -69,6 +74,9 @@ func DecodeConsumeStats(c *Command) (ConsumeStatsHeader, error) {
 	r := c.Reader()
 	topics := strings.FieldsFunc(c.Fields.Get("topic")+";"+c.Fields.Get("topicList"), func(r rune) bool { return r == ';' })
 	h := ConsumeStatsHeader{Group: c.Fields.Get("consumerGroup"), Topics: topics, OnlyQueue: r.Int32Or("onlyQueueId", -1)}
+	if about := r.Int64Or("aboutOffset", -1); about >= 0 {
+		h.About = &about
+	}
 	return h, r.Err
 }
 

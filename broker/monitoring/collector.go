@@ -107,6 +107,8 @@ func (r *Reports) collectGroups(e emitter) {
 			labels := r.monitor.outLabels(topic, groups[i])
 			e.emit(lagMessages, backlog.Lag, labels...)
 			e.emit(lagLatency, r.monitor.since(backlog.WaitingSince).Milliseconds(), labels...)
+			e.emit(inFlight, backlog.InFlight, labels...)
+			e.emit(ready, backlog.Lag-backlog.InFlight, labels...)
 			e.emit(expired, backlog.Expired, labels...)
 		}
 	}

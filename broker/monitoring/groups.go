@@ -66,7 +66,7 @@ func (r *Reports) summarize(name string) GroupSummary {
 func (m *Monitor) backlog(group string, topics []string) (sum fsm.Backlog) {
 	for _, topic := range topics {
 		b := m.replica.Backlog(group, topic)
-		sum = fsm.Backlog{Lag: sum.Lag + b.Lag, HiddenLag: sum.HiddenLag + b.HiddenLag, Expired: sum.Expired + b.Expired}
+		sum = fsm.Backlog{Lag: sum.Lag + b.Lag, HiddenLag: sum.HiddenLag + b.HiddenLag, Expired: sum.Expired + b.Expired, InFlight: sum.InFlight + b.InFlight}
 	}
 	return sum
 }

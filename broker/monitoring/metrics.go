@@ -29,6 +29,8 @@ var (
 
 	lagMessages  = gauge("rocketmq_consumer_lag_messages", "Stored messages that the group has not committed.", outLabels...)
 	lagLatency   = gauge("rocketmq_consumer_lag_latency_milliseconds", "Age of the oldest of those messages.", outLabels...)
+	inFlight     = gauge("rocketmq_consumer_inflight_messages", "The part of the lag that POP consumers have not acknowledged.", outLabels...)
+	ready        = gauge("rocketmq_consumer_ready_messages", "The rest of the lag.", outLabels...)
 	expired      = gauge("keelmq_consumer_expired_messages", "Messages that expired unread, and that the group has yet to skip.", outLabels...)
 	toDLQ        = counter("rocketmq_send_to_dlq_messages_total", "Dead letters that the group has ever had.", "consumer_group")
 	deadLetters  = gauge("keelmq_dead_letters", "Dead letters that are kept and have not been redriven.", "consumer_group")

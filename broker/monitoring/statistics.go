@@ -54,6 +54,8 @@ type ConsumeQuery struct {
 	Topics []string
 	// OnlyQueue, unless negative, leaves out the other queues. Queue 0 stays, to show which topics the group reads.
 	OnlyQueue int32
+	// About, if set, is the offset of a message in OnlyQueue whose state is wanted.
+	About *int64
 }
 
 // ConsumeStats is the answer.
@@ -66,6 +68,8 @@ type ConsumeStats struct {
 type ConsumedQueue struct {
 	fsm.QueueProgress
 	Consumed int64
+	// These say what POP has done with the message that the query is about.
+	Delivered, Acknowledged bool
 }
 
 // ConsumeStats answers a ConsumeQuery.
@@ -87,7 +91,12 @@ func (r *Reports) ConsumeStats(who access.Principal, q ConsumeQuery) (stats Cons
 		if err != nil {
 			return ConsumeStats{}, err
 		}
-		stats.Queues = append(stats.Queues, ConsumedQueue{p, consumed})
+		queue := ConsumedQueue{QueueProgress: p, Consumed: consumed}
+		if q.About != nil && p.Queue == q.OnlyQueue {
+			at := fsm.GroupQueue{Group: q.Group, Topic: p.Topic, Queue: p.Queue}
+			queue.Delivered, queue.Acknowledged = r.replica.AwaitsAcknowledgement(at, *q.About), r.replica.Acknowledged(at, *q.About)
+		}
+		stats.Queues = append(stats.Queues, queue)
 		if p.Queue == 0 {
 			stats.Rate += traffic.Rate(traffic.OneMinute, r.traffic.OutOf(p.Topic, q.Group)...)
 		}

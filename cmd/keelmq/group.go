@@ -91,7 +91,7 @@ func describeGroup(c *cli.Context, mq *client.Client) error {
 		return err
 	}
 	var summaries []client.GroupSummary
-	queues := newTable("TOPIC", "BROKER", "QUEUE", "COMMITTED", "END", "LAG", "WAITING SINCE", "OWNER")
+	queues := newTable("TOPIC", "BROKER", "QUEUE", "COMMITTED", "END", "LAG", "IN FLIGHT", "WAITING SINCE", "OWNER")
 	members, listed := newTable("CLIENT", "ADDRESS", "LANGUAGE", "MODE", "SUBSCRIPTIONS"), map[string]bool{}
 	for _, part := range parts {
 		summaries = append(summaries, part.GroupSummary)
@@ -102,7 +102,7 @@ func describeGroup(c *cli.Context, mq *client.Client) error {
 			if q.Resetting {
 				q.Owner = strings.TrimSpace(q.Owner + " (being reset)")
 			}
-			queues.row(q.Topic, q.BrokerName, q.QueueID, q.Committed, q.End, q.Lag, formatMillis(q.WaitingSince), q.Owner)
+			queues.row(q.Topic, q.BrokerName, q.QueueID, q.Committed, q.End, q.Lag, q.InFlight, formatMillis(q.WaitingSince), q.Owner)
 		}
 		for _, m := range part.Clients {
 			if !listed[m.ClientID] {

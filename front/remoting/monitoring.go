@@ -66,10 +66,12 @@ func wireClientInfo(c monitoring.Client) remoting.ClientInfo {
 func (s *session) wireSummary(g monitoring.GroupSummary) remoting.GroupSummary {
 	return remoting.GroupSummary{
 		Name: g.Name, Broker: s.front.opts.BrokerName, Members: g.Members, Topics: g.Topics,
-		Lag: g.Backlog.Lag, HiddenLag: g.Backlog.HiddenLag, DeadLetters: g.DeadLetters, Conflict: g.Conflict, Twins: g.Duplicates,
+		Lag: g.Backlog.Lag, InFlight: g.Backlog.InFlight, HiddenLag: g.Backlog.HiddenLag, DeadLetters: g.DeadLetters, Conflict: g.Conflict, Twins: g.Duplicates,
 	}
 }
 
 func (s *session) wireProgress(p fsm.QueueProgress) remoting.GroupQueue {
-	return remoting.GroupQueue{Queue: s.front.queueName(p.Topic, p.Queue), Committed: p.Committed, End: p.End, Lag: p.Lag, Resetting: p.Resetting, Hidden: p.Hidden}
+	return remoting.GroupQueue{
+		Queue: s.front.queueName(p.Topic, p.Queue), Committed: p.Committed, End: p.End, Lag: p.Lag, InFlight: p.InFlight, Resetting: p.Resetting, Hidden: p.Hidden,
+	}
 }

@@ -44,7 +44,9 @@ func (s *session) consumeStats(who access.Principal, request *remoting.Command) 
 	}
 	table := remoting.QueueTable[progress]{}
 	for _, q := range stats.Queues {
-		table[s.front.queueName(q.Topic, q.Queue)] = progress{remoting.QueueProgress{BrokerOffset: q.End, ConsumerOffset: q.Committed, LastTime: q.Consumed}, q.Next}
+		table[s.front.queueName(q.Topic, q.Queue)] = progress{remoting.QueueProgress{
+			BrokerOffset: q.End, ConsumerOffset: q.Committed, LastTime: q.Consumed, InFlight: q.Delivered, Acknowledged: q.Acknowledged,
+		}, q.Next}
 	}
 	return tableReply(table, "consumeTps", stats.Rate), nil
 }

@@ -54,8 +54,8 @@ function resetForm(group, topics) {
 export function group({group = ''}) {
   const queues = table([
     ['Topic', q => q.topic, topic => link(topic, 'topic', {topic})], ['Broker', q => q.brokerName], ['Queue', q => q.queueId, String],
-    ['Committed', q => q.committed], ['End', q => q.end], ['Lag', q => q.lag],
-    ['Waiting since', q => q.waitingSince ?? 0, (ms, q) => link(time(ms), 'messages', {topic: q.topic, by: 'offset', value: `${q.queueId}@${q.end - q.lag}`})],
+    ['Committed', q => q.committed], ['End', q => q.end], ['Lag', q => q.lag], ['In flight', q => q.inFlight],
+    ['Waiting since', q => q.waitingSince ?? 0, (ms, q) => link(time(ms), 'messages', {topic: q.topic, by: 'offset', value: `${q.queueId}@${q.inFlight ? q.committed : q.end - q.lag}`})],
     ['Owner', q => (q.hidden ? '(not a read queue)' : q.owner ?? '') + (q.resetting ? ' (being reset)' : '')],
   ]);
   const letters = table([
