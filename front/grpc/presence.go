@@ -160,7 +160,8 @@ func (p *presence) consumeAs(kind v2.ClientType, group *v2.Resource, subscriptio
 	}
 	p.beat.Namespace = group.GetResourceNamespace()
 	p.beat.Consumers = []fsm.Consumer{{
-		Group: group.GetName(), ConsumeType: consumeType, MessageModel: fsm.Clustering, ConsumeFrom: fsm.ConsumeFromLast, Subscriptions: subscriptions,
+		Group: group.GetName(), ConsumeType: consumeType, MessageModel: fsm.Clustering, Subscriptions: subscriptions,
+		ConsumeFrom: fsm.ConsumeFromFirst, // for one that starts at the end, the broker may store offsets as it joins
 	}}
 }
 
