@@ -75,7 +75,9 @@ func exhausted(m *fsm.InFlight, limit int64) bool { return int64(m.NextAttempt()
 
 // mayFollow reports whether a message may go together with the one before it in its message group. It
 // keeps its last attempt until it is the first, or it could become a dead letter without being looked at.
-func mayFollow(m *fsm.InFlight, limit int64) bool { return int64(m.NextAttempt()) < limit }
+func (r *Request) mayFollow(m *fsm.InFlight, limit int64) bool {
+	return !r.OnePerMessageGroup && int64(m.NextAttempt()) < limit
+}
 
 // makePlan chooses among a source's messages. The caller holds its line's lock, and has read its terms.
 func (r *receive) makePlan(s *source) *plan {
@@ -162,7 +164,7 @@ func (r *receive) pickDue(p *plan, part *part) {
 	for _, m := range due {
 		for goesOn := true; goesOn && r.pickInFlight(p, part, &m) && m.Key != 0; {
 			m, goesOn = r.replica.Follower(part.at, m)
-			goesOn = goesOn && m.Until <= p.lease.Now && mayFollow(&m, limit) && !line.claimed[place{part.at.Queue, m.Offset}]
+			goesOn = goesOn && m.Until <= p.lease.Now && r.mayFollow(&m, limit) && !line.claimed[place{part.at.Queue, m.Offset}]
 		}
 	}
 	slices.SortFunc(part.picks, func(a, b pick) int { return cmp.Compare(a.Offset, b.Offset) })
@@ -237,6 +239,7 @@ func (r *receive) pickNew(p *plan, part *part, q *fsm.PopQueue) {
 
 // order keeps a queue's new messages behind the earlier ones of their message groups.
 type order struct {
+	request *Request
 	replica *fsm.Replica
 	part    *part
 	limit   int64
@@ -250,7 +253,7 @@ func orderOf(r *receive, s *source, part *part) *order {
 	if !r.Ordered && !settings.Orderly {
 		return nil
 	}
-	return &order{replica: r.replica, part: part, limit: attemptLimit(settings), heldUp: map[uint64]bool{}}
+	return &order{request: &r.Request, replica: r.replica, part: part, limit: attemptLimit(settings), heldUp: map[uint64]bool{}}
 }
 
 // holdsUp gives a message its key, and reports whether it must wait. Messages
@@ -263,7 +266,7 @@ func (o *order) holdsUp(m *fsm.InFlight, properties message.Properties) bool {
 		last, follows = o.replica.LastWithKey(o.part.at, m.Key)
 		heldUp = follows && !slices.ContainsFunc(o.part.picks, func(p pick) bool { return p.Offset == last })
 	}
-	o.heldUp[m.Key] = heldUp || follows && !mayFollow(m, o.limit)
+	o.heldUp[m.Key] = heldUp || follows && !o.request.mayFollow(m, o.limit)
 	return o.heldUp[m.Key]
 }
 

@@ -37,6 +37,8 @@ type Request struct {
 	FromFirst bool
 	// Ordered keeps the order of each message group, even if the group is not orderly.
 	Ordered bool
+	// OnePerMessageGroup is for a consumer that cannot keep the order within a batch. It counts only where order is kept.
+	OnePerMessageGroup bool
 	// WithRetries adds the group's retry topic, for a consumer that does not read that by itself.
 	WithRetries bool
 	// A client that repeats an AttemptID has lost its reply, and gets the same messages.

@@ -308,3 +308,14 @@ func TestBadRequestsAndStrangersAreRefused(t *testing.T) {
 	}
 	require.Equal(t, int32(1), requireBodies(t, c.Await(), "secret")[0].Attempt)
 }
+
+func TestOnePerMessageGroup(t *testing.T) {
+	f := start(t)
+	f.configure(func(s *fsm.GroupSettings) { s.Orderly = true })
+	f.store("a1", "a2", "b1", "a3", "b2")
+	c := f.consumer()
+	c.Request.OnePerMessageGroup = true
+	require.NoError(t, c.Acknowledge(requireBodies(t, c.Receive(), "a1", "b1")...))
+	require.NoError(t, c.Acknowledge(requireBodies(t, c.Receive(), "a2", "b2")...))
+	requireBodies(t, c.Receive(), "a3")
+}

@@ -26,7 +26,7 @@ const (
 	maxLeaders = 3
 
 	// The fields of a receive's command. The relay keeps no body for one that may be held.
-	requestField, holdField, clientField = "request", "hold", "client"
+	requestField, holdField, clientField, languageField = "request", "hold", "client", "language"
 )
 
 var (
@@ -49,7 +49,8 @@ func (c *call) receive(body []byte) error {
 	}
 	for range maxLeaders {
 		err = c.receiveOnce(request, c.command(codeReceive, nil, remoting.Text(requestField, string(body)),
-			remoting.Number(holdField, max(time.Until(until).Milliseconds(), 0)), remoting.Text(clientField, c.header("x-mq-client-id"))))
+			remoting.Number(holdField, max(time.Until(until).Milliseconds(), 0)), remoting.Text(clientField, c.header("x-mq-client-id")),
+			remoting.Text(languageField, string(c.language()))))
 		if !message.IsRefusal(err) || message.KindOf(err) != message.Failed {
 			break
 		}
@@ -118,6 +119,8 @@ func (s *session) receive(who access.Principal, command *remoting.Command, respo
 		Subscription: subscriptionOf(topic.GetName(), request.FilterExpression), MaxCount: request.BatchSize,
 		Invisible: request.InvisibleDuration.AsDuration(), Hold: time.Duration(fields.Int64Or(holdField, 0)) * time.Millisecond,
 		WithRetries: true, ClientID: strings.Clone(command.Fields.Get(clientField)), AttemptID: request.GetAttemptId(), Renew: request.AutoRenew,
+		// Go's push consumer goes on with its batch while a failed message waits for its retry.
+		OnePerMessageGroup: request.AutoRenew && language(command.Fields.Get(languageField)) == golang,
 	}
 	return s.spawn(command, func() {
 		delivered := false
