@@ -8,7 +8,7 @@ CHAOS_OFFICIAL ?= --seeds 20 --duration 20s --parallel 5
 LINTER := $(CURDIR)/.cache/golangci-lint-v2.16.0
 PYTHON_LINTERS := $(CURDIR)/.cache/ruff-0.17.9-mypy-2.5.0
 
-.PHONY: build run test test-race lint lint-python compat fuzz chaos chaos-official bench bench-soak bench-failover dist clean
+.PHONY: build run test test-race lint lint-python lint-node compat fuzz chaos chaos-official bench bench-soak bench-failover dist clean
 
 build:
 	$(GO) build -o bin/ ./cmd/...
@@ -23,9 +23,10 @@ test:
 test-race:
 	CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
 
-# The tests in core saturate the machine, so they run alone.
+# The tests in core and compatgrpc saturate the machine, so they run alone.
 compat:
-	cd test && $(GO) test -count=1 -timeout 15m $$($(GO) list ./... | grep -v '/core$$')
+	cd test && $(GO) test -count=1 -timeout 15m $$($(GO) list ./... | grep -vE '/(core|compatgrpc)$$')
+	cd test && $(GO) test -count=1 -timeout 15m ./compatgrpc
 	cd test && $(GO) test -count=1 ./core
 
 # Runs each fuzz target in turn. "make test" runs only their seeds.
@@ -62,9 +63,13 @@ lint: $(LINTER)
 	$(GO) build ./... && $(GO) vet ./... && $(LINTER) run
 	cd test && $(GO) build ./... && $(GO) vet ./... && $(LINTER) run
 
-# The only Python is the tests' driver for the C++ client.
+# The only Python is the tests' drivers for the C++ and the Python client.
 lint-python: $(PYTHON_LINTERS)/bin/ruff
 	cd test/driver/python && $(PYTHON_LINTERS)/bin/ruff check && $(PYTHON_LINTERS)/bin/ruff format --check && $(PYTHON_LINTERS)/bin/mypy
+
+# The tests' driver for the Node client.
+lint-node:
+	cd test/driver/grpcnode && npm ci --ignore-scripts --engine-strict --no-audit --no-fund && npm run lint
 
 $(PYTHON_LINTERS)/bin/ruff:
 	python3 -m venv $(PYTHON_LINTERS)
@@ -75,4 +80,4 @@ $(LINTER):
 	mv $(CURDIR)/.cache/golangci-lint $@
 
 clean:
-	rm -rf bin dist .cache test/.cache
+	rm -rf bin dist .cache test/.cache test/driver/grpcnode/node_modules

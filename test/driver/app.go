@@ -14,6 +14,8 @@ type AppConfig struct {
 	Broadcast bool   `json:"broadcast"`
 	// MaxRetries, if not zero, replaces the library's limit.
 	MaxRetries int32 `json:"maxRetries"`
+	// Pop leaves the division of queues to the broker, which can then choose POP. Java 5 only.
+	Pop bool `json:"pop"`
 }
 
 // Properties by which a message tells an App what to do with it.

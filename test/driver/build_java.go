@@ -14,7 +14,7 @@ import (
 	"github.com/keelmq/keelmq/test/rocketmq"
 )
 
-//go:embed java/*.java spring/*.java
+//go:embed java/*.java spring/*.java grpcjava/*.java
 var javaSources embed.FS
 
 func (f Flavor) buildJava(dir string) (*exec.Cmd, error) {

@@ -1,7 +1,7 @@
 // Package driver lets a test use any official RocketMQ client through one API, so that each scenario is
 // written once.
 //
-// A library runs in a long-lived driver program, in godriver, java, spring or python, that reads one JSON Request
+// A library runs in a long-lived driver program, in one of the folders here, that reads one JSON Request
 // a line and writes one JSON Reply a line, in any order. Each client that it opens has connections and a
 // client ID of its own, as if it were a separate application.
 //
@@ -155,7 +155,9 @@ func (d *Driver) open(t testing.TB, op string, config Config, listener func(Repl
 
 func (d *Driver) tryOpen(t testing.TB, op string, config Config, listener func(Reply)) (client, error) {
 	t.Helper()
-	require.NotEmpty(t, config.NameServers, "without name servers, a client looks for them on the internet")
+	if d.grpcLanguage == "" {
+		require.NotEmpty(t, config.NameServers, "without name servers, a client looks for them on the internet")
+	}
 	if !d.isJava() {
 		require.Equal(t, d.Flavor == GoTLS, config.TLS, "only Java and the flavor GoTLS use TLS, and GoTLS always does")
 	}
@@ -164,8 +166,12 @@ func (d *Driver) tryOpen(t testing.TB, op string, config Config, listener func(R
 	}
 	reply, err := d.call(Request{Op: op, Config: config}, listener)
 	c := client{driver: d, id: reply.ID, closed: new(sync.Once)}
-	if err == nil {
+	switch {
+	case err != nil:
+	case d.grpcLanguage == "":
 		t.Cleanup(func() { c.Close(t) })
+	default: // a push consumer would make the test wait for its held receive, up to 20 s
+		t.Cleanup(func() { go c.closed.Do(func() { _, _ = c.call(Request{Op: "close"}) }) })
 	}
 	return c, err
 }

@@ -13,6 +13,10 @@ type Flavor struct {
 	// Release is set for the Java library.
 	Release rocketmq.Release
 	Binary  bool
+
+	// grpcLanguage is set for the gRPC libraries, and grpcJavaVersion for those of Java.
+	grpcLanguage    language
+	grpcJavaVersion string
 }
 
 // The Go client always sends JSON headers.
@@ -49,6 +53,8 @@ var (
 // build makes the flavor's driver program in dir and returns the command that runs it.
 func (f Flavor) build(dir string) (*exec.Cmd, error) {
 	switch {
+	case f.grpcLanguage != "":
+		return f.buildGRPC(dir)
 	case f == Cpp:
 		return buildPython(dir)
 	case f == Spring:

@@ -17,6 +17,8 @@ type Request struct {
 	Offset   int64     `json:"offset"`
 	Count    int       `json:"count"`
 	Millis   int64     `json:"millis"`
+	// Handle is a receipt's RecallHandle, or the MessageID of a delivery that a simple consumer holds.
+	Handle string `json:"handle"`
 }
 
 // Reply is one line from a driver program: the answer to request ID or, with Event set, news from the
@@ -47,13 +49,15 @@ const (
 // Config describes a client. What it leaves out stays at the library's default.
 type Config struct {
 	NameServers []string `json:"nameServers"`
-	Group       string   `json:"group"`
+	// Endpoint takes the place of NameServers for a gRPC client.
+	Endpoint string `json:"endpoint"`
+	Group    string `json:"group"`
 	// Topic and Tags are a consumer's or reader's subscription. Empty Tags means all.
 	Topic string `json:"topic"`
 	Tags  string `json:"tags"`
 	// FromFirst starts a new group at the first offset.
 	FromFirst bool `json:"fromFirst"`
-	// SendTimeoutMillis is for producers.
+	// SendTimeoutMillis is for producers. For a gRPC client, it is the timeout of every request.
 	SendTimeoutMillis int `json:"sendTimeoutMillis"`
 	// AccessKey and SecretKey, if set, sign every request.
 	AccessKey string `json:"accessKey"`
@@ -97,6 +101,9 @@ type Message struct {
 	Flag       int32             `json:"flag"`
 	Properties map[string]string `json:"properties"`
 	Body       []byte            `json:"body"`
+	// MessageGroup and DueMillis are for gRPC clients. Python rounds DueMillis down to a second.
+	MessageGroup string `json:"messageGroup"`
+	DueMillis    int64  `json:"dueMillis"`
 }
 
 // Receipt is the answer to a send. For a batch, Offset is the first message's, and OffsetID lists all.
@@ -104,6 +111,9 @@ type Receipt struct {
 	Queue    Queue  `json:"queue"`
 	Offset   int64  `json:"offset"`
 	OffsetID string `json:"offsetId"`
+	// MessageID and RecallHandle are all that a gRPC client gives.
+	MessageID    string `json:"messageId"`
+	RecallHandle string `json:"recallHandle"`
 }
 
 // Delivery is what an application receives. Its Properties include the system's.
@@ -113,6 +123,8 @@ type Delivery struct {
 	StoreMillis   int64  `json:"storeMillis"`
 	StoreSize     int    `json:"storeSize"`
 	TransactionID string `json:"transactionId"`
+	// Attempt counts from 1, and is for gRPC clients.
+	Attempt int `json:"attempt"`
 }
 
 // PullStatus is the outcome of a pull, by its Java name.

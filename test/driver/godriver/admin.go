@@ -8,6 +8,7 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 
 	"github.com/keelmq/keelmq/test/driver"
+	"github.com/keelmq/keelmq/test/driver/lines"
 )
 
 type adminClient struct{ driver.Config }
@@ -15,11 +16,11 @@ type adminClient struct{ driver.Config }
 // newAdmin keeps admins apart: the library takes their client IDs from the clock.
 var newAdmin sync.Mutex
 
-func openAdmin(req driver.Request) (client, error) {
+func openAdmin(req driver.Request) (lines.Client, error) {
 	return adminClient{req.Config}, nil
 }
 
-func (c adminClient) serve(req driver.Request) (reply driver.Reply, err error) {
+func (c adminClient) Serve(req driver.Request) (reply driver.Reply, err error) {
 	if req.Op == "close" {
 		return reply, nil
 	}

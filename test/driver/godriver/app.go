@@ -12,6 +12,7 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/producer"
 
 	"github.com/keelmq/keelmq/test/driver"
+	"github.com/keelmq/keelmq/test/driver/lines"
 )
 
 const requestTimeout = 30 * time.Second
@@ -20,10 +21,10 @@ const requestTimeout = 30 * time.Second
 type app struct {
 	opened   driver.Request
 	producer producerClient
-	consumer client // nil without a topic
+	consumer lines.Client // nil without a topic
 }
 
-func openApp(req driver.Request) (client, error) {
+func openApp(req driver.Request) (lines.Client, error) {
 	config := req.Config.App
 	opts := append(producerOptions(req), producer.WithNamespace(config.Namespace))
 	if config.Transactional {
@@ -97,10 +98,10 @@ func (a *app) answer(ctx context.Context, request *primitive.MessageExt) error {
 func report(opened driver.Request, m *primitive.MessageExt) {
 	deliveries := fromMessages([]*primitive.MessageExt{m})
 	deliveries[0].Properties[driver.Reconsumed] = strconv.Itoa(int(m.ReconsumeTimes))
-	emit(driver.Reply{ID: opened.ID, Event: driver.Delivered, Deliveries: deliveries})
+	lines.Emit(driver.Reply{ID: opened.ID, Event: driver.Delivered, Deliveries: deliveries})
 }
 
-func (a *app) serve(req driver.Request) (driver.Reply, error) {
+func (a *app) Serve(req driver.Request) (driver.Reply, error) {
 	if req.Op == "request" {
 		m := toMessage(req.Messages[0])
 		m.Queue = toQueue(req.Queue)
@@ -111,9 +112,9 @@ func (a *app) serve(req driver.Request) (driver.Reply, error) {
 		return driver.Reply{Deliveries: []driver.Delivery{{Message: driver.Message{Body: answer.Body}}}}, nil
 	}
 	if req.Op == "close" && a.consumer != nil {
-		if reply, err := a.consumer.serve(req); err != nil {
+		if reply, err := a.consumer.Serve(req); err != nil {
 			return reply, err
 		}
 	}
-	return a.producer.serve(req)
+	return a.producer.Serve(req)
 }

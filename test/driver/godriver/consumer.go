@@ -9,6 +9,7 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 
 	"github.com/keelmq/keelmq/test/driver"
+	"github.com/keelmq/keelmq/test/driver/lines"
 )
 
 // settleTime is how long a consumer runs at least. The library sends a heartbeat 1 s after its start, and
@@ -20,7 +21,7 @@ type consumerClient struct {
 	shutdown func() error
 }
 
-func (c consumerClient) serve(req driver.Request) (driver.Reply, error) {
+func (c consumerClient) Serve(req driver.Request) (driver.Reply, error) {
 	if req.Op != "close" {
 		return driver.Reply{}, errUnknownOp
 	}
@@ -55,17 +56,17 @@ func reportShares(req driver.Request) consumer.AllocateStrategy {
 	return func(group, self string, queues []*primitive.MessageQueue, members []string) []*primitive.MessageQueue {
 		share := consumer.AllocateByAveragely(group, self, queues, members)
 		if len(queues) > 0 && queues[0].Topic == req.Config.Topic {
-			emit(driver.Reply{ID: req.ID, Event: driver.Assigned, Queues: fromQueues(share)})
+			lines.Emit(driver.Reply{ID: req.ID, Event: driver.Assigned, Queues: fromQueues(share)})
 		}
 		return share
 	}
 }
 
 func deliver(req driver.Request, messages []*primitive.MessageExt) {
-	emit(driver.Reply{ID: req.ID, Event: driver.Delivered, Deliveries: fromMessages(messages)})
+	lines.Emit(driver.Reply{ID: req.ID, Event: driver.Delivered, Deliveries: fromMessages(messages)})
 }
 
-func openPush(req driver.Request) (client, error) {
+func openPush(req driver.Request) (lines.Client, error) {
 	return startPush(req, func(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
 		deliver(req, messages)
 		return consumer.ConsumeSuccess, nil
@@ -74,7 +75,7 @@ func openPush(req driver.Request) (client, error) {
 
 type listener = func(context.Context, ...*primitive.MessageExt) (consumer.ConsumeResult, error)
 
-func startPush(req driver.Request, listen listener, opts ...consumer.Option) (client, error) {
+func startPush(req driver.Request, listen listener, opts ...consumer.Option) (lines.Client, error) {
 	c, err := rocketmq.NewPushConsumer(append(consumerOptions(req, reportShares(req)), opts...)...)
 	if err != nil {
 		return nil, err
@@ -85,7 +86,7 @@ func startPush(req driver.Request, listen listener, opts ...consumer.Option) (cl
 	return consumerClient{time.Now(), c.Shutdown}, c.Start()
 }
 
-func openLite(req driver.Request) (client, error) {
+func openLite(req driver.Request) (lines.Client, error) {
 	c, err := rocketmq.NewPullConsumer(consumerOptions(req, reportShares(req))...)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/producer"
 
 	"github.com/keelmq/keelmq/test/driver"
+	"github.com/keelmq/keelmq/test/driver/lines"
 )
 
 type producerClient struct{ rocketmq.Producer }
@@ -39,7 +40,7 @@ func producerOptions(req driver.Request) []producer.Option {
 	return opts
 }
 
-func openProducer(req driver.Request) (client, error) {
+func openProducer(req driver.Request) (lines.Client, error) {
 	p, err := rocketmq.NewProducer(producerOptions(req)...)
 	if err != nil {
 		return nil, err
@@ -47,7 +48,7 @@ func openProducer(req driver.Request) (client, error) {
 	return producerClient{p}, p.Start()
 }
 
-func (p producerClient) serve(req driver.Request) (reply driver.Reply, err error) {
+func (p producerClient) Serve(req driver.Request) (reply driver.Reply, err error) {
 	switch req.Op {
 	case "send":
 		reply.Receipt, err = p.send(req)

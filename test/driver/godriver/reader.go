@@ -10,6 +10,7 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 
 	"github.com/keelmq/keelmq/test/driver"
+	"github.com/keelmq/keelmq/test/driver/lines"
 )
 
 var pullStatuses = map[primitive.PullStatus]driver.PullStatus{
@@ -27,7 +28,7 @@ type readerClient struct {
 	owned atomic.Pointer[primitive.MessageQueue]
 }
 
-func openReader(req driver.Request) (client, error) {
+func openReader(req driver.Request) (lines.Client, error) {
 	r := new(readerClient)
 	c, err := consumer.NewPullConsumer(consumerOptions(req, r.share)...)
 	if err != nil {
@@ -47,7 +48,7 @@ func (r *readerClient) share(_, _ string, queues []*primitive.MessageQueue, _ []
 	return nil
 }
 
-func (r *readerClient) serve(req driver.Request) (reply driver.Reply, err error) {
+func (r *readerClient) Serve(req driver.Request) (reply driver.Reply, err error) {
 	queue := toQueue(req.Queue)
 	switch req.Op {
 	case "pull":

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/producer"
 
 	"github.com/keelmq/keelmq/test/driver"
+	"github.com/keelmq/keelmq/test/driver/lines"
 )
 
 // transactor is a transactional driver.App.
@@ -16,7 +17,7 @@ type transactor struct {
 	opened driver.Request
 }
 
-func openTransactor(req driver.Request, opts []producer.Option) (_ client, err error) {
+func openTransactor(req driver.Request, opts []producer.Option) (_ lines.Client, err error) {
 	t := &transactor{opened: req}
 	if t.TransactionProducer, err = rocketmq.NewTransactionProducer(t, opts...); err != nil {
 		return nil, err
@@ -24,7 +25,7 @@ func openTransactor(req driver.Request, opts []producer.Option) (_ client, err e
 	return t, t.Start()
 }
 
-func (t *transactor) serve(req driver.Request) (reply driver.Reply, err error) {
+func (t *transactor) Serve(req driver.Request) (reply driver.Reply, err error) {
 	switch req.Op {
 	case "send":
 		var result *primitive.TransactionSendResult

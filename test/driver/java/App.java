@@ -76,6 +76,10 @@ final class App implements Driver.Client, TransactionListener {
         if (app.getIntValue("maxRetries") > 0) {
             consumer.setMaxReconsumeTimes(app.getIntValue("maxRetries"));
         }
+        if (app.getBooleanValue("pop")) {
+            // By reflection, since 4.x lacks it.
+            DefaultMQPushConsumer.class.getMethod("setClientRebalance", boolean.class).invoke(consumer, false);
+        }
         String sql = app.getString("sql");
         consumer.subscribe(config.getString("topic"),
             sql.isEmpty() ? MessageSelector.byTag(config.getString("tags")) : MessageSelector.bySql(sql));

@@ -6,15 +6,21 @@ import java.util.List;
 import org.apache.rocketmq.acl.common.AclClientRPCHook;
 import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.ClientConfig;
+import org.apache.rocketmq.common.MQVersion;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageAccessor;
 import org.apache.rocketmq.common.message.MessageClientExt;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
 import org.apache.rocketmq.remoting.RPCHook;
+import org.apache.rocketmq.remoting.protocol.RemotingCommand;
 
 /** Converts between the library's types and the driver protocol's. */
 final class Convert {
+    static String library() {
+        return MQVersion.getVersionDesc(MQVersion.CURRENT_VERSION) + " " + RemotingCommand.getSerializeTypeConfigInThisServer();
+    }
+
     static List<String> nameServers(JSONObject config) {
         return config.getJSONArray("nameServers").toJavaList(String.class);
     }

@@ -10,8 +10,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executors;
-import org.apache.rocketmq.common.MQVersion;
-import org.apache.rocketmq.remoting.protocol.RemotingCommand;
+import java.util.function.Supplier;
 
 /**
  * Serves Java clients to the Go package driver, whose protocol.go defines requests and replies.
@@ -31,9 +30,11 @@ final class Driver {
     private static final PrintStream STDOUT =
         new PrintStream(new FileOutputStream(FileDescriptor.out), true, StandardCharsets.UTF_8);
     private static final Map<Long, Client> CLIENTS = new ConcurrentHashMap<>();
+    private static Supplier<String> library;
 
-    /** Serves requests until the input ends. openers is by op. */
-    static void run(Map<String, Opener> openers) throws Exception {
+    /** Serves requests until the input ends. library describes the library, and openers is by op. */
+    static void run(Supplier<String> library, Map<String, Opener> openers) throws Exception {
+        Driver.library = library;
         System.setOut(System.err);
         var threads = Executors.newCachedThreadPool();
         var stdin = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
@@ -68,8 +69,7 @@ final class Driver {
             return;
         }
         switch (op) {
-            case "library" -> reply.put("library", MQVersion.getVersionDesc(MQVersion.CURRENT_VERSION)
-                + " " + RemotingCommand.getSerializeTypeConfigInThisServer());
+            case "library" -> reply.put("library", library.get());
             case "close" -> CLIENTS.remove(client).serve(op, request, reply);
             default -> CLIENTS.get(client).serve(op, request, reply);
         }

@@ -5,34 +5,18 @@ offset ID, and only the properties that are asked for by name. Bodies end at the
 """
 
 import base64
-import importlib.metadata
-import json
-import os
-import sys
-import threading
 import time
 from collections import Counter
-from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import Any
 
 from rocketmq import client as library
 from rocketmq.ffi import dll
 
-type Object = dict[str, Any]
+from lines import Object, deliver, serve
 
 KNOWN_PROPERTIES = ("UNIQ_KEY", "user")
 CONSUME_SUCCESS, RECONSUME_LATER = 0, 1
-
-# The library prints to the standard output, so the replies get a descriptor of their own.
-replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
-os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-replies_lock = threading.Lock()
-
-
-def emit(reply: Object) -> None:
-    with replies_lock:
-        print(json.dumps(reply), file=replies, flush=True)
 
 
 def connect(client: Any, config: Object) -> None:
@@ -65,12 +49,6 @@ def from_message(m: Any) -> Object:
         "offset": m.queue_offset,
         "storeMillis": m.store_timestamp,
     }
-
-
-class Client(Protocol):
-    """An open producer, consumer or app."""
-
-    def serve(self, request: Object) -> Object: ...
 
 
 class Producer:
@@ -125,7 +103,7 @@ class Consumer:
 
     def consume(self, _consumer: int, handle: int) -> int:
         message = library.RecvMessage(handle)
-        emit({"id": self.id, "event": "delivered", "deliveries": [from_message(message)]})
+        deliver(self.id, from_message(message))
         time.sleep(int(message.get_property("userPauseMillis") or 0) / 1000)
         failures = int(message.get_property("userFailures") or 0)
         retries = message.reconsume_times
@@ -153,35 +131,5 @@ class App:
         return self.producer.serve(request)
 
 
-OPENERS: dict[str, Callable[[Object], Client]] = {"producer": Producer, "push": Consumer, "app": App}
-
-# Closed clients stay here, since the package shuts a client down again when it is collected.
-clients: dict[int, Client] = {}
-
-
-def dispatch(request: Object) -> Object:
-    op = request["op"]
-    if op == "library":
-        return {"library": importlib.metadata.version("rocketmq")}
-    if op in OPENERS:
-        clients[request["id"]] = OPENERS[op](request)
-        return {}
-    return clients[request["client"]].serve(request)
-
-
-def answer(request: Object) -> None:
-    try:
-        reply = dispatch(request)
-    except Exception as error:  # noqa: BLE001 - the test judges it
-        reply = {"error": repr(error)}
-    emit(reply | {"id": request["id"]})
-
-
-def main() -> None:
-    for line in sys.stdin:
-        threading.Thread(target=answer, args=(json.loads(line),), daemon=True).start()
-    os._exit(0)
-
-
 if __name__ == "__main__":
-    main()
+    serve("rocketmq", {"producer": Producer, "push": Consumer, "app": App})
