@@ -31,7 +31,7 @@ func TestWindowsForgetOldTraffic(t *testing.T) {
 }
 
 func TestFlowsBeyondTheLimitCountOnlyTowardsTheTotal(t *testing.T) {
-	counters := New(16 * flowMemory)
+	counters := New(32 * flowMemory)
 	counters.Stored("first", Normal, 1, 10)
 	counters.Stored("second", Normal, 2, 20)
 	assert.Len(t, counters.Into("first"), 1)
