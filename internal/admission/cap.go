@@ -13,6 +13,8 @@ const (
 	connectionsFloorShare = 32
 	// leastMemory is the smallest limit that the plan fits in. The cap treats a lower one as this.
 	leastMemory = 409 * mib
+	// margin covers rounding, and the rounds in which a budget at its floor cannot give up its part of a shortage.
+	margin = mib
 )
 
 // resizable is a budget whose limit the cap sets.
@@ -47,7 +49,7 @@ func measureHeap() heap {
 // request checks only its own budget, and no budget ever waits for another.
 type overallCap struct {
 	limit int64
-	// target is the limit less the budgets that cannot shrink.
+	// target is the limit less the margin and the budgets that cannot shrink.
 	target      int64
 	connections *Budget
 	measure     func() heap
@@ -61,7 +63,7 @@ type overallCap struct {
 
 func newOverallCap(plan Plan, connections *Budget) *overallCap {
 	limit := max(plan.Memory, leastMemory)
-	return &overallCap{limit: limit, target: limit - plan.fixed(), connections: connections, measure: measureHeap}
+	return &overallCap{limit: limit, target: limit - plan.fixed() - margin, connections: connections, measure: measureHeap}
 }
 
 func (c *overallCap) add(parts ...part) {

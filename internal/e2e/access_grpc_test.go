@@ -25,6 +25,7 @@ func grpcRows(t *testing.T, root *grpctest.Client) map[string]grpcRow {
 	type client = *grpctest.Client
 	topic, group := grpctest.Name("t"), grpctest.Name("g")
 	undecided := root.Send(grpctest.Message("t", "x", grpctest.Transactional)).TransactionId
+	root.Send(grpctest.Message("t", "x"))
 	// The handle is another group's, so that no caller's use of it changes what the next one finds.
 	one := grpctest.Receiving("other", "t", grpctest.Patience)
 	one.BatchSize = 1
