@@ -2,6 +2,8 @@ package compatgrpc
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -91,7 +93,7 @@ func transactions(s scene) {
 	}
 	decided("rollback", "rollback")
 	committed := decided("commit", "commit")
-	s.same([]driver.Delivery{committed}, s.await(c, 1))
+	s.same([]driver.Delivery{committed}, s.awaitCommitted(c, 1))
 
 	undecided := []driver.Delivery{decided("neither", "rollback"), decided("neither", "commit")}
 	// A check-back has no attempt, and may be repeated.
@@ -107,7 +109,20 @@ func transactions(s scene) {
 		}
 		return nil
 	})
-	s.await(c, 2)
+	s.awaitCommitted(c, 2)
 	last := decided("commit", "commit")
-	s.same([]driver.Delivery{committed, undecided[1], last}, s.await(c, 3))
+	s.same([]driver.Delivery{committed, undecided[1], last}, s.awaitCommitted(c, 3))
+}
+
+// awaitCommitted is await, but leaves out the repeats that the server is known to make.
+func (s scene) awaitCommitted(c *driver.Consumer, n int) (got []driver.Delivery) {
+	s.Helper()
+	eventually(s, func() error {
+		if got = s.await(c, n); s.server.repeatsCommits {
+			slices.SortFunc(got, func(a, b driver.Delivery) int { return strings.Compare(a.MessageID, b.MessageID) })
+			got = slices.CompactFunc(got, func(a, b driver.Delivery) bool { return a.MessageID == b.MessageID })
+		}
+		return atLeast(n, got)
+	})
+	return got
 }

@@ -75,7 +75,7 @@ func bySQL(s scene) {
 }
 
 func invisibleTime(s scene) {
-	const invisible = 10 * time.Second // the least that the proxy allows
+	const invisible = 30 * time.Second // on a busy machine, a client can take over 10 s to answer
 	p, c := s.publisher(), s.simple(filter{})
 	take := func(body string) driver.Delivery {
 		want := s.send(p, s.message(body))

@@ -48,6 +48,7 @@ var popScenarios = []scenario{
 // They are skipped unless the variable COMPAT_DIFFERENCES is set.
 var proxyDifferences = map[string]string{
 	"golang_fifoRetries": "Go goes on with its batch after a failure, and the proxy puts a whole message group in one",
+	"node_fifoRetries":   "the proxy sends the retry delays as a list, which Node ignores, so it never retries",
 	"node_fromRemoting":  "the proxy labels a zlib body as gzip, which Node cannot read",
 }
 

@@ -24,6 +24,8 @@ const (
 type server struct {
 	endpoint, brokerAddr string
 	nameServers          []string
+	// repeatsCommits says that a message is delivered once for each commit, as when two check-backs overlap.
+	repeatsCommits bool
 
 	// reader and producer are remoting clients.
 	reader   *driver.Reader
@@ -50,7 +52,7 @@ func follower(t *testing.T, g *procs.Group) *procs.Node {
 
 func startProxy(t *testing.T) *server {
 	p := rocketmq.StartProxy(t, "transactionCheckInterval=2000")
-	return withTools(t, &server{endpoint: p.GRPCAddr, brokerAddr: p.Addr, nameServers: p.NameServers})
+	return withTools(t, &server{endpoint: p.GRPCAddr, brokerAddr: p.Addr, nameServers: p.NameServers, repeatsCommits: true})
 }
 
 func withTools(t *testing.T, s *server) *server {
