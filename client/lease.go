@@ -139,8 +139,8 @@ func (l *lease) beginEnding() bool {
 // fail hides a message until its retry, or else stores it as a dead letter: then it is finished.
 func (l *lease) fail(v verdict) (finished bool, err error) {
 	c, ctx, retries := l.source.popper.consumer, l.held, l.delivery.Retries
-	if ctx.Err() != nil { // the lease is lost, so the message returns anyway
-		return false, nil
+	if ctx.Err() != nil {
+		return false, nil //nolint:nilerr // the lease is lost, so the message returns anyway
 	}
 	settings, err := l.source.groupSettings(ctx)
 	switch {

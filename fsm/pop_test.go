@@ -2,7 +2,6 @@ package fsm_test
 
 import (
 	"maps"
-	"os"
 	"slices"
 	"testing"
 
@@ -65,10 +64,9 @@ func messagesIn(flights func(func(fsm.Flight) bool)) (all []fsm.InFlight) {
 }
 
 func TestPopAgainstAModel(t *testing.T) {
-	root := t.TempDir()
+	newDir := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp(root, "")
-		require.NoError(t, err)
+		dir := newDir()
 		r := open(t, faultfs.New(), dir)
 		defer func() { require.NoError(t, r.Close()) }()
 		do := func(commands fsm.Commands) []fsm.Result { return commit(t, r, 1, false, commands) }

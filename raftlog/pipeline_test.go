@@ -182,7 +182,8 @@ func TestTrapBrokenPipelineIsNoContactWithTheFollower(t *testing.T) {
 	select {
 	case <-p.Consumer():
 		require.Fail(t, "the library would renew its lease")
-	case <-ended:
+	case err := <-ended:
+		require.Error(t, err)
 	}
 	follower.start()
 	c.requireMessages([]string{"x"})

@@ -129,8 +129,8 @@ func consume(c *cli.Context, mq *client.Client) error {
 
 func printMessages(c *cli.Context, consumer *client.Consumer) error {
 	write, left := messageWriter(c), c.Int("count")
-	for d := range consumer.Messages(c.Context) {
-		if d == nil {
+	for d, err := range consumer.Messages(c.Context) {
+		if err != nil {
 			break // the context has ended
 		}
 		if d.BodyErr != nil {

@@ -85,7 +85,8 @@ func reject(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(err)
 	consumer, err := mq.NewConsumer(ctx, args[0], args[1], client.WithStart(client.Earliest()), client.WithStopAtEnd())
 	ts.Check(err)
-	for d := range consumer.Messages(ctx) {
+	for d, err := range consumer.Messages(ctx) {
+		ts.Check(err)
 		d.Reject()
 	}
 	ts.Check(mq.Close())

@@ -101,7 +101,7 @@ func (f *Front) newServer() *grpc.Server {
 		grpc.Creds(handshake{insecure.NewCredentials()}), grpc.ConnectionTimeout(secure.HandshakeTimeout),
 		grpc.ForceServerCodecV2(encoded{}), grpc.MaxHeaderListSize(maxMetadata), grpc.MaxConcurrentStreams(maxStreams),
 		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
-		grpc.ReadBufferSize(16<<10), grpc.WriteBufferSize(128<<10), grpc.SharedWriteBuffer(true),
+		grpc.ReadBufferSize(16<<10), grpc.WriteBufferSize(128<<10),
 		grpc.NumStreamWorkers(streamWorkers), grpc.WaitForHandlers(true),
 		// An open stream shows that its client lives only if a frozen client's connection is closed.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 20 * time.Second, MaxConnectionIdle: 2 * time.Minute}),
