@@ -99,7 +99,8 @@ func fillCluster(t *testing.T, mq *client.Client) {
 	send(client.Message{Body: []byte(hostile), Tag: hostile, Keys: []string{"order-7"}, Properties: map[string]string{hostile: hostile}})
 	consumer, err := mq.NewConsumer(ctx, "billing", "orders", client.WithStart(client.Earliest()), client.WithStopAtEnd())
 	require.NoError(t, err)
-	for d := range consumer.Messages(ctx) {
+	for d, err := range consumer.Messages(ctx) {
+		require.NoError(t, err)
 		d.Reject()
 	}
 	require.NoError(t, consumer.Close())
