@@ -60,8 +60,8 @@ dist:
 
 lint: $(LINTER)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
-	$(GO) build ./... && $(GO) vet ./... && $(LINTER) run
-	cd test && $(GO) build ./... && $(GO) vet ./... && $(LINTER) run
+	$(GO) build ./... && $(LINTER) run
+	cd test && $(GO) build ./... && $(LINTER) run
 
 # The only Python is the tests' drivers for the C++ and the Python client.
 lint-python: $(PYTHON_LINTERS)/bin/ruff

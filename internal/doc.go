@@ -10,6 +10,7 @@
 //   - relay: clients' connections, through changes of leader
 //   - repair: finding and mending damage in the log
 //   - secure: TLS and the cluster key
+//   - trunk: many streams over one connection between nodes
 //
 // Used by both the product and tests:
 //   - procs: child processes and reserved ports
@@ -18,5 +19,7 @@
 //   - e2e: tests of real processes through the wire
 //   - faultfs: a disk that fails
 //   - fuzztest: what the fuzz targets share
+//   - grpctest: a gRPC client for tests
+//   - importrule: the check of the import rule
 //   - procs/procstest: groups of processes that end with a test
 package internal
