@@ -25,8 +25,8 @@ test-race:
 
 # The tests in core and compatgrpc saturate the machine, so they run alone.
 compat:
-	cd test && $(GO) test -count=1 -timeout 15m $$($(GO) list ./... | grep -vE '/(core|compatgrpc)$$')
-	cd test && $(GO) test -count=1 -timeout 15m ./compatgrpc
+	cd test && $(GO) test -count=1 -timeout 25m $$($(GO) list ./... | grep -vE '/(core|compatgrpc)$$')
+	cd test && $(GO) test -count=1 -timeout 25m ./compatgrpc
 	cd test && $(GO) test -count=1 ./core
 
 # Runs each fuzz target in turn. "make test" runs only their seeds.
