@@ -40,6 +40,8 @@ type pipeline struct {
 	freed           chan struct{}
 	// newest is the last entry sent.
 	newest atomic.Uint64
+	// failed is set once a request has failed. From then until Close, it holds the transport's addresses lock.
+	failed atomic.Bool
 }
 
 // AppendEntriesPipeline takes over an idle connection, such as the one that has just carried an
@@ -67,10 +69,21 @@ func (p *pipeline) Consumer() <-chan raft.AppendFuture { return p.answered }
 func (p *pipeline) Close() error {
 	p.end(nil)
 	close(p.sent)
+	if p.failed.Swap(false) {
+		p.transport.addresses.RUnlock()
+	}
 	return nil
 }
 
 func (p *pipeline) AppendEntries(req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) (raft.AppendFuture, error) {
+	future, err := p.send(req, resp)
+	if err != nil && !p.failed.Swap(true) {
+		p.transport.addresses.RLock()
+	}
+	return future, err
+}
+
+func (p *pipeline) send(req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) (raft.AppendFuture, error) {
 	t := p.transport
 	x := t.prepare(req, resp)
 	if err := p.awaitTurn(x); err != nil {

@@ -67,8 +67,18 @@ func (l *Leadership) AddMember(name, addr string, observer bool) error {
 		// If another node answers there, it replaces this member as after a wipe.
 		id, wanted.moved = members[i].ID, wanted.moved || decodeAddress(members[i].Address).moved
 	}
-	// For a member, this keeps its vote.
-	return l.reconfigure(g.raft.Load().AddNonvoter(id, wanted.encode(id), 0, 0))
+	return l.reconfigure(l.setAddress(id, wanted.encode(id)))
+}
+
+// setAddress starts the change that gives a member an address. A new member gets no vote, and a voter keeps its own.
+func (l *Leadership) setAddress(id raft.ServerID, addr raft.ServerAddress) raft.Future {
+	g, r := l.group, l.group.raft.Load()
+	g.transport.addresses.Lock()
+	defer g.transport.addresses.Unlock()
+	change := r.AddNonvoter(id, addr, 0, 0)
+	// Any answer shows that the library's loop is past the change. Its commit might need a pipeline that waits for the lock.
+	_ = await(l.ctx, r.VerifyLeader())
+	return change
 }
 
 // RemoveMember takes a member out, unless the rest could then not commit. If that

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -45,6 +46,10 @@ type transport struct {
 	syncer     *syncer
 	termStarts *termStarts
 	views      *viewer
+
+	// addresses keeps a change of a member's address apart from the end of a failed
+	// pipeline, where the library reads that address without its own lock.
+	addresses sync.RWMutex
 }
 
 var _ raft.WithPreVote = (*transport)(nil) // found by type assertion, and silently off if missing
