@@ -119,7 +119,7 @@ func (c *Client) TransferLeader(ctx context.Context, broker, to string) (string,
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	// One try only: a repeat could move the leadership twice.
-	reply, _, err := c.admin.link(broker).try(ctx, remoting.NewCommand(remoting.TransferLeader, remoting.TransferHeader{To: to}.Fields()...), c.timeout)
+	reply, err := c.admin.link(broker).tryApart(ctx, remoting.NewCommand(remoting.TransferLeader, remoting.TransferHeader{To: to}.Fields()...))
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}

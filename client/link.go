@@ -56,6 +56,20 @@ func (l *link) try(ctx context.Context, request *remoting.Command, timeout time.
 	return reply, true, nil
 }
 
+// tryApart sends request once, on a connection of its own. The link's connection is closed
+// as soon as another node leads, which can be before the reply to a change of leader has come.
+func (l *link) tryApart(ctx context.Context, request *remoting.Command) (*remoting.Command, error) {
+	if err := l.connected(ctx); err != nil {
+		return nil, err
+	}
+	apart, err := l.connect("")
+	if err != nil {
+		return nil, err
+	}
+	defer apart.Close()
+	return apart.Call(ctx, l.session.client.signer.Sign(request))
+}
+
 // connected waits until there is a connection.
 func (l *link) connected(ctx context.Context) error {
 	l.calls.Add(1)
