@@ -140,13 +140,20 @@ func greeds() []greed {
 		{name: "settings", refusal: "settings", window: 1, namesrv: true, request: func(c, i int) *Command {
 			return request(PutKVConfig, "namespace", "n", "key", name("k", c, i), "value", escaped)
 		}},
-		{name: "held pulls", refusal: "no memory for more waiting", window: 20_000, request: func(int, int) *Command {
-			return pull("held", 2, "sysFlag", PullSubscription|PullMayHold, "subscription", "*", "suspendTimeoutMillis", 60_000)
-		}},
 		{name: "batches that expand", most: 3, window: 3, request: func(c, _ int) *Command {
 			send := sendTo(name("t", c, 0), "KEYS=same;pad="+strings.Repeat("x", 4500), tinyMessages)
 			send.Fields = append(send.Fields, Text("m", "true"))
 			return send
+		}},
+		{name: "large replies", most: 3, window: 3, request: func(c, i int) *Command {
+			return []*Command{
+				request(QueryMessage, "topic", name("t", c, 0), "key", "same", "maxNum", 1000, "beginTimestamp", 0, "endTimestamp", 1<<62),
+				request(GetConsumeStats, "consumerGroup", "g", "topicList", strings.Repeat("wide;", 10_000)), request(GetAllGroupConfig),
+			}[i]
+		}},
+		// From here on, a connection may have only one small request waiting.
+		{name: "held pulls", refusal: "no memory for more waiting", window: 20_000, request: func(int, int) *Command {
+			return pull("held", 2, "sysFlag", PullSubscription|PullMayHold, "subscription", "*", "suspendTimeoutMillis", 60_000)
 		}},
 		{name: "large messages", most: 6, window: 6, request: func(c, _ int) *Command { return sendTo(name("t", c, 0), "", make([]byte, 4<<20)) }},
 		{name: "large windows of compression", most: 3, window: 3, request: func(c, _ int) *Command {
@@ -154,12 +161,6 @@ func greeds() []greed {
 			const block, lastBlock = "\x02\x00\x10x", "\x03\x00\x10x"
 			body := "\x28\xb5\x2f\xfd\x00\x80" + strings.Repeat(block, 479) + lastBlock
 			return request(SendMessageV2, "a", "p", "b", name("t", c, 0), "e", 0, "f", message.SysCompressed|message.SysCodecZstd, "g", 0, "h", 0).WithBody([]byte(body))
-		}},
-		{name: "large replies", most: 3, window: 3, request: func(c, i int) *Command {
-			return []*Command{
-				request(QueryMessage, "topic", name("t", c, 0), "key", "same", "maxNum", 1000, "beginTimestamp", 0, "endTimestamp", 1<<62),
-				request(GetConsumeStats, "consumerGroup", "g", "topicList", strings.Repeat("wide;", 10_000)), request(GetAllGroupConfig),
-			}[i]
 		}},
 	}
 }
