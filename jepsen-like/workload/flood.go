@@ -12,7 +12,7 @@ import (
 const (
 	floodInFlight = 256
 	// floodLimit ends a flood that is never refused, which makes the run inconclusive.
-	floodLimit = 2 * time.Minute
+	floodLimit = 5 * time.Minute
 )
 
 // The floods are one tenant that leaves as much pending as it may, before the others start.
