@@ -29,7 +29,7 @@ var runDir string
 
 func TestMain(m *testing.M) {
 	// Scenarios mostly wait for the clients' timers, so many more can run than there are cores.
-	if err := flag.Set("test.parallel", "24"); err != nil {
+	if err := flag.Set("test.parallel", "16"); err != nil {
 		log.Fatal(err)
 	}
 	var err error
