@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -67,18 +69,18 @@ func (l *Leadership) AddMember(name, addr string, observer bool) error {
 		// If another node answers there, it replaces this member as after a wipe.
 		id, wanted.moved = members[i].ID, wanted.moved || decodeAddress(members[i].Address).moved
 	}
-	return l.reconfigure(l.setAddress(id, wanted.encode(id)))
+	return l.setAddress(id, wanted.encode(id))
 }
 
-// setAddress starts the change that gives a member an address. A new member gets no vote, and a voter keeps its own.
-func (l *Leadership) setAddress(id raft.ServerID, addr raft.ServerAddress) raft.Future {
-	g, r := l.group, l.group.raft.Load()
+// setAddress gives a member an address. A new member gets no vote, and a voter keeps its own.
+func (l *Leadership) setAddress(id raft.ServerID, addr raft.ServerAddress) error {
+	g := l.group
 	g.transport.addresses.Lock()
-	defer g.transport.addresses.Unlock()
-	change := r.AddNonvoter(id, addr, 0, 0)
-	// Any answer shows that the library's loop is past the change. Its commit might need a pipeline that waits for the lock.
-	_ = await(l.ctx, r.VerifyLeader())
-	return change
+	unlock := sync.OnceFunc(g.transport.addresses.Unlock)
+	defer unlock()
+	// The library takes the address long before this, and the commit may need a pipeline that waits for the lock.
+	defer time.AfterFunc(g.timing.settleTime(), unlock).Stop()
+	return l.reconfigure(g.raft.Load().AddNonvoter(id, addr, 0, 0))
 }
 
 // RemoveMember takes a member out, unless the rest could then not commit. If that

@@ -49,7 +49,7 @@ type transport struct {
 
 	// addresses keeps a change of a member's address apart from the end of a failed
 	// pipeline, where the library reads that address without its own lock.
-	addresses sync.RWMutex
+	addresses *sync.RWMutex
 }
 
 var _ raft.WithPreVote = (*transport)(nil) // found by type assertion, and silently off if missing

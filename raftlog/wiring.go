@@ -1,6 +1,10 @@
 package raftlog
 
-import "github.com/hashicorp/raft"
+import (
+	"sync"
+
+	"github.com/hashicorp/raft"
+)
 
 // wireHandshake builds the parts that work before the replica is open, as a repair needs.
 func (g *Group) wireHandshake() {
@@ -59,6 +63,8 @@ func (g *Group) wireAdapters() {
 		syncer: &g.syncer,
 	}
 	g.transport = transport{
+		addresses: new(sync.RWMutex),
+
 		life: &g.lifetime, logger: g.logger, clock: &g.clock, config: &g.config, dialer: &g.dialer,
 		doubt: &g.doubt, followers: &g.followers, inbox: &g.inbox, log: g.log, raft: &g.raft, self: &g.self,
 		sightings: &g.sightings, syncer: &g.syncer, termStarts: &g.termStarts, views: &g.views,
