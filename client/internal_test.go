@@ -93,3 +93,18 @@ func TestExpansionIsBounded(t *testing.T) {
 		require.ErrorContains(t, err, "more than")
 	}
 }
+
+func TestMessagesAreSpreadEvenWhileNoQueueWorks(t *testing.T) {
+	topic := topicLanes{lanes: []*lane{{}, {}, {}}}
+	picks := func() (counts [3]int) {
+		for range 6 {
+			counts[slices.Index(topic.lanes, topic.pick(""))]++
+		}
+		return counts
+	}
+	topic.lanes[0].failing.Store(true)
+	require.Equal(t, [3]int{0, 3, 3}, picks())
+	topic.lanes[1].failing.Store(true)
+	topic.lanes[2].failing.Store(true)
+	require.Equal(t, [3]int{2, 2, 2}, picks())
+}

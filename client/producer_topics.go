@@ -27,12 +27,13 @@ type topicLanes struct {
 	lostAt map[string]time.Time
 }
 
-// pick chooses a message's queue.
+// pick chooses a message's queue. Without an order key it is the next one that works. If none
+// does, as while the first connection is made, they still take turns.
 func (t *topicLanes) pick(orderKey string) *lane {
 	if orderKey != "" {
 		return t.lanes[crc32.ChecksumIEEE([]byte(orderKey))%uint32(len(t.lanes))]
 	}
-	for range t.lanes {
+	for range len(t.lanes) + 1 {
 		t.turn = (t.turn + 1) % len(t.lanes)
 		if l := t.lanes[t.turn]; !l.failing.Load() && t.lostAt[l.queue.BrokerName].IsZero() {
 			break
