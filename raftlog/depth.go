@@ -41,7 +41,7 @@ func (w *window) takes(large bool, synced uint64) bool {
 // followRoundTrip keeps the window as deep as the network calls for.
 func (l *Leadership) followRoundTrip() {
 	g := l.group
-	for again := true; again; again = pause.For(l.ctx, pulseInterval) {
+	for again := true; again; again = pause.UntilTick(l.ctx, pulseInterval) {
 		trips := []time.Duration{0} // this node's own
 		for _, id := range g.config.otherVoters() {
 			if g.followers.get(id, l.term).takesEntries() {

@@ -25,7 +25,7 @@ func (g *Group) tendDisk() {
 }
 
 func (g *Group) markLoop() {
-	for pause.For(g.ctx, markInterval) {
+	for pause.UntilTick(g.ctx, markInterval) {
 		if err := g.replica.Mark(); err != nil {
 			g.cancel(fmt.Errorf("writing the marker: %w", err))
 		}
@@ -35,7 +35,7 @@ func (g *Group) markLoop() {
 // shedLoop frees the space of a member that is full. The command that would do so is
 // among the entries that it has no room for, so the leader's pings name its base.
 func (g *Group) shedLoop() {
-	for pause.For(g.ctx, disk.Interval) {
+	for pause.UntilTick(g.ctx, disk.Interval) {
 		if g.View().full {
 			_ = g.fail(g.replica.DropBefore(g.detector.leaderBase.Load()))
 		}

@@ -229,7 +229,7 @@ func (l *Leadership) noteBlockage(accounts []account, majority int) {
 func (l *Leadership) keepLedger() {
 	g := l.group
 	refusing, handingOver := rate.Sometimes{Interval: time.Minute}, rate.Sometimes{Interval: time.Second}
-	for pause.For(l.ctx, time.Millisecond) {
+	for l.ctx.Err() == nil {
 		successor := l.balance()
 		if successor != "" {
 			handingOver.Do(func() {
@@ -245,8 +245,9 @@ func (l *Leadership) keepLedger() {
 			refusing.Do(func() { g.logger.Error("refusing writes until there is room", "reason", refused) })
 		}
 		select {
-		case <-time.After(ledgerInterval):
+		case <-time.After(pause.ToTick(ledgerInterval)):
 		case <-l.ledger.low:
+			pause.For(l.ctx, time.Millisecond) // it may stay low
 		case <-l.ctx.Done():
 		}
 	}

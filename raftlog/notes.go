@@ -10,7 +10,7 @@ import (
 func (g *Group) saveNotesLoop() {
 	saved := map[string]any{}
 	for running := true; running; {
-		running = pause.For(g.ctx, markInterval)
+		running = pause.UntilTick(g.ctx, markInterval)
 		for name, value := range map[string]any{sightingsName: g.sightings.all(), termsName: g.termStarts.all()} {
 			if reflect.DeepEqual(value, saved[name]) || g.Err() != nil {
 				continue

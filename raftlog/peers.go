@@ -87,7 +87,7 @@ type dialer struct {
 
 // keepWarm keeps idle connections to a member, until ctx ends.
 func (d *dialer) keepWarm(ctx context.Context, to raft.Server) {
-	for again := true; again; again = pause.For(ctx, pulseInterval) {
+	for again := true; again; again = pause.UntilTick(ctx, pulseInterval) {
 		var dialling sync.WaitGroup
 		for range warmLinks - d.idle.count(to.ID) {
 			dialling.Go(func() {

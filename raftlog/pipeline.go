@@ -42,6 +42,8 @@ type pipeline struct {
 	newest atomic.Uint64
 	// failed is set once a request has failed. From then until Close, it holds the transport's addresses lock.
 	failed atomic.Bool
+	// told is the last request, if it had no entries and all before it were answered. Only the sender uses it.
+	told *exchange
 }
 
 // AppendEntriesPipeline takes over an idle connection, such as the one that has just carried an
@@ -86,6 +88,9 @@ func (p *pipeline) AppendEntries(req *raft.AppendEntriesRequest, resp *raft.Appe
 func (p *pipeline) send(req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) (raft.AppendFuture, error) {
 	t := p.transport
 	x := t.prepare(req, resp)
+	if p.repeats(req) {
+		return x, context.Cause(p.ctx)
+	}
 	if err := p.awaitTurn(x); err != nil {
 		return nil, err
 	}
@@ -99,7 +104,10 @@ func (p *pipeline) send(req *raft.AppendEntriesRequest, resp *raft.AppendEntries
 	for _, e := range req.Entries {
 		e.Data = nil // the library needs only the indexes from here on
 	}
-	p.requests.Add(1)
+	p.told = nil
+	if p.requests.Add(1) == 1 && len(req.Entries) == 0 {
+		p.told = x
+	}
 	p.bytes.Add(x.size)
 	p.newest.Store(lastIndex(req))
 	p.sent <- x
@@ -109,6 +117,13 @@ func (p *pipeline) send(req *raft.AppendEntriesRequest, resp *raft.AppendEntries
 		return nil, err
 	}
 	return x, nil
+}
+
+// repeats reports whether a request would tell the follower only what it was just told. The
+// library makes one after each CommitTimeout, which would be most of an idle node's work.
+func (p *pipeline) repeats(req *raft.AppendEntriesRequest) bool {
+	return p.told != nil && time.Since(p.told.asked) < pulseInterval &&
+		lastIndex(req) == lastIndex(p.told.req) && req.LeaderCommitIndex == p.told.commit
 }
 
 // awaitTurn returns once a request is within the pipeline's limits, and the follower's

@@ -86,7 +86,7 @@ func (ss *sightings) all() map[raft.ServerID]sighting {
 
 // spreadSightingsLoop has a leader tell its followers, who may outlive it.
 func (g *Group) spreadSightingsLoop() {
-	for pause.For(g.ctx, markInterval) {
+	for pause.UntilTick(g.ctx, markInterval) {
 		v, table := g.View(), g.sightings.all()
 		for _, member := range g.config.members() {
 			if v.Leadership == nil || g.followers.get(member.ID, v.Term).watches == 0 {

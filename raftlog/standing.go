@@ -19,8 +19,6 @@ const reconnectInterval = 50 * time.Millisecond
 func (g *Group) keepStanding(channel peer.Channel, serve func(ctx context.Context, to raft.Server, c *link)) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	tick := time.NewTicker(reconnectInterval)
-	defer tick.Stop()
 	stops := map[raft.ServerID]context.CancelFunc{}
 	for g.ctx.Err() == nil {
 		v := g.View()
@@ -39,7 +37,7 @@ func (g *Group) keepStanding(channel peer.Channel, serve func(ctx context.Contex
 			}
 		}
 		select {
-		case <-tick.C:
+		case <-time.After(pause.ToTick(reconnectInterval)):
 		case <-v.changed:
 		case <-g.ctx.Done():
 		}

@@ -7,6 +7,8 @@ import (
 	"net"
 	"slices"
 	"time"
+
+	"github.com/keelmq/keelmq/internal/pause"
 )
 
 const (
@@ -56,11 +58,9 @@ type shortage struct{ clients, peers, unsent bool }
 
 // Run enforces the limits until stop is closed.
 func (c *Connections) Run(stop <-chan struct{}) {
-	tick := time.NewTicker(sweepTick)
-	defer tick.Stop()
 	for ticks := 1; ; ticks++ {
 		select {
-		case <-tick.C:
+		case <-time.After(pause.ToTick(sweepTick)):
 		case <-stop:
 			return
 		}

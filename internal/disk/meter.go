@@ -71,7 +71,7 @@ func NewMeter(replica *fsm.Replica, reserve *store.Reserve, complain func(messag
 
 // Run tends the disk until ctx ends.
 func (m *Meter) Run(ctx context.Context) {
-	for pause.For(ctx, Interval) {
+	for pause.UntilTick(ctx, Interval) {
 		m.tend()
 	}
 }

@@ -29,7 +29,7 @@ func (w Watchdog) Run(ctx context.Context) error {
 	var last uint64
 	var hung time.Duration
 	var wasStalled bool
-	for pause.For(ctx, watchTick) {
+	for pause.UntilTick(ctx, watchTick) {
 		finished, busy := w.Replica.Log().Activity()
 		waiting := w.Reserve.Waiting()
 		hung += watchTick

@@ -15,3 +15,12 @@ func For(ctx context.Context, d time.Duration) bool {
 		return false
 	}
 }
+
+var origin = time.Now()
+
+// ToTick returns the time to the next multiple of interval. Chores that wait this
+// long come due together, so an idle process wakes once for all of them.
+func ToTick(interval time.Duration) time.Duration { return interval - time.Since(origin)%interval }
+
+// UntilTick is For(ctx, ToTick(interval)).
+func UntilTick(ctx context.Context, interval time.Duration) bool { return For(ctx, ToTick(interval)) }
