@@ -56,7 +56,10 @@ func (b *Broker) newLeader(lead *raftlog.Leadership) *Leader {
 		BrokerName: opts.BrokerName, AutoCreate: opts.AutoCreateGroups, ScanInterval: opts.ScanInterval, ClientExpiry: opts.ClientExpiry,
 		Memory: plan, Logger: opts.Logger, Rights: b.Rights, Topics: l.Topics, Namespaces: l.Namespaces, LockClock: b.lockClock, Disk: disk, Traffic: b.Traffic,
 	})
-	l.Consuming = consuming.New(lead, replica, consuming.Options{Groups: l.Groups, Namespaces: l.Namespaces, Traffic: b.Traffic, Logger: opts.Logger})
+	l.Consuming = consuming.New(lead, replica, consuming.Options{
+		Groups: l.Groups, Namespaces: l.Namespaces, Disk: disk, Traffic: b.Traffic, Logger: opts.Logger,
+		RetryKept: func(at fsm.GroupQueue) error { return l.Popping.RetryKept(at) },
+	})
 	l.Pending = pending.New(lead, replica, peerCopy, pending.Options{Memory: plan.Pending, Disk: disk, Logger: opts.Logger})
 	l.Timers = timers.New(lead, replica, l.Pending, timers.Options{DelayLevels: opts.DelayLevels, Now: b.group.Now})
 	l.Producing = producing.New(lead, replica, producing.Options{

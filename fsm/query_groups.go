@@ -110,6 +110,8 @@ type LockStatus struct {
 	Queue QueueName
 	// Holder is empty if the lock is free.
 	Holder string
+	// Renewed is the entry that last granted it.
+	Renewed uint64
 	// TopicLocked says that the group has a lock on some queue of the topic.
 	TopicLocked bool
 }
@@ -122,7 +124,7 @@ func (r *Replica) Locks(group string, queues []QueueName) (locks []LockStatus) {
 	for _, q := range queues {
 		if r.state.Queue(q.Topic, q.QueueID) != nil {
 			held := g.Locks[q.Topic]
-			locks = append(locks, LockStatus{Queue: q, Holder: held[q.QueueID].ClientID, TopicLocked: held != nil})
+			locks = append(locks, LockStatus{Queue: q, Holder: held[q.QueueID].ClientID, Renewed: held[q.QueueID].Renewed, TopicLocked: held != nil})
 		}
 	}
 	return locks

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/broker/diskshares"
 	"github.com/keelmq/keelmq/broker/topics"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
@@ -30,6 +31,8 @@ type Commit struct {
 	Life      string
 	Namespace string
 }
+
+func (c *Commit) size() int { return commitSize + len(c.Group) + len(c.Topic) }
 
 // Commit starts a commit. Unless it returns an error, done gets the outcome, and must not block.
 func (r *Reader) Commit(who access.Principal, commit Commit, done func(error)) error {
@@ -100,15 +103,18 @@ func (r *Reader) admitCommit(who access.Principal, commit *Commit) (changes bool
 		return false, err
 	}
 	if !now.Stored {
-		err = c.opts.Groups.ReserveOffsets(who, commit.Group, commit.Topic, commit.Queue)
+		return true, c.opts.Groups.ReserveOffsets(who, commit.Group, commit.Topic, commit.Queue)
 	}
-	return true, err
+	if commit.Offset <= now.Offset || commit.Offset > c.replica.Extent(commit.Topic, commit.Queue).Max {
+		err = c.opts.Disk.Take(diskshares.OfRewind(who.Account().AccessKey, commit.Group), commit.size())
+	}
+	return err == nil, err
 }
 
 func (c *Consuming) submit(lane raftlog.Lane, commit *Commit, done raftlog.WaiterFunc) {
 	inFlight := c.commits.of(commit.GroupQueue)
 	inFlight.Add(1)
-	c.lead.Submit(lane, commitSize+len(commit.Group)+len(commit.Topic), func(commands fsm.Commands) fsm.Commands {
+	c.lead.Submit(lane, commit.size(), func(commands fsm.Commands) fsm.Commands {
 		return commands.CommitOffset(commit.Group, commit.Topic, commit.Queue, commit.Offset)
 	}, raftlog.WaiterFunc(func(results []fsm.Result, err error) {
 		inFlight.Add(-1)

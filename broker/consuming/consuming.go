@@ -21,6 +21,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/time/rate"
 
+	"github.com/keelmq/keelmq/broker/diskshares"
 	"github.com/keelmq/keelmq/broker/groups"
 	"github.com/keelmq/keelmq/broker/namespaces"
 	"github.com/keelmq/keelmq/broker/traffic"
@@ -33,8 +34,11 @@ import (
 type Options struct {
 	Groups     *groups.Groups
 	Namespaces *namespaces.Owners
+	Disk       *diskshares.Shares
 	Traffic    *traffic.Counters
 	Logger     hclog.Logger
+	// RetryKept is called before a group that has switched from POP passes what retention has taken from a queue.
+	RetryKept func(fsm.GroupQueue) error
 }
 
 // Consuming serves one leadership.

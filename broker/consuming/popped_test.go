@@ -2,9 +2,11 @@ package consuming_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/keelmq/keelmq/broker"
 	"github.com/keelmq/keelmq/broker/brokertest"
 	"github.com/keelmq/keelmq/message"
 )
@@ -29,4 +31,17 @@ func TestASwitchBetweenPopAndPullRepeatsNothingAcknowledged(t *testing.T) {
 	require.NoError(t, commit(c, 6))
 	require.Zero(t, f.Replica.PopTotals().InFlight)
 	require.Empty(t, popper.Receive())
+}
+
+func TestASwitchToPullGetsWhatRetentionHasKept(t *testing.T) {
+	f := start(t)
+	f.store("kept")
+	require.Len(t, f.ConnectPopper(f.Admin, queue.Group, queue.Topic).Receive(), 1)
+	f.RestartWith(func(o *broker.Options) { o.Retention = 100 * time.Millisecond })
+	f.Eventually(func() bool { return f.Replica.PopTotals().KeptBytes > 0 }, "retention copies it")
+	f.RestartWith(func(o *broker.Options) { o.Retention = time.Hour })
+
+	pull(f.member(), 0)
+	require.Equal(t, []string{"kept"}, f.Bodies(message.RetryTopicPrefix+queue.Group, 0))
+	require.Zero(t, f.Replica.PopTotals().InFlight)
 }

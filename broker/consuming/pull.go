@@ -116,6 +116,11 @@ func (r *Reader) serve(p *Pull) error {
 				confirmed = true
 				continue
 			}
+			if p.query.Skip != nil && page.Next < page.Min && p.who.Quiet().MayBeIn(p.Group) == nil {
+				if err := c.opts.RetryKept(p.GroupQueue); err != nil {
+					return err
+				}
+			}
 			status, page.Next = OffsetMoved, c.offsetWithin(p, &page)
 		case page.More != nil && p.Hold > 0 && (page.Next == p.Offset || timeout != nil):
 			if timeout == nil {

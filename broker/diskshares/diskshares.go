@@ -51,6 +51,8 @@ var (
 	sends      = &kinds{"topic", "account"}
 	retries    = &kinds{"the retries of group", "the retries of account"}
 	heartbeats = &kinds{"the heartbeats of group", "the heartbeats of account"}
+	rewinds    = &kinds{"the offset commits of group", "the offset commits of account"}
+	locks      = &kinds{"the queue locks of group", "the queue locks of account"}
 )
 
 // Payer is who is charged for a write: a topic or a group, and an account unless that is empty.
@@ -69,6 +71,13 @@ func OfMessage(account, topic string) Payer {
 
 // OfHeartbeat returns the payer for a change to a group's members.
 func OfHeartbeat(account, group string) Payer { return Payer{heartbeats, group, account} }
+
+// OfRewind returns the payer for a commit that moves an offset back, or out of its queue. Any
+// other commit is free: the messages bound how many there can be, and consumers need them to drain.
+func OfRewind(account, group string) Payer { return Payer{rewinds, group, account} }
+
+// OfLocks returns the payer for a request for locks that is not a timely renewal.
+func OfLocks(account, group string) Payer { return Payer{locks, group, account} }
 
 func (p Payer) holders() (subject, account fsm.DiskUser) {
 	return fsm.DiskUser{Kind: p.kinds.subject, Name: p.subject}, fsm.DiskUser{Kind: p.kinds.account, Name: p.account}
@@ -154,6 +163,15 @@ func (s *Shares) held(holder fsm.DiskUser) int64 {
 		bytes += *unlogged
 	}
 	return bytes
+}
+
+// Take is Check, and then Charge unless that has refused.
+func (s *Shares) Take(payer Payer, size int) error {
+	err := s.Check(payer, size)
+	if err == nil {
+		s.Charge(payer, size)
+	}
+	return err
 }
 
 // Charge notes the space that a write has taken.

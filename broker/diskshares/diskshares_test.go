@@ -9,6 +9,8 @@ import (
 
 	"github.com/keelmq/keelmq/acl"
 	"github.com/keelmq/keelmq/broker/brokertest"
+	"github.com/keelmq/keelmq/broker/consuming"
+	"github.com/keelmq/keelmq/broker/groups"
 	"github.com/keelmq/keelmq/broker/producing"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
@@ -86,4 +88,29 @@ func TestHeartbeatsCannotFillTheDisk(t *testing.T) {
 	})
 	require.ErrorContains(t, refusal, `heartbeats of group "g"`)
 	b.Producer(b.Admin).Store(brokertest.Message("t", body))
+}
+
+func TestCommitsAndLocksCannotFillTheDiskAndConsumersStillDrain(t *testing.T) {
+	topic, group := strings.Repeat("t", 127), strings.Repeat("g", 120)
+	b, _ := smallDisk(t, topic)
+	require.ErrorContains(t, fill(t, b, sendTo(b.Producer(b.Admin), topic)), "kept for others")
+	c := b.ConnectConsumer(b.Admin)
+	commit := func(offset int64, done func(error)) error {
+		return c.Reader.Commit(b.Admin, consuming.Commit{GroupQueue: fsm.GroupQueue{Group: group, Topic: topic}, Offset: offset}, done)
+	}
+	require.NoError(t, brokertest.Await(func(done func(error)) error { return commit(1, done) }))
+	require.ErrorContains(t, fill(t, b, func(i int) error { return commit(int64(i%2), func(error) {}) }), "offset commits of group")
+	require.NoError(t, brokertest.Await(func(done func(error)) error { return commit(b.Replica.Extent(topic, 0).Max, done) }))
+
+	b.CreateTopic("wide", 1000)
+	locks := groups.LockRequest{Group: group, ClientID: "client"}
+	for id := range int32(1000) {
+		locks.Queues = append(locks.Queues, fsm.QueueName{BrokerName: b.Options().BrokerName, Topic: "wide", QueueID: id})
+	}
+	lock := func(int) error {
+		_, err := b.Groups.Lock(b.Admin, locks)
+		return err
+	}
+	require.ErrorContains(t, fill(t, b, lock), "queue locks of group")
+	b.Eventually(func() bool { return lock(0) == nil }, "a timely renewal")
 }

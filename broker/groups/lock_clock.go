@@ -63,3 +63,13 @@ func (c *LockClock) expiredIndex() uint64 {
 	}
 	return c.samples[0].applied
 }
+
+// sampledIndex returns how far the replica had got at the last sample.
+func (c *LockClock) sampledIndex() uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.samples) == 0 {
+		return 0
+	}
+	return c.samples[len(c.samples)-1].applied
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/keelmq/keelmq/broker/access"
+	"github.com/keelmq/keelmq/broker/diskshares"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
 )
@@ -38,6 +39,13 @@ func (g *Groups) Lock(who access.Principal, r LockRequest) (result LockResult, e
 		return result, nil
 	}
 	change := fsm.Lock{Group: r.Group, ClientID: r.ClientID, Queues: queuesOf(locks), Expired: g.opts.LockClock.expiredIndex()}
+	// Clients renew every 10 to 20 s. That is free, so that orderly consumers can drain a full disk.
+	sampled := g.opts.LockClock.sampledIndex()
+	if slices.ContainsFunc(locks, func(l fsm.LockStatus) bool { return l.Holder != r.ClientID || l.Renewed > sampled }) {
+		if err := g.opts.Disk.Take(diskshares.OfLocks(who.Account().AccessKey, r.Group), len(fsm.Encode(change))); err != nil {
+			return result, err
+		}
+	}
 	if err := g.lead.Change(change); err != nil {
 		return result, err
 	}
@@ -54,6 +62,9 @@ func (g *Groups) Unlock(who access.Principal, r LockRequest) error {
 	locks, err := g.locksIn(who, r)
 	if err != nil {
 		return err
+	}
+	if locks = slices.DeleteFunc(locks, func(l fsm.LockStatus) bool { return l.Holder != r.ClientID }); len(locks) == 0 {
+		return g.lead.Barrier() // no other leader has granted one
 	}
 	return g.lead.Change(fsm.Unlock{Group: r.Group, ClientID: r.ClientID, Queues: queuesOf(locks)})
 }

@@ -76,3 +76,30 @@ func (p *Popping) keepOrDrop(commands fsm.Commands, at fsm.GroupQueue, m fsm.InF
 	p.opts.Traffic.Pulling(at.Topic, at.Group, at.Queue, "").AddMissed(1)
 	return commands.Acknowledge(at.Delivery(m)), nil
 }
+
+// RetryKept moves the messages that retention has kept for a group in a queue to its
+// retry topic. They are no longer in the queue, so a group that pulls would not get them.
+func (p *Popping) RetryKept(at fsm.GroupQueue) error {
+	entry := p.opts.Pending.Writer()
+	for flight := range p.replica.Flights() {
+		for m := range flight.All {
+			if flight.GroupQueue != at || m.Offset >= flight.Min {
+				break
+			}
+			record, err := p.read(at, m.Offset)
+			if errors.Is(err, store.ErrNotFound) || pending.IsDamage(err) {
+				continue // it expires like any other
+			}
+			if err == nil {
+				err = p.opts.Producing.MakeRetry(at.Group, &record)
+			}
+			if err == nil {
+				err = entry.Add(entry.Commands.DeadLetter(&record, at.Delivery(m), 0))
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return entry.Flush()
+}

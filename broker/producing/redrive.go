@@ -53,6 +53,14 @@ func (p *Producing) Redrive(who access.Principal, group string, queue int32, bef
 	return count, next, err
 }
 
+// MakeRetry turns a stored message into one of a group's retry topic, for the caller to store.
+func (p *Producing) MakeRetry(group string, record *message.Record) error {
+	target, err := p.redriveTarget(group)
+	record.Properties = propertiesOfCopy(record, SendBack{Position: record.Position, Host: record.StoreHost})
+	record.Topic, record.QueueID = target.Name, 0
+	return err
+}
+
 // redriveTarget returns a group's retry topic, with only those write queues that are also read.
 func (p *Producing) redriveTarget(group string) (fsm.TopicSettings, error) {
 	target, exists := p.opts.Topics.Get(message.RetryTopicPrefix + group)
