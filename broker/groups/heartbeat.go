@@ -146,11 +146,13 @@ func (g *Groups) join(conn *Conn, who access.Principal, members []fsm.Member, re
 	}
 	for i, group := range groups {
 		g.opts.Disk.Charge(diskshares.OfHeartbeat(who.Account().AccessKey, group), len(fsm.Encode(joins[i])))
-		if clientID := members[0].Client.ClientID; !g.stillAgree(group, clientID) {
+		if !g.stillAgree(group, members[0].Client.ClientID) {
 			g.warnOfConflict(group)
-			if err := g.fixStarts(who, group, clientID); err != nil {
-				return err
-			}
+		}
+	}
+	for _, member := range members { // also those that are unchanged, as it may have failed before
+		if err := g.fixStarts(who, member.Consumer.Group, member.Client.ClientID); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -12,6 +12,12 @@ import (
 // members lack. Nobody reads the queues that fall to those, and a consumer that took one over later
 // would start at its end, past all that has come since this member subscribed.
 func (g *Groups) fixStarts(who access.Principal, group, clientID string) error {
+	g.mu.Lock()
+	agree := g.conflicts[group] == ""
+	g.mu.Unlock()
+	if agree {
+		return nil
+	}
 	member, joined := g.replica.Member(group, clientID)
 	if c := &member.Consumer; !joined || c.MessageModel == fsm.Broadcasting || c.ConsumeType != fsm.ConsumePassively || c.ConsumeFrom != fsm.ConsumeFromLast {
 		return nil
