@@ -53,7 +53,7 @@ func (d *Delivery) Property(name string) string { return d.properties.Get(name) 
 func (d *Delivery) Properties() iter.Seq2[string, string] { return d.properties.All() }
 
 // Keys returns the message's lookup keys.
-func (d *Delivery) Keys() []string { return strings.Fields(d.Property(message.PropertyKeys)) }
+func (d *Delivery) Keys() []string { return d.properties.Keys() }
 
 // OffsetID returns RocketMQ's offset message ID: the place in the broker's log.
 func (d *Delivery) OffsetID() string {

@@ -1,6 +1,7 @@
 package message
 
 import (
+	"encoding/json"
 	"iter"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 const (
 	PropertyTags           = "TAGS"
 	PropertyKeys           = "KEYS"
+	PropertyExactKeys      = "__EXACT_KEYS"
 	PropertyUniqueKey      = "UNIQ_KEY"
 	PropertyCluster        = "CLUSTER"
 	PropertyRegion         = "MSG_REGION"
@@ -121,3 +123,14 @@ func (p Properties) Check(visit func(name string) error) error {
 // IsPropertyText reports whether s can be a name or a value: the wire form has
 // no way to carry its own separators.
 func IsPropertyText(s string) bool { return !strings.ContainsAny(s, nameEnd+valueEnd) }
+
+// Keys returns the message's keys. PropertyKeys has them between spaces, so if one
+// holds a space, PropertyExactKeys has them all in JSON as well.
+func (p Properties) Keys() (keys []string) {
+	joined, exact := p.Get(PropertyKeys), p.Get(PropertyExactKeys)
+	// A client that sends a message on with other keys leaves the exact ones as they were.
+	if exact != "" && json.Unmarshal([]byte(exact), &keys) == nil && strings.Join(keys, " ") == joined {
+		return keys
+	}
+	return strings.FieldsFunc(joined, func(r rune) bool { return r == ' ' })
+}

@@ -20,8 +20,6 @@ import (
 const (
 	propertyBornHost     = "__BORNHOST"
 	propertyTraceContext = "TRACE_CONTEXT"
-	// propertyExactKeys has the keys in JSON if one holds a space, at which KEYS would be split.
-	propertyExactKeys = "__EXACT_KEYS"
 )
 
 // isReserved reports whether a property is the broker's or a client library's. A producer cannot set one, and no consumer sees one.
@@ -32,7 +30,7 @@ func isReserved(name string) bool {
 		message.PropertyTimerDeliverMs, message.PropertyTransaction, message.PropertyProducerGroup, message.PropertyCheckImmunity,
 		message.PropertyCheckTimes, message.PropertyRealTopic, message.PropertyRealQueue, message.PropertyRetryTopic,
 		message.PropertyOriginID, message.PropertyReplyToClient, message.PropertyPushReplyTime, message.PropertyMessageGroup,
-		message.PropertyPriority, propertyBornHost, propertyTraceContext, propertyExactKeys,
+		message.PropertyPriority, propertyBornHost, propertyTraceContext, message.PropertyExactKeys,
 		"WAIT", "RECONSUME_TIME", "MAX_RECONSUME_TIMES", "CONSUME_START_TIME", "MIN_OFFSET", "MAX_OFFSET", "POP_CK", "1ST_POP_TIME", "__LITE_TOPIC":
 		return true
 	}
@@ -90,7 +88,7 @@ func storedProperties(m *v2.Message) (message.Properties, error) {
 	w.setUnlessEmpty(message.PropertyKeys, keys, v2.Code_ILLEGAL_MESSAGE_KEY)
 	if strings.Count(keys, " ") > max(len(system.Keys)-1, 0) {
 		exact, _ := json.Marshal(system.Keys) // text cannot fail
-		w.Add(propertyExactKeys, string(exact))
+		w.Add(message.PropertyExactKeys, string(exact))
 	}
 	if system.Priority != nil {
 		w.Add(message.PropertyPriority, strconv.Itoa(int(*system.Priority)))
@@ -113,23 +111,18 @@ func readProperties(m *v2.Message, properties message.Properties) {
 	if !utf8.ValidString(string(properties)) { // format 1 took such, and protobuf cannot carry them
 		properties = message.Properties(strings.ToValidUTF8(string(properties), "\uFFFD"))
 	}
-	system, exactKeys := m.SystemProperties, ""
+	system := m.SystemProperties
 	for name, value := range properties.All() {
 		if !isReserved(name) {
 			if m.UserProperties == nil {
 				m.UserProperties = map[string]string{}
 			}
 			m.UserProperties[name] = value
-		} else if name == propertyExactKeys {
-			exactKeys = value
 		} else if value != "" {
 			readSystemProperty(system, name, value)
 		}
 	}
-	var keys []string
-	if exactKeys != "" && json.Unmarshal([]byte(exactKeys), &keys) == nil {
-		system.Keys = keys
-	}
+	system.Keys = properties.Keys()
 }
 
 func readSystemProperty(system *v2.SystemProperties, name, value string) {
@@ -138,8 +131,6 @@ func readSystemProperty(system *v2.SystemProperties, name, value string) {
 		system.MessageId = value
 	case message.PropertyTags:
 		system.Tag = new(value)
-	case message.PropertyKeys:
-		system.Keys = strings.FieldsFunc(value, func(r rune) bool { return r == ' ' })
 	case message.PropertyMessageGroup:
 		system.MessageGroup = new(value)
 	case propertyBornHost:

@@ -60,7 +60,7 @@ func TestEitherProtocolReadsWhatTheOtherSent(t *testing.T) {
 		require.Len(t, found, 1)
 		d := found[0]
 		assert.Equal(t, []any{s.MessageId, "a", "L", true}, []any{d.ID, d.Tag, d.Property("größe"), text == string(d.Body)})
-		assert.Contains(t, d.Keys(), "k")
+		assert.Equal(t, s.Keys, d.Keys())
 
 		got := r.Receive(waiting("g", "t"), 1)[0]
 		g := got.SystemProperties
