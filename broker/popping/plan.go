@@ -184,12 +184,29 @@ func (r *receive) pickInFlight(p *plan, part *part, m *fsm.InFlight) (picked boo
 	case err != nil:
 		p.obstacle = err
 		return false
+	case r.liesForRival(p.source, location):
+		p.awaitRival()
+		return false
 	case !p.add(r, part, m, location):
 		return false
 	}
 	part.claims = append(part.claims, m.Offset)
 	return err == nil
 }
+
+// liesForRival is false for a message that cannot be read: handOver deals with that.
+func (r *receive) liesForRival(s *source, location fsm.Location) bool {
+	if s.rivals == nil {
+		return false
+	}
+	records, count, _ := r.replica.AppendRecords(nil, []fsm.Location{location})
+	var record message.Record
+	_, err := record.Decode(records)
+	return count == 1 && err == nil && s.isForRival(record.Properties)
+}
+
+// awaitRival has the receive look again soon, since the rival may leave instead of taking its message.
+func (p *plan) awaitRival() { p.due = min(p.due, after(p.lease.Now, sweepInterval)) }
 
 // pickNew takes messages from the cursor on. One whose message group is held up goes into flight undelivered.
 func (r *receive) pickNew(p *plan, part *part, q *fsm.PopQueue) {
@@ -201,8 +218,15 @@ func (r *receive) pickNew(p *plan, part *part, q *fsm.PopQueue) {
 	picksBefore, roomToWait := len(part.picks), r.maxUndelivered(len(s.terms.Queues))-q.Undelivered
 	order := orderOf(r, s, part)
 	scan := fsm.Scan{Topic: part.at.Topic, Queue: part.at.Queue, Offset: admission.From, Tags: s.filter.Tags, Properties: order != nil || s.filter.Match != nil}
+	if s.rivals != nil {
+		scan.Tags = nil
+	}
 	var stopped bool
 	next, err := r.replica.Scan(scan, func(offset int64, location fsm.Location, properties message.Properties) bool {
+		if stopped = s.isForRival(properties); stopped {
+			p.awaitRival()
+			return false
+		}
 		if s.filter.Match != nil && !s.filter.Match(properties) {
 			return true
 		}

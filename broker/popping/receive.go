@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelmq/keelmq/broker/access"
 	"github.com/keelmq/keelmq/broker/consuming"
+	"github.com/keelmq/keelmq/broker/topics"
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/internal/admission"
 	"github.com/keelmq/keelmq/message"
@@ -27,12 +28,14 @@ var ErrInvisibleTime = message.Errorf(message.Invalid, "the invisible time must 
 type Request struct {
 	Group, Topic, Namespace string
 	Queue                   int32
-	// Subscription chooses among the new messages. The whole group is done with those that it skips.
+	// Subscription chooses among the new messages. The whole group is done with those that no member wants.
 	Subscription fsm.Subscription
 	// MaxCount is taken to be from 1 to fsm.MaxDelivered.
 	MaxCount int32
 	// Invisible is how long the messages are hidden, and Hold how long to wait for one.
 	Invisible, Hold time.Duration
+	// Patience, unless zero, is how long the client waits for the reply.
+	Patience time.Duration
 	// FromFirst starts a new group at the oldest message, even in a queue that retention has reached.
 	FromFirst bool
 	// Ordered keeps the order of each message group, even if the group is not orderly.
@@ -97,6 +100,9 @@ func (c *Consumer) Receive(ctx context.Context, who access.Principal, request Re
 	defer p.lines.leave(r.topic.line)
 	if err := r.readTerms(r.topic); err != nil { // so that no refusal waits for its turn
 		return err
+	}
+	if t := &r.topic.terms; !r.Ordered && !t.Group.Settings.Orderly && topics.MessageType(t.Topic) == topics.FIFOType {
+		r.Ordered, r.OnePerMessageGroup = true, true // its consumers do not know that they must keep order
 	}
 	if retryTopic := message.RetryTopicPrefix + r.Group; r.WithRetries && r.Topic != retryTopic {
 		r.retries = r.open(retryTopic)
@@ -165,11 +171,13 @@ func (r *receive) search() ([]pick, error) {
 
 // await returns a plan that has been submitted, or nil.
 func (r *receive) await() (*plan, error) {
-	turn := r.topic.line.turn(r.Queue)
-	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
-	case <-r.holdEnds: // it still looks once
+	if r.topic.rivals == nil { // or it would keep out the one that it waits for
+		turn := r.topic.line.turn(r.Queue)
+		select {
+		case turn <- struct{}{}:
+			defer func() { <-turn }()
+		case <-r.holdEnds: // it still looks once
+		}
 	}
 	for r.ctx.Err() == nil {
 		due := after(r.now(), maxHold)

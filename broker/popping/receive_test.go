@@ -319,3 +319,33 @@ func TestOnePerMessageGroup(t *testing.T) {
 	require.NoError(t, c.Acknowledge(requireBodies(t, c.Receive(), "a2", "b2")...))
 	requireBodies(t, c.Receive(), "a3")
 }
+
+func TestAFIFOTopicKeepsOrderInAnyGroup(t *testing.T) {
+	f := start(t)
+	require.NoError(t, f.Topics.Update(f.Admin, topics.Plain(topic, 1), "+message.type=FIFO"))
+	f.store("a1", "a2", "b1")
+	c := f.consumer()
+	require.NoError(t, c.Hide(requireBodies(t, c.Receive(), "a1", "b1")[0], 0, false))
+	require.NoError(t, c.Acknowledge(requireBodies(t, c.Await(), "a1")...))
+	requireBodies(t, c.Await(), "a2")
+}
+
+func TestNoMemberSkipsOrTakesWhatOnlyAnotherWants(t *testing.T) {
+	f := start(t)
+	member := func(tag string) *brokertest.Popper {
+		c := f.consumer()
+		c.Request.Subscription = fsm.Subscription{Topic: topic, Type: fsm.ExpressionTag, Expression: tag}
+		require.NoError(t, c.Heartbeat(group, tag, c.Request.Subscription))
+		return c
+	}
+	a, b := member("a"), member("b")
+	f.store("a", "nobody's", "b", "a")
+	requireBodies(t, a.Receive(), "a")
+	held := f.hold(a)
+	failed := requireBodies(t, b.Await(), "b")
+	requireBodies(t, f.await(held), "a")
+
+	require.NoError(t, b.Hide(failed[0], 0, false))
+	require.Empty(t, a.Receive())
+	requireBodies(t, b.Await(), "b")
+}

@@ -61,6 +61,8 @@ type attempt struct {
 	deliveries []fsm.Delivery
 	// sent and confirmed are zero until then.
 	sent, confirmed int64
+	// deadline is when its client stops waiting. What is heard later does not show that the reply was taken.
+	deadline int64
 	// repeated says that its client has given up on it.
 	repeated bool
 	// charged is what it takes of its consumer's notes.
@@ -119,7 +121,7 @@ func (p *Popping) hear(h *holder, c *Consumer, answered func(*attempt) bool) {
 	now := p.now()
 	h.expires = after(now, p.opts.RenewalGrace)
 	for _, a := range h.attempts {
-		if a.consumer == c && a.sent != 0 && a.confirmed == 0 && (now >= after(a.sent, crossingTime) || answered(a)) {
+		if a.consumer == c && a.sent != 0 && a.confirmed == 0 && now < a.deadline && (now >= after(a.sent, crossingTime) || answered(a)) {
 			a.confirmed = now
 		}
 	}
@@ -162,7 +164,10 @@ func (r *receive) beginAttempt() (lost []fsm.Delivery, err error) {
 		return a.repeated
 	})
 	r.hear(h, r.consumer, func(a *attempt) bool { return a.topic == r.Topic && a.queue == r.Queue })
-	r.attempt = &attempt{holder: h, receipt: r.receipt, topic: r.topic.line.topic, queue: r.Queue, renew: r.Renew, consumer: r.consumer}
+	r.attempt = &attempt{holder: h, receipt: r.receipt, topic: r.topic.line.topic, queue: r.Queue, renew: r.Renew, consumer: r.consumer, deadline: fsm.Never}
+	if r.Patience != 0 {
+		r.attempt.deadline = after(r.now(), r.Patience)
+	}
 	h.attempts = append(h.attempts, r.attempt)
 	return lost, nil
 }
@@ -174,12 +179,16 @@ func (r *receive) keepHolder() {
 	}
 	r.holders.mu.Lock()
 	defer r.holders.mu.Unlock()
-	if h := r.attempt.holder; !h.left {
-		h.expires = after(r.now(), r.opts.RenewalGrace)
-		if r.holders.byID[h.id] == nil { // it has expired during the hold
-			r.holders.byID[h.id] = h
-		}
+	h := r.attempt.holder
+	if h.left {
+		return
 	}
+	// It may have expired during the hold, and another receive may have made it anew.
+	if successor := r.holders.byID[h.id]; successor != nil && successor != h {
+		h, r.attempt.holder = successor, successor
+		h.attempts = append(h.attempts, r.attempt)
+	}
+	r.holders.byID[h.id], h.expires = h, after(r.now(), r.opts.RenewalGrace)
 }
 
 // sending notes a reply, and reports whether the client still waits for it.
@@ -226,14 +235,14 @@ func (h *holder) dropAttempts(drop func(*attempt) bool) {
 	})
 }
 
-// repeat hides anew those messages of a lost reply that nobody else has been given, and returns them.
+// repeat hides anew those messages of a lost reply that are still hidden, and returns them.
 func (r *receive) repeat(lost []fsm.Delivery) (picks []pick, err error) {
 	var commands fsm.Commands
 	now := r.now()
 	for _, d := range lost {
 		m, outcome := r.replica.Standing(d)
 		location, err := r.replica.Locate(d.GroupQueue, d.Offset)
-		if outcome == fsm.Done && err == nil && !m.Suspended && len(picks) < fsm.MaxDelivered {
+		if outcome == fsm.Done && err == nil && !m.Suspended && m.Until > now && len(picks) < fsm.MaxDelivered {
 			picks = append(picks, pick{Delivery: d, location: location, attempt: m.Attempts})
 			commands = commands.Hide(d, fsm.Hiding{Now: now, Until: after(now, r.Invisible), Holder: r.renewedFor(), Renew: true})
 		}

@@ -76,3 +76,16 @@ func TestARepeatedAttemptGetsItsMessagesAgain(t *testing.T) {
 	f.Restart()
 	require.Equal(t, first, f.pushConsumer("attempt").Receive())
 }
+
+func TestAReplyThatCameTooLateIsNotRenewed(t *testing.T) {
+	f := start(t, func(o *broker.Options) { o.RenewalGrace = 300 * time.Millisecond })
+	f.store("a")
+	c := f.pushConsumer("given up")
+	c.Request.Patience = -time.Second
+	c.Receive()
+	c.Request.AttemptID, c.Request.Patience = "next", 0
+	f.Eventually(func() bool {
+		got, _ := c.Try(t.Context(), c.Request)
+		return len(got) == 1
+	}, "the message returns though its connection lives")
+}

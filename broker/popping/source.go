@@ -20,7 +20,9 @@ type source struct {
 	retries bool
 	terms   fsm.PopTerms
 	filter  consuming.Filter
-	flow    *traffic.Flow
+	// rivals is nil unless the group's members differ in their filters: see consuming.Reader.Rivals.
+	rivals func(message.Properties) bool
+	flow   *traffic.Flow
 	// settled is the line's, as of the last plan.
 	settled <-chan struct{}
 }
@@ -58,7 +60,15 @@ func (r *receive) readTerms(s *source) error {
 			s.filter, err = r.consumer.reader.Filter(r.Group, name, r.Subscription)
 		}
 	}
+	if err == nil && !s.retries {
+		s.rivals, err = r.consumer.reader.Rivals(r.Group, name)
+	}
 	return err
+}
+
+// isForRival reports whether a message is one that only other members want.
+func (s *source) isForRival(properties message.Properties) bool {
+	return s.rivals != nil && s.filter.Match != nil && !s.filter.Match(properties) && s.rivals(properties)
 }
 
 // submit makes a plan, and submits it unless it is empty.

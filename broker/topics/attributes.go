@@ -15,13 +15,15 @@ var topicAttributes = map[string][]string{
 	"cleanup.policy": {"DELETE"},
 	"queue.type":     {"SimpleCQ"},
 	"reserve.time":   {"-1"},
-	"message.type":   {"NORMAL", "FIFO", "DELAY", "TRANSACTION", PriorityType, MixedType, "UNSPECIFIED"},
+	"message.type":   {"NORMAL", FIFOType, "DELAY", "TRANSACTION", PriorityType, MixedType, "UNSPECIFIED"},
 }
 
 // Values of MessageType.
 const (
 	// MixedType takes normal, FIFO, delayed and transactional messages.
 	MixedType = "MIXED"
+	// FIFOType keeps the order of each message group for every POP consumer.
+	FIFOType = "FIFO"
 	// PriorityType keeps each priority in a queue of its own.
 	PriorityType = "PRIORITY"
 )

@@ -16,8 +16,12 @@ import (
 	"github.com/keelmq/keelmq/remoting"
 )
 
-// clientVersion is RocketMQ's number for 5.0.0. The clients' own versions have none.
-const clientVersion = 413
+const (
+	// clientVersion is RocketMQ's number for 5.0.0. The clients' own versions have none.
+	clientVersion = 413
+	// unpromptedField marks an announcement that a node makes by itself. A frozen client's stream stays open too.
+	unpromptedField = "unprompted"
+)
 
 // presence is what one client has said of itself on a connection. It never changes: it is replaced.
 type presence struct {
@@ -40,10 +44,10 @@ type presences struct {
 	byID map[string]*presence
 }
 
-func (p *presence) announcement(replay bool) *remoting.Command {
+func (p *presence) announcement(replay bool, fields ...remoting.Field) *remoting.Command {
 	beat := p.beat
 	beat.Replay = beat.Replay || replay
-	command := remoting.NewCommand(codeAnnounce).WithBody(remoting.Marshal(beat))
+	command := remoting.NewCommand(codeAnnounce, fields...).WithBody(remoting.Marshal(beat))
 	command.Token = p.token
 	return command
 }
@@ -216,7 +220,9 @@ func (s *session) announce(who access.Principal, request *remoting.Command) ([]b
 		return remoting.Marshal(fsm.GroupSettings{}), err
 	}
 	group := beat.Consumers[0].Group
-	s.consumer.Heard(who, group, beat.Client.ClientID)
+	if request.Fields.Get(unpromptedField) == "" {
+		s.consumer.Heard(who, group, beat.Client.ClientID)
+	}
 	return remoting.Marshal(s.subjects.Groups.Settings(group)), nil
 }
 

@@ -26,7 +26,7 @@ const (
 	maxLeaders = 3
 
 	// The fields of a receive's command. The relay keeps no body for one that may be held.
-	requestField, holdField, clientField, languageField = "request", "hold", "client", "language"
+	requestField, holdField, patienceField, clientField, languageField = "request", "hold", "patience", "client", "language"
 )
 
 var (
@@ -44,13 +44,18 @@ func (c *call) receive(body []byte) error {
 	if request.LongPollingTimeout != nil {
 		until = time.Now().Add(request.LongPollingTimeout.AsDuration())
 	}
-	if deadline, has := c.ctx.Deadline(); has && deadline.Add(-answerTime).Before(until) {
+	deadline, limited := c.ctx.Deadline()
+	if limited && deadline.Add(-answerTime).Before(until) {
 		until = deadline.Add(-answerTime)
 	}
 	for range maxLeaders {
+		var patience int64
+		if limited {
+			patience = max(time.Until(deadline).Milliseconds(), 1)
+		}
 		err = c.receiveOnce(request, c.command(codeReceive, nil, remoting.Text(requestField, string(body)),
 			remoting.Number(holdField, max(time.Until(until).Milliseconds(), 0)), remoting.Text(clientField, c.header("x-mq-client-id")),
-			remoting.Text(languageField, string(c.language()))))
+			remoting.Number(patienceField, patience), remoting.Text(languageField, string(c.language()))))
 		if !message.IsRefusal(err) || message.KindOf(err) != message.Failed {
 			break
 		}
@@ -118,6 +123,7 @@ func (s *session) receive(who access.Principal, command *remoting.Command, respo
 		Group: request.Group.GetName(), Topic: topic.GetName(), Namespace: topic.GetResourceNamespace(), Queue: popping.AllQueues,
 		Subscription: subscriptionOf(topic.GetName(), request.FilterExpression), MaxCount: request.BatchSize,
 		Invisible: request.InvisibleDuration.AsDuration(), Hold: time.Duration(fields.Int64Or(holdField, 0)) * time.Millisecond,
+		Patience:    time.Duration(fields.Int64Or(patienceField, 0)) * time.Millisecond,
 		WithRetries: true, ClientID: strings.Clone(command.Fields.Get(clientField)), AttemptID: request.GetAttemptId(), Renew: request.AutoRenew,
 		// Go's push consumer goes on with its batch while a failed message waits for its retry.
 		OnePerMessageGroup: request.AutoRenew && language(command.Fields.Get(languageField)) == golang,

@@ -77,9 +77,12 @@ func (c *call) queryAssignment(body []byte) error {
 	if err != nil {
 		return err
 	}
-	topic, err := c.findTopic(request.Topic)
-	if err != nil {
-		return err
+	// It does not wait for an election: if the call is cut off, Go's push consumer stops for 5 s.
+	topic, found := c.conn.front.replica.RoutedTopic(request.Topic.GetName())
+	if !found {
+		if topic, err = c.findTopic(request.Topic); err != nil {
+			return err
+		}
 	}
 	response := &v2.QueryAssignmentResponse{Status: ok}
 	if topic.Settings.Perm&message.PermRead != 0 {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/keelmq/keelmq/fsm"
 	"github.com/keelmq/keelmq/message"
+	"github.com/keelmq/keelmq/remoting"
 )
 
 // readerMemory is what a stream's second goroutine takes.
@@ -157,7 +158,7 @@ func (t *telemetry) refresh() error {
 	if p == nil || !t.owns(p) {
 		return nil
 	}
-	if _, err := t.conn.ask(p.announcement(false)); err != nil && !isTransient(err) {
+	if _, err := t.conn.ask(p.announcement(false, remoting.Text(unpromptedField, "true"))); err != nil && !isTransient(err) {
 		return err
 	}
 	return nil
