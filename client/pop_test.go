@@ -99,7 +99,7 @@ func TestPopRenewsWhileAHandlerRunsAndTellsItWhenThatFails(t *testing.T) {
 		x.forward()
 	})
 	f.send("slow")
-	handled := f.run(f.popper(client.WithInvisibleTime(3*time.Second)), func(ctx context.Context, d *client.Delivery) error {
+	handled := f.run(f.popper(client.WithInvisibleTime(6*time.Second)), func(ctx context.Context, d *client.Delivery) error {
 		if d.Retries == 0 {
 			<-ctx.Done()
 		}

@@ -1,6 +1,7 @@
 package raftlog
 
 import (
+	"context"
 	"net"
 
 	"github.com/hashicorp/raft"
@@ -30,8 +31,10 @@ func (m *member) awaitHungDisk(caller *member) {
 		_, busy := m.log.Activity()
 		return busy
 	})
+	ctx, cancel := context.WithTimeout(m.ctx, patience)
+	defer cancel()
 	for range 100 {
-		require.NoError(m.c.t, call(m.ctx, &caller.dialer, m.self.server(), msgTerm, &struct{}{}, new(uint64)))
+		require.NoError(m.c.t, call(ctx, &caller.dialer, m.self.server(), msgTerm, &struct{}{}, new(uint64)))
 	}
 }
 

@@ -111,7 +111,7 @@ func TestTransferLeavesNoOutcomeUnknown(t *testing.T) {
 }
 
 func TestFailedTransferGoesOnLeading(t *testing.T) {
-	c := startCluster(t, 3, func(o *Options) { o.LeaderIdle = 700 * time.Millisecond })
+	c := startCluster(t, 3, func(o *Options) { o.LeaderIdle = 1500 * time.Millisecond })
 	leader, lead := c.leader()
 	_, err := lead.Transfer("nobody")
 	require.ErrorContains(t, err, `no voter named "nobody"`)

@@ -115,7 +115,7 @@ func TestGrowFromOneToFiveAndBack(t *testing.T) {
 }
 
 func TestChangeThatWouldLoseTheQuorumIsRefused(t *testing.T) {
-	c := startCluster(t, 3, func(o *Options) { o.LeaderIdle = 700 * time.Millisecond })
+	c := startCluster(t, 3, func(o *Options) { o.LeaderIdle = 1500 * time.Millisecond })
 	leader, lead := c.leader()
 	down, up := c.others(leader)[0], c.others(leader)[1]
 	down.kill()

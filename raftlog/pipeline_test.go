@@ -159,12 +159,31 @@ func TestTrapPipelineEndsWhenTheLibraryStopsReading(t *testing.T) {
 	p := openPipeline(leader, c.others(leader)[0])
 	defer p.Close()
 	var sent atomic.Int32
-	ended := flood(p, offer(lead.Term(), 1<<20, lead.Term(), 0), &sent)
+	ended := flood(p, offer(lead.Term(), 1<<20, lead.Term(), 1<<20), &sent) // with an unsynced commit index, none is a repeat
 	eventually(t, "the sender is at its limit", func() bool { return sent.Load() == maxUnanswered })
 	require.False(t, (<-p.Consumer()).Response().Success) // the last answer that the library takes
 	eventually(t, "the sender is released", func() bool { return len(ended) > 0 })
 	require.ErrorIs(t, <-ended, errTurnedDown)
 	require.EqualValues(t, maxUnanswered, sent.Load())
+}
+
+func TestIdlePipelineDoesNotRepeatItself(t *testing.T) {
+	c := startCluster(t, 2, nil)
+	leader, lead := c.leader()
+	p := openPipeline(leader, c.others(leader)[0])
+	defer p.Close()
+	last := leader.log.Last()
+	_, err := p.AppendEntries(offer(lead.Term(), last.Index, last.Term, 0), new(raft.AppendEntriesResponse))
+	require.NoError(t, err)
+	<-p.Consumer()
+
+	idle := p.(*pipeline)
+	idle.told.asked = time.Now().Add(time.Hour)
+	require.True(t, idle.repeats(offer(lead.Term(), last.Index, last.Term, 0)))
+	require.False(t, idle.repeats(offer(lead.Term(), last.Index, last.Term, 1)), "a new commit index")
+	require.False(t, idle.repeats(offer(lead.Term(), last.Index+1, last.Term, 0)), "a new entry")
+	idle.told.asked = time.Now().Add(-pulseInterval)
+	require.False(t, idle.repeats(offer(lead.Term(), last.Index, last.Term, 0)), "the follower may have restarted")
 }
 
 func TestTrapBrokenPipelineIsNoContactWithTheFollower(t *testing.T) {

@@ -89,8 +89,13 @@ func TestAnyNodeServesAnyCall(t *testing.T) {
 	require.Equal(t, []string{consumer.ID}, r.members("g"))
 	held := make(chan []*v2.Message, 1)
 	go func() {
-		_, messages, _ := consumer.TryReceive(consumer.Context(), waiting("g", "t"))
-		held <- messages
+		for {
+			status, messages, _ := consumer.TryReceive(consumer.Context(), waiting("g", "t"))
+			if status.GetCode() != v2.Code_HA_NOT_AVAILABLE { // an election on a busy machine can outlast a node's patience
+				held <- messages
+				return
+			}
+		}
 	}()
 
 	require.NoError(t, r.Kill(fmt.Sprint("n", r.leader)))

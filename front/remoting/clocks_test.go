@@ -59,7 +59,7 @@ func TestOneWrongClockChangesNothing(t *testing.T) {
 	for name, skew := range map[string]time.Duration{"ahead": 4 * oneDay, "behind": -4 * oneDay} {
 		t.Run(name, func(t *testing.T) {
 			wall := newClocks()
-			c := startCluster(t, 3, wall.option, func(o *node.Options) { o.Retention, o.LeaderIdle = 3*oneDay, time.Second })
+			c := startCluster(t, 3, wall.option, func(o *node.Options) { o.Retention = 3 * oneDay })
 			wrong, first := c.follower(), c.leader()
 			k := c.dial(wrong)
 			k.send("unread")

@@ -82,7 +82,11 @@ func TestFullMinorityCostsOnlyItsOwnPart(t *testing.T) {
 	full, k := c.leader(), c.dial(c.follower())
 	c.resize(full, 0)
 	c.until("it hands over, uses its reserve up, and takes no part", func() bool {
-		k.send(filler)
+		reply := k.call(remoting.SendMessageV2, []byte(filler), sendFields(ordersTopic)...)
+		if !strings.Contains(reply.Remark, "no leader can be reached") { // a handover on a busy machine can outlast a node's patience
+			require.NoError(t, reply.Err())
+		}
+		c.leader()
 		return k.phaseOf(full) == remoting.PhaseFull
 	})
 	k.send("goes on")

@@ -1,24 +1,17 @@
 package remotingfront_test
 
 import (
-	"net"
 	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/acl"
-	"github.com/keelmq/keelmq/node"
 	"github.com/keelmq/keelmq/remoting"
 )
 
 func TestLaggingNodeDoesNotAnswerByOldAccounts(t *testing.T) {
-	c := startCluster(t, 3, func(o *node.Options) {
-		free, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		o.HTTPAddr = free.Addr().String()
-		require.NoError(t, free.Close())
-	})
+	c := startCluster(t, 3, withMetrics(t))
 	lagging, k := c.follower(), c.dial(c.leader())
 	page := func() int {
 		request, err := http.NewRequestWithContext(c.ctx(), http.MethodGet, "http://"+c.nodes[lagging].HTTPAddr+"/status", nil)

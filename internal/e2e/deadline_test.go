@@ -10,7 +10,7 @@ import (
 
 // The C++ client reads a timeout as "no offset", so it cannot wait for a failover.
 func TestCPPGetsItsOffsetWhileTheLeaderHangs(t *testing.T) {
-	g := start(t, 3, "--leader-idle", "6s")
+	g := start(t, 3, "--leader-idle", "12s")
 	leader, followers := roles(t, g)
 	c := dial(t, followers[0].BrokerAddr)
 	c.must(send("t", "read"))

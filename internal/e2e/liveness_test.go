@@ -47,7 +47,7 @@ func TestFailoverEvictsNobodyAndCausesNoRebalance(t *testing.T) {
 	change(gone, NewCommand(UnregisterClient, Text("clientID", "gone"), Text("consumerGroup", "g")))
 
 	leader.Kill()
-	gone.members("g") // so its connection, too, has reached the new leader
+	eventually(t, "this connection, too, has reached the new leader", func() bool { return gone.members("g") != "" })
 	require.Equal(t, "closer direct watcher", watcher.members("g"))
 	require.EqualValues(t, 5, watcher.notices.Load())
 
