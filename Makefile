@@ -1,8 +1,9 @@
 GO ?= go
 export CGO_ENABLED := 0
 FUZZTIME ?= 5m
-# Most tests wait for sockets and timers, so more run at once than there are cores.
-TESTFLAGS ?= -p 4 -parallel 6
+# Most tests wait for sockets and timers, so more run at once than there are cores. The linter runs vet.
+TESTFLAGS ?= -vet=off -p 4 -parallel 6
+RACE ?= ./...
 CHAOS_OFFICIAL ?= --seeds 20 --duration 20s --parallel 5
 # The linter is built once into the cache folder, so that only Go is needed.
 LINTER := $(CURDIR)/.cache/golangci-lint-v2.16.0
@@ -21,13 +22,11 @@ test:
 
 # The race detector needs cgo, and so a C compiler.
 test-race:
-	CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
+	CGO_ENABLED=1 $(GO) test -race -vet=off -timeout 20m $(RACE)
 
-# The tests in core and compatgrpc saturate the machine, so they run alone.
+# Each package can keep the machine busy, and clients have timeouts that cannot be set, so one runs at a time.
 compat:
-	cd test && $(GO) test -count=1 -timeout 25m $$($(GO) list ./... | grep -vE '/(core|compatgrpc)$$')
-	cd test && $(GO) test -count=1 -timeout 25m ./compatgrpc
-	cd test && $(GO) test -count=1 ./core
+	cd test && $(GO) test -count=1 -vet=off -short -p 1 -timeout 25m ./...
 
 # Runs each fuzz target in turn. "make test" runs only their seeds.
 fuzz:

@@ -182,7 +182,7 @@ func mqadminSigns(s guarded) {
 		return tool{s.scene, s.lib.Release.Shell(s, s.nameServers, "accessKey: "+keys.AccessKey, fmt.Sprintf("secretKey: %q", string(keys.SecretKey))), s.sdk}
 	}
 	m := shell(rootKeys)
-	eventually(s, patience, func() error {
+	eventually(s, pollPatience, func() error { // a JVM's first request loads so many classes that it can time out
 		output := m.run("clusterList")
 		return unless(strings.Contains(output, "broker-a"), "%s", output)
 	})

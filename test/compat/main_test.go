@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -28,8 +30,8 @@ const (
 var runDir string
 
 func TestMain(m *testing.M) {
-	// Scenarios mostly wait for the clients' timers, so many more can run than there are cores.
-	if err := flag.Set("test.parallel", "16"); err != nil {
+	// Scenarios mostly wait for the clients' timers, but each has servers, and even idle ones add up.
+	if err := flag.Set("test.parallel", strconv.Itoa(4*runtime.NumCPU())); err != nil {
 		log.Fatal(err)
 	}
 	var err error
@@ -37,8 +39,10 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	code := procstest.Run(m)
-	for _, d := range drivers.running {
-		d.Close()
+	for _, start := range drivers.Range {
+		if d, err := start.(driverStart)(); err == nil {
+			d.Close()
+		}
 	}
 	if code != 0 {
 		fmt.Println("logs are in", runDir)
@@ -59,22 +63,18 @@ var notInNames = regexp.MustCompile(`[^a-zA-Z0-9-]+`)
 // uniqueName returns a name for the test's topic and groups.
 func uniqueName(t testing.TB) string { return notInNames.ReplaceAllString(t.Name(), "_") }
 
-var drivers = struct {
-	sync.Mutex
-	running map[driver.Flavor]*driver.Driver
-}{running: map[driver.Flavor]*driver.Driver{}}
+type driverStart = func() (*driver.Driver, error)
+
+// drivers has a driverStart for each flavor that has been used.
+var drivers sync.Map
 
 // use returns the flavor's driver, which all tests share.
 func use(t testing.TB, f driver.Flavor) *driver.Driver {
 	t.Helper()
-	drivers.Lock()
-	defer drivers.Unlock()
-	if drivers.running[f] == nil {
-		d, err := driver.Start(f, filepath.Join(runDir, f.Name))
-		require.NoError(t, err)
-		drivers.running[f] = d
-	}
-	return drivers.running[f]
+	start, _ := drivers.LoadOrStore(f, sync.OnceValues(func() (*driver.Driver, error) { return driver.Start(f, filepath.Join(runDir, f.Name)) }))
+	d, err := start.(driverStart)()
+	require.NoError(t, err)
+	return d
 }
 
 // eventually waits until check returns nil, and fails the test with check's last error otherwise.

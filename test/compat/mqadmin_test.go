@@ -57,6 +57,10 @@ func TestMQAdmin(t *testing.T) {
 			defer sdk.Close()
 			m := tool{newScene(t, c, f), f.Release.Shell(t, c.NameServers()), sdk}
 			m.run("setProperty", "com.rocketmq.sendMessageWithVIPChannel", fmt.Sprint(name == "java5-vip"))
+			eventually(t, pollPatience, func() error { // a JVM's first request loads so many classes that it can time out
+				output := m.run("topicList")
+				return unless(strings.Contains(output, "TBW102"), "%s", output)
+			})
 
 			sent := m.createAndFill()
 			m.lookAtBroker()

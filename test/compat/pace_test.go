@@ -17,7 +17,7 @@ func awaitSpareCPU() {
 		calmSamples = 3
 		interval    = 25 * time.Millisecond
 		// limit keeps the tests going on a machine that something else keeps busy.
-		limit = 15 * time.Second
+		limit = 5 * time.Second
 	)
 	starting.Lock()
 	defer starting.Unlock()

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/keelmq/keelmq/internal/procs/procstest"
 	"github.com/keelmq/keelmq/test/driver"
@@ -35,32 +36,7 @@ var scenarios = []struct {
 	{"search", searchByTime},
 }
 
-func TestServing(t *testing.T) {
-	c := newCluster(t, "broker-a", 3)
-	c.Start(t)
-
-	// This one goes first and alone: it also gets each JVM through its slow first calls.
-	t.Run("across clients", func(t *testing.T) { messagesCrossBetweenClients(newScene(t, c, driver.Go)) })
-	// So do these, since in RocketMQ a change to one topic can undo a change to another.
-	for _, f := range driver.All {
-		t.Run("topic admin/"+f.Name, func(t *testing.T) { createAndDeleteTopic(newScene(t, c, f)) })
-	}
-
-	t.Run("bad requests", func(t *testing.T) {
-		t.Parallel()
-		t.Run("sends", func(t *testing.T) { refusedSendsStoreNothing(newScene(t, c, driver.Go)) })
-		t.Run("frames", func(t *testing.T) { badFramesHarmNobody(newScene(t, c, driver.Java5)) })
-	})
-	for _, scenario := range scenarios {
-		for _, f := range driver.All {
-			t.Run(scenario.name+"/"+f.Name, func(t *testing.T) {
-				t.Parallel()
-				scenario.run(newScene(t, c, f))
-			})
-		}
-	}
-}
-
+// This test goes first, so that most drivers are built before any scenario runs.
 func TestFlavorsAreWhatTheySay(t *testing.T) {
 	for f, want := range map[driver.Flavor]string{
 		driver.Java4:       "V4_9_8 JSON",
@@ -73,8 +49,41 @@ func TestFlavorsAreWhatTheySay(t *testing.T) {
 		driver.Go212:       "v2.1.2",
 		driver.Cpp:         "0.4.4",
 	} {
-		require.Equal(t, want, use(t, f).Library(t))
+		t.Run(f.Name, func(t *testing.T) {
+			t.Parallel()
+			require.Equal(t, want, use(t, f).Library(t))
+		})
 	}
+}
+
+func TestServing(t *testing.T) {
+	c := newCluster(t, "broker-a", 3)
+	c.Start(t)
+
+	// This one goes first and alone: it also gets each JVM through its slow first calls.
+	t.Run("across clients", func(t *testing.T) { messagesCrossBetweenClients(newScene(t, c, driver.Go)) })
+	// So do these, since in RocketMQ a change to one topic can undo a change to another.
+	for _, f := range driver.All {
+		t.Run("topic admin/"+f.Name, func(t *testing.T) { createAndDeleteTopic(newScene(t, c, f)) })
+	}
+
+	// They share one group and mostly wait, so more run at once than there are places for parallel tests.
+	var running errgroup.Group
+	running.SetLimit(20)
+	run := func(name string, f driver.Flavor, scenario func(scene)) {
+		running.Go(func() error {
+			t.Run(name, func(t *testing.T) { scenario(newScene(t, c, f)) })
+			return nil
+		})
+	}
+	for _, scenario := range scenarios {
+		for _, f := range driver.All {
+			run(scenario.name+"/"+f.Name, f, scenario.run)
+		}
+	}
+	run("bad requests/sends", driver.Go, refusedSendsStoreNothing)
+	run("bad requests/frames", driver.Java5, badFramesHarmNobody)
+	_ = running.Wait() // failures are the subtests'
 }
 
 func messagesCrossBetweenClients(s scene) {

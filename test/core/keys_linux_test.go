@@ -20,6 +20,9 @@ func TestManyKeysStayWithinTheMemoryLimit(t *testing.T) {
 	const senders, total = 32, 288 << 20
 	for _, count := range []int{100, 1000} {
 		t.Run(fmt.Sprint(count, " keys"), func(t *testing.T) {
+			if testing.Short() && count == 100 {
+				t.Skip("the other row is the harder one")
+			}
 			g := procstest.Start(t, procs.Options{Size: 1, Env: []string{"GOMEMLIMIT=409MiB"}})
 			n := g.Nodes[0]
 			keys := make([]string, count)

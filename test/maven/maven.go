@@ -48,6 +48,7 @@ func ClassPath(folder, name string, args ...string) (string, error) {
 	defer os.RemoveAll(partial)
 	mvn := exec.Command("mvn", append(args, "--batch-mode", "--quiet", "--file", pomPath,
 		"-DoutputDirectory="+partial, "validate", "dependency:copy-dependencies")...)
+	mvn.Env = append(os.Environ(), "MAVEN_OPTS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC "+os.Getenv("MAVEN_OPTS")) // it starts in half the time
 	if out, err := mvn.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("resolve %s of %s: %w\n%s", name, folder, err, out)
 	}
