@@ -306,7 +306,9 @@ func (g *Group) Close() (err error) {
 		err = r.Shutdown().Error()
 	}
 	for ; len(g.closers) > 0; g.closers = g.closers[:len(g.closers)-1] {
-		err = errors.Join(err, g.closers[len(g.closers)-1].Close())
+		if failure := g.closers[len(g.closers)-1].Close(); !errors.Is(failure, store.ErrCalledOff) {
+			err = errors.Join(err, failure)
+		}
 	}
 	return err
 }

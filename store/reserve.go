@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
@@ -20,6 +21,9 @@ const (
 	// roomPoll is how often a write that found no room is tried again.
 	roomPoll = 100 * time.Millisecond
 )
+
+// ErrCalledOff is the error of a write that still waited for room when the node stopped. The next start makes up for it.
+var ErrCalledOff = errors.New("stopped waiting for room")
 
 // Reserve is an FS on which no write fails for lack of space. It keeps some disk
 // space to itself, and gives that up when something else has filled the disk. Once
@@ -80,7 +84,7 @@ func (r *Reserve) retry(step func() error) error {
 			return err
 		}
 		if !r.release() && !r.wait() {
-			return err
+			return fmt.Errorf("%w: %w", ErrCalledOff, err)
 		}
 	}
 }
