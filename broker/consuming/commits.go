@@ -106,7 +106,7 @@ func (r *Reader) admitCommit(who access.Principal, commit *Commit) (changes bool
 		return true, c.opts.Groups.ReserveOffsets(who, commit.Group, commit.Topic, commit.Queue)
 	}
 	if commit.Offset <= now.Offset || commit.Offset > c.replica.Extent(commit.Topic, commit.Queue).Max {
-		err = c.opts.Disk.Take(diskshares.OfRewind(who.Account().AccessKey, commit.Group), commit.size())
+		err = c.opts.Disk.Take(diskshares.OfRewind(who.Account().AccessKey, commit.Group), 2*commit.size()) // it makes room for one that is free
 	}
 	return err == nil, err
 }

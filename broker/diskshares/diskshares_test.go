@@ -90,20 +90,31 @@ func TestHeartbeatsCannotFillTheDisk(t *testing.T) {
 	b.Producer(b.Admin).Store(brokertest.Message("t", body))
 }
 
-func TestCommitsAndLocksCannotFillTheDiskAndConsumersStillDrain(t *testing.T) {
-	topic, group := strings.Repeat("t", 127), strings.Repeat("g", 120)
+// nearlyFull returns a broker on which only the last twentieth of the space is left.
+func nearlyFull(t *testing.T, topic string) *brokertest.Broker {
 	b, _ := smallDisk(t, topic)
 	require.ErrorContains(t, fill(t, b, sendTo(b.Producer(b.Admin), topic)), "kept for others")
+	return b
+}
+
+func TestCommitsCannotFillTheDiskAndConsumersStillDrain(t *testing.T) {
+	topic, group := strings.Repeat("t", 127), strings.Repeat("g", 120)
+	b := nearlyFull(t, topic)
 	c := b.ConnectConsumer(b.Admin)
 	commit := func(offset int64, done func(error)) error {
 		return c.Reader.Commit(b.Admin, consuming.Commit{GroupQueue: fsm.GroupQueue{Group: group, Topic: topic}, Offset: offset}, done)
 	}
 	require.NoError(t, brokertest.Await(func(done func(error)) error { return commit(1, done) }))
-	require.ErrorContains(t, fill(t, b, func(i int) error { return commit(int64(i%2), func(error) {}) }), "offset commits of group")
+	require.ErrorContains(t, fill(t, b, func(i int) error {
+		return brokertest.Await(func(done func(error)) error { return commit(int64(i%2), done) })
+	}), "offset commits of group")
 	require.NoError(t, brokertest.Await(func(done func(error)) error { return commit(b.Replica.Extent(topic, 0).Max, done) }))
+}
 
+func TestLocksCannotFillTheDiskAndAreStillRenewed(t *testing.T) {
+	b := nearlyFull(t, "t")
 	b.CreateTopic("wide", 1000)
-	locks := groups.LockRequest{Group: group, ClientID: "client"}
+	locks := groups.LockRequest{Group: "g", ClientID: "client"}
 	for id := range int32(1000) {
 		locks.Queues = append(locks.Queues, fsm.QueueName{BrokerName: b.Options().BrokerName, Topic: "wide", QueueID: id})
 	}
