@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"sync"
 
 	"github.com/keelmq/keelmq/acl"
@@ -86,6 +87,15 @@ func (b *Broker) newLeader(lead *raftlog.Leadership) *Leader {
 	l.Cluster = cluster.New(lead)
 	l.jobs = append(l.jobs, l.Groups.Run, l.Pending.Tidy, l.Pending.Adopt, l.Timers.Run, l.Transactions.Run, l.Popping.Run, expiry.Run, disk.Run)
 	return l
+}
+
+// Connect returns what the subjects keep about one client's connection. ctx must end with that, and with the leadership.
+func (l *Leader) Connect(
+	ctx context.Context, client groups.Client, limits *admission.Client, notes *admission.Allowance,
+) (*groups.Conn, *consuming.Reader, *popping.Consumer) {
+	conn := l.Groups.Connect(limits.ID(), client, notes)
+	reader := l.Consuming.Reader(ctx, conn, limits)
+	return conn, reader, l.Popping.Consumer(reader, limits)
 }
 
 func (l *Leader) run() {

@@ -86,8 +86,7 @@ type session struct {
 func (f *Front) Session(lead *raftlog.Leadership, caller relay.Caller) relay.Session {
 	s := &session{front: f, lead: lead, subjects: f.core.Leader(lead), caller: caller, limits: f.requests.Client(caller)}
 	s.ctx, s.cancel = context.WithCancel(lead.Context())
-	s.conn = s.subjects.Groups.Connect(s.limits.ID(), s, f.requests.Notes())
-	s.consumer = s.subjects.Popping.Consumer(s.subjects.Consuming.Reader(s.ctx, s.conn, s.limits), s.limits)
+	s.conn, _, s.consumer = s.subjects.Connect(s.ctx, s, s.limits, f.requests.Notes())
 	return s
 }
 

@@ -43,9 +43,7 @@ type session struct {
 func (f *Front) Session(lead *raftlog.Leadership, caller relay.Caller) relay.Session {
 	s := &session{front: f, lead: lead, subjects: f.core.Leader(lead), caller: caller, limits: f.requests.Client(caller)}
 	s.ctx, s.cancel = context.WithCancel(lead.Context())
-	s.conn = s.subjects.Groups.Connect(s.limits.ID(), s, f.requests.Notes())
-	s.reader = s.subjects.Consuming.Reader(s.ctx, s.conn, s.limits)
-	s.popper = s.subjects.Popping.Consumer(s.reader, s.limits)
+	s.conn, s.reader, s.popper = s.subjects.Connect(s.ctx, s, s.limits, f.requests.Notes())
 	return s
 }
 
