@@ -31,7 +31,7 @@ var runDir string
 
 func TestMain(m *testing.M) {
 	// Scenarios mostly wait for the clients' timers, but each has servers, and even idle ones add up.
-	if err := flag.Set("test.parallel", strconv.Itoa(4*runtime.NumCPU())); err != nil {
+	if err := flag.Set("test.parallel", strconv.Itoa(3*runtime.NumCPU())); err != nil {
 		log.Fatal(err)
 	}
 	var err error
