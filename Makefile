@@ -25,8 +25,9 @@ test-race:
 	CGO_ENABLED=1 $(GO) test -race -vet=off -timeout 20m $(RACE)
 
 # Each package can keep the machine busy, and clients have timeouts that cannot be set, so one runs at a time.
+# COMPAT has flags for go test. COMPAT=-short leaves out the run against RocketMQ's proxy, and one long row.
 compat:
-	cd test && $(GO) test -count=1 -vet=off -short -p 1 -timeout 25m ./...
+	cd test && $(GO) test -count=1 -vet=off -p 1 -timeout 25m $(COMPAT) ./...
 
 # Runs each fuzz target in turn. "make test" runs only their seeds.
 fuzz:

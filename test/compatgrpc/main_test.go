@@ -26,8 +26,10 @@ var drivers = map[driver.Flavor]func() (*driver.Driver, error){}
 func TestMain(m *testing.M) {
 	if !delay.Isolated() {
 		exitOn(driver.Download())
-		_, err := driver.Java55.Release.ServerClassPath()
-		exitOn(err)
+		if flag.Parse(); !testing.Short() {
+			_, err := driver.Java55.Release.ServerClassPath()
+			exitOn(err)
+		}
 	}
 	exitOn(delay.Isolate())
 	// Scenarios mostly wait for timers, so all can run at once.

@@ -54,7 +54,12 @@ var proxyDifferences = map[string]string{
 
 func TestKeelmq(t *testing.T) { runScenarios(t, startKeelmq(t), nil) }
 
-func TestProxy(t *testing.T) { runScenarios(t, startProxy(t), proxyDifferences) }
+func TestProxy(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it checks the scenarios, and runs no code of keelmq's")
+	}
+	runScenarios(t, startProxy(t), proxyDifferences)
+}
 
 func runScenarios(t *testing.T, s *server, differences map[string]string) {
 	run := func(f driver.Flavor, prefix string, c scenario) {

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"strings"
 	"testing"
 	"time"
 )
@@ -40,7 +41,12 @@ func (d *Driver) Simple(t testing.TB, config Config) *Simple {
 // Receive returns up to count messages, or none after 5 s.
 func (s *Simple) Receive(t testing.TB, count int, invisible time.Duration) []Delivery {
 	t.Helper()
-	return s.must(t, Request{Op: "receive", Count: count, Millis: invisible.Milliseconds()}).Deliveries
+	reply, err := s.call(Request{Op: "receive", Count: count, Millis: invisible.Milliseconds()})
+	// Python's first receive can overtake its settings, which RocketMQ's proxy answers with this exception.
+	if err != nil && !strings.Contains(err.Error(), `because "settings" is null`) {
+		t.Fatal(err)
+	}
+	return reply.Deliveries
 }
 
 // Ack acknowledges the latest delivery of a message.
