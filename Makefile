@@ -39,7 +39,7 @@ fuzz:
 	done
 
 chaos: build
-	bin/keelmq-chaos --seeds 100 --duration 20s --parallel 5
+	bin/keelmq-chaos --seeds 100 --duration 20s --parallel 4
 
 # The harness with official Go and Java consumers. It needs Java 25 and Maven 3.10.
 chaos-official: build

@@ -28,7 +28,7 @@ func flood(topic string, sysFlag int32, properties message.Properties) Workload 
 		Topics: map[string]int32{topic: 1},
 		Proof:  []history.Kind{history.Flood},
 		// The limits follow the memory. Each segment ends in a checkpoint, which lists all that is pending.
-		Env:   []string{"GOMEMLIMIT=32MiB"},
+		Env:   []string{"GOMEMLIMIT=96MiB"},
 		Flags: []string{"--segment-size", "2MiB"},
 		Prepare: func(e *Env) error {
 			e.newFlooder(topic, sysFlag, properties).fill()

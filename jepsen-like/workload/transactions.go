@@ -3,6 +3,7 @@ package workload
 import (
 	"math/rand/v2"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/keelmq/keelmq/jepsen-like/history"
@@ -86,10 +87,20 @@ func (c *client) answerChecks() {
 		ClientID: c.name, Producers: []remoting.ProducerData{{Group: producerGroup}},
 	}))
 	for rng := c.rand(c.name); pace(c.life, rng, 200*time.Millisecond); {
-		for live := c.call(&history.Op{}, heartbeat) != nil; live && len(c.checks) > 0; {
-			half := <-c.checks
-			right, _ := decision(half.ID)
-			live = c.decide(right, transactionsTopic, half, true) == history.OK
+		if c.call(&history.Op{}, heartbeat) == nil {
+			continue
 		}
+		// One by one, and with their repeats, they would pile up on a busy machine.
+		asked := map[string]history.Message{}
+		for len(c.checks) > 0 {
+			half := <-c.checks
+			asked[half.ID] = half
+		}
+		var answering sync.WaitGroup
+		for _, half := range asked {
+			right, _ := decision(half.ID)
+			answering.Go(func() { c.decide(right, transactionsTopic, half, true) })
+		}
+		answering.Wait()
 	}
 }
