@@ -1,7 +1,6 @@
 package core
 
 import (
-	"os"
 	"path/filepath"
 	"strconv"
 	"sync"
@@ -28,9 +27,6 @@ type smallDisk struct {
 
 // onSmallDisk returns nil if the test has run in another process.
 func onSmallDisk(t *testing.T, size string) *smallDisk {
-	if os.Getenv("KEELMQ_TEST_DISK_CASES") == "" {
-		t.Skip("set KEELMQ_TEST_DISK_CASES=1 to fill small disks with a million requests")
-	}
 	if !mayMount(t) {
 		return nil
 	}
