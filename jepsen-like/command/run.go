@@ -131,6 +131,7 @@ func (s Suite) runSeeds(c *cli.Context) error {
 		return err
 	}
 	var sum summary
+	var machine sync.RWMutex
 	started := time.Now()
 	err = inParallel(c, c.Int("seeds"), func(ctx context.Context, i int) error {
 		config, err := s.configure(c, c.Uint64("seed")+uint64(i))
@@ -138,6 +139,12 @@ func (s Suite) runSeeds(c *cli.Context) error {
 			return err
 		}
 		config.Dir = filepath.Join(out, fmt.Sprintf("seed-%d", config.Seed))
+		turn := machine.RLocker()
+		if slices.ContainsFunc(config.Workloads, func(w workload.Workload) bool { return w.Saturates }) {
+			turn = &machine
+		}
+		turn.Lock()
+		defer turn.Unlock()
 		run, err := chaos.Run(ctx, config)
 		if err != nil {
 			return fmt.Errorf("seed %d: %w", config.Seed, err)

@@ -17,9 +17,15 @@ const (
 
 // The floods are one tenant that leaves as much pending as it may, before the others start.
 var (
-	TimerFlood       = flood("timer-flood", 0, delayedBy(farFuture))
+	// A timer takes so little memory that its limit is hundreds of thousands.
+	TimerFlood       = saturating(flood("timer-flood", 0, delayedBy(farFuture)))
 	TransactionFlood = flood("transaction-flood", message.SysPrepared, immuneHalfProperties)
 )
+
+func saturating(w Workload) Workload {
+	w.Saturates = true
+	return w
+}
 
 func flood(topic string, sysFlag int32, properties message.Properties) Workload {
 	return Workload{
@@ -27,7 +33,7 @@ func flood(topic string, sysFlag int32, properties message.Properties) Workload 
 		// None of the flood is due, so the final read must find nothing.
 		Topics: map[string]int32{topic: 1},
 		Proof:  []history.Kind{history.Flood},
-		// The limits follow the memory. Each segment ends in a checkpoint, which lists all that is pending.
+		// The limits follow the memory, and with less the collector would thrash. Each segment ends in a checkpoint, which lists all that is pending.
 		Env:   []string{"GOMEMLIMIT=96MiB"},
 		Flags: []string{"--segment-size", "2MiB"},
 		Prepare: func(e *Env) error {

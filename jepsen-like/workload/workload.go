@@ -32,6 +32,8 @@ type Workload struct {
 	PopGroups map[string]history.PopGroup
 	// Slowness is how much longer than usual its clients may take to finish after the last fault.
 	Slowness time.Duration
+	// Saturates says that it takes the whole machine for a while, so runs beside it would starve.
+	Saturates bool
 	// Locking: its clients trust a lock for 30 s, so the server must keep its default lifetime.
 	Locking bool
 	// Prepare, if set, runs before any workload starts. Its error is the harness's own.
