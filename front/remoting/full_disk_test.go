@@ -69,6 +69,18 @@ func (k *rawConn) awaitCatchUp(name string) {
 	})
 }
 
+// leaveBehind fills a follower's disk for good, while k sends.
+func (c *testCluster) leaveBehind(follower string, k *rawConn) {
+	c.resize(follower, 0)
+	c.until("it takes no part", func() bool {
+		k.send(filler)
+		return k.phaseOf(follower) == remoting.PhaseFull
+	})
+	for range 32 { // more than the room that it may still free by itself
+		k.send(filler)
+	}
+}
+
 // takeReserve is another program that gets every block which a node has or gives up.
 func (c *testCluster) takeReserve(name string) {
 	c.resize(name, -faultfs.Usage(c.nodes[name].DataDir)+1)
@@ -98,11 +110,7 @@ func TestReadsGoOnWhenOnlyAFullFollowerIsLeft(t *testing.T) {
 	c := startCluster(t, 3)
 	leader, full := c.leader(), c.follower()
 	k := c.dial(leader)
-	c.resize(full, 0)
-	c.until("it takes no part", func() bool {
-		k.send(filler)
-		return k.phaseOf(full) == remoting.PhaseFull
-	})
+	c.leaveBehind(full, k)
 	end := k.offset(remoting.GetMaxOffset, ordersTopic, 0)
 	require.NoError(t, c.Kill(slices.DeleteFunc(c.names(), func(name string) bool { return name == leader || name == full })[0]))
 	c.until("sends are refused", func() bool { return k.status().DiskFull != "" })

@@ -31,11 +31,7 @@ func TestLaggingNodeDoesNotAnswerByOldAccounts(t *testing.T) {
 		}
 		return reply.Code
 	}
-	c.resize(lagging, 0)
-	c.until("it takes no part", func() bool {
-		k.send(filler)
-		return k.phaseOf(lagging) == remoting.PhaseFull
-	})
+	c.leaveBehind(lagging, k)
 	k.putTopic("unseen", 1)
 	require.Equal(t, http.StatusOK, page(), "it lags, but not in its accounts")
 
