@@ -9,12 +9,17 @@ import (
 
 	"github.com/keelmq/keelmq/client"
 	"github.com/keelmq/keelmq/fsm"
+	"github.com/keelmq/keelmq/internal/pause"
 	"github.com/keelmq/keelmq/raftlog"
 	"github.com/keelmq/keelmq/store"
 )
 
-// maxOvertaken is how often retention may overtake one run.
-const maxOvertaken = 10
+const (
+	// maxOvertaken is how often retention may overtake one run.
+	maxOvertaken = 10
+	// overtakenPause grows with each time, since retention may be dropping many segments in a row.
+	overtakenPause = 100 * time.Millisecond
+)
 
 // Cluster is the part of a *client.Client that a backup uses.
 type Cluster interface {
@@ -77,6 +82,7 @@ func (b *Backup) Run(ctx context.Context) (BackupResult, error) {
 		if overtaken == maxOvertaken {
 			return BackupResult{}, errors.New("retention drops the log faster than it is copied: raise the retention, or use a faster link or disk")
 		}
+		pause.For(ctx, time.Duration(overtaken)*overtakenPause) // the next call reports an interruption
 		generation, began = m.Generation+1, time.Now()
 		if log, err = b.Cluster.LogRange(ctx, b.Broker); err != nil {
 			return BackupResult{}, err
