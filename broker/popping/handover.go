@@ -30,13 +30,13 @@ func (r *receive) handOver(picks []pick, deliver func([]Delivery)) error {
 	case err == nil || message.IsRefusal(err):
 		r.giveBack(picks)
 		return err
+	case errors.Is(err, store.ErrNotFound): // retention has moved one, and the next receive finds its copy
+		r.giveBack(picks)
+		return nil
 	}
 	// One cannot be read. It stays hidden, so that it is not all that the next receive gets.
 	r.complain("cannot read a message in flight", picks[0].GroupQueue, err)
 	r.giveBack(picks[1:])
-	if errors.Is(err, store.ErrNotFound) { // retention has moved it
-		return nil
-	}
 	return err
 }
 
