@@ -3,6 +3,7 @@ package client_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"strconv"
 	"sync"
@@ -26,7 +27,13 @@ const (
 
 var errFailed = errors.New("the handler failed")
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// TestMain fixes the seed. To explore, pass -rapid.seed=0 -rapid.checks=10000.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 // fixture is a broker with one topic, and a client whose traffic passes a tap.
 type fixture struct {

@@ -3,8 +3,6 @@ package fsm_test
 import (
 	"flag"
 	"os"
-	"runtime"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -49,17 +47,18 @@ func putTopic(name string, queues int) fsm.PutTopic {
 
 // settle waits for the files that are written and deleted in the background.
 func settle(t require.TestingT, r *fsm.Replica) {
-	var want []uint64
+	// The log stops listing a segment before its files are gone, so that is no sign of the end.
+	require.NoError(t, r.AwaitBackground())
+	var want, got []uint64
 	s := r.Snapshot()
-	first := s.SegmentAfter(-1).First
 	for _, seg := range s.Sealed {
 		want = append(want, seg.First)
 	}
-	same := func(seg store.Segment, first uint64) bool { return seg.First == first }
-	for r.Log().First() != first || !slices.EqualFunc(r.Log().Sealed(), want, same) {
-		require.NoError(t, r.Err())
-		runtime.Gosched()
+	for _, seg := range r.Log().Sealed() {
+		got = append(got, seg.First)
 	}
+	require.Equal(t, want, got)
+	require.Equal(t, s.SegmentAfter(-1).First, r.Log().First())
 }
 
 // logFiles returns the content of a folder's segments, indexes and checkpoints.

@@ -78,11 +78,16 @@ func TestConcurrentProposalsShareEntries(t *testing.T) {
 // strand leaves the leader with entries that no follower has, and returns how to
 // wait for the first one's outcome.
 func strand(c *cluster, leader *member, lead *Leadership) func() ([]fsm.Result, error) {
+	// The leader unlists the followers that it loses. If that entry went first, it would
+	// never commit, and this one would wait behind it without being proposed.
+	lead.pause(true)
+	lead.drain()
 	for _, follower := range c.others(leader) {
 		cut(leader, follower, true)
 	}
 	before := leader.log.Last().Index
 	wait := lead.Start(appendOf("stranded"))
+	lead.pause(false)
 	eventually(c.t, "the entry is on the leader's disk", func() bool { return leader.log.Synced() > before })
 	return wait
 }

@@ -90,12 +90,7 @@ func TestTruncationAndPowerLossRaiseNoAlarm(t *testing.T) {
 	for seed := range uint64(3) {
 		// The leader has entries that nobody else gets, and that the next one replaces.
 		old, lead := c.leader()
-		for _, m := range c.others(old) {
-			cut(old, m, true)
-		}
-		last := old.log.Last().Index
-		lead.Start(appendOf("never committed"))
-		eventually(t, "it is in the log", func() bool { return old.log.Last().Index > last })
+		strand(c, old, lead)
 		awaitSuccessor(c, old)
 		sent = append(sent, c.send(2, 10)...)
 		for _, m := range c.others(old) {

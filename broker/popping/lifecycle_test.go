@@ -114,14 +114,12 @@ func TestDeletionEndsFlightsAndOutdatesHandles(t *testing.T) {
 }
 
 func TestRetentionKeepsWhatIsInFlight(t *testing.T) {
-	f := start(t, func(o *broker.Options) { o.Retention = 100 * time.Millisecond })
-	c := f.consumer()
-	var got []popping.Delivery
-	for len(got) == 0 { // retention may be quicker than the receive
-		f.store("kept")
-		got = c.Receive()
-	}
+	f := start(t)
+	f.store("kept")
+	got := requireBodies(t, f.consumer().Receive(), "kept")
 	f.store("unread")
+	// Retention is short only between the receives: one whose message is moved just then gets nothing.
+	f.RestartWith(func(o *broker.Options) { o.Retention = 100 * time.Millisecond })
 	for range 2 { // the copy is copied too
 		_, open := f.Replica.SegmentStarts()
 		f.Eventually(func() bool {
@@ -130,8 +128,8 @@ func TestRetentionKeepsWhatIsInFlight(t *testing.T) {
 			return oldest > open && extent.Min == extent.Max
 		}, "retention drops the segment")
 	}
-	f.Restart()
-	c = f.consumer()
+	f.RestartWith(func(o *broker.Options) { o.Retention = time.Hour })
+	c := f.consumer()
 	require.Empty(t, c.Receive())
 	require.NoError(t, c.Hide(got[0], 0, false))
 	again := requireBodies(t, c.Await(), "kept")

@@ -40,6 +40,19 @@ func files(b *brokertest.Broker, kinds ...store.FileKind) (count int, size int64
 	return count, size
 }
 
+// requireBase requires a whole checkpoint at the start of the log. Retention may move that start during a read.
+func requireBase(t *testing.T, b *brokertest.Broker) {
+	t.Helper()
+	for {
+		first := b.Replica.Log().First()
+		_, _, err := b.Replica.BaseHead()
+		if b.Replica.Log().First() == first {
+			require.NoError(t, err)
+			return
+		}
+	}
+}
+
 func TestFewCheckpointsAreKeptAndEveryMessageStays(t *testing.T) {
 	t.Parallel()
 	b := brokertest.Start(t, func(o *broker.Options) { o.SegmentSize = segmentSize })
@@ -69,8 +82,7 @@ func TestEveryFileCountsTowardsTheSize(t *testing.T) {
 	}, "the folder is within its limit")
 	_, size := files(b, store.KindSegment)
 	require.GreaterOrEqual(t, size, int64(limit/2))
-	_, _, err := b.Replica.BaseHead()
-	require.NoError(t, err)
+	requireBase(t, b)
 }
 
 func TestSpansExpireByAge(t *testing.T) {

@@ -23,6 +23,5 @@ func TestRetentionPassesACheckpointBeyondRepair(t *testing.T) {
 	b.Eventually(func() bool { return os.Truncate(newest, 100) == nil }, "the newest checkpoint is damaged")
 
 	b.Eventually(func() bool { return b.Replica.Log().First() >= open }, "retention takes the messages")
-	_, _, err := b.Replica.BaseHead()
-	require.NoError(t, err)
+	requireBase(t, b)
 }

@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/keelmq/keelmq/client"
+	"github.com/keelmq/keelmq/cmd/keelmq/bench"
 	"github.com/keelmq/keelmq/internal/procs"
 	"github.com/keelmq/keelmq/internal/procs/procstest"
 )
@@ -43,6 +46,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"cluster": startCluster, "crash": crash, "exits": exits, "until": until, "write": write, "reject": reject, "prepare": prepare,
+			"measures": measures, "settles": settles,
 		},
 	})
 }
@@ -113,8 +117,45 @@ func prepare(ts *testscript.TestScript, _ bool, args []string) {
 // exits STATUS COMMAND... runs a command and checks its exit status.
 func exits(ts *testscript.TestScript, _ bool, args []string) {
 	err := ts.Exec(args[1], args[2:]...)
-	if exit, ok := err.(*exec.ExitError); !ok || strconv.Itoa(exit.ExitCode()) != args[0] { //nolint:errorlint // Exec does not wrap it
+	if !endedWith(args[0], err) {
 		ts.Fatalf("want exit status %s, got %v", args[0], err)
+	}
+}
+
+func endedWith(status string, err error) bool {
+	if exit, ok := err.(*exec.ExitError); ok { //nolint:errorlint // Exec does not wrap it
+		return strconv.Itoa(exit.ExitCode()) == status
+	}
+	return err == nil && status == "0"
+}
+
+// measures STATUS COMMAND... is exits for a benchmark, and chooses its --duration.
+// A stall of the machine can fill a short run, so one that saw no reply is given longer.
+func measures(ts *testscript.TestScript, _ bool, args []string) {
+	for d := 500 * time.Millisecond; ; d *= 2 {
+		err := ts.Exec(args[1], slices.Concat(args[2:], []string{"--duration", d.String()})...)
+		if d < patience && strings.Contains(ts.ReadFile("stderr"), bench.ErrNoMessages.Error()) {
+			continue
+		}
+		if !endedWith(args[0], err) {
+			ts.Fatalf("want exit status %s, got %v", args[0], err)
+		}
+		return
+	}
+}
+
+// settles STATUS PATTERN COMMAND... repeats a command until one run has both the exit status
+// and output that matches. The lines that follow check that same run.
+func settles(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile(args[1])
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		err := ts.Exec(args[2], args[3:]...)
+		if endedWith(args[0], err) && pattern.MatchString(ts.ReadFile("stdout")) {
+			return
+		}
+		if time.Now().After(deadline) {
+			ts.Fatalf("never saw %q with exit status %s; the last run gave %v", args[1], args[0], err)
+		}
 	}
 }
 

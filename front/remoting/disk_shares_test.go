@@ -14,16 +14,18 @@ func TestOneTopicCannotFillTheDiskForTheOthers(t *testing.T) {
 	k := c.dial(c.follower())
 	k.putTopic("quiet", 1)
 	stored := len(k.fill())
-	for range 10 { // the first refusal may be only the pace
-		c.until("it is refused", func() bool {
-			reply := k.trySend(64 << 10)
-			if reply.Code == remoting.Success {
-				stored++
-			}
-			return containsAll(reply.Remark, `full for topic "`+ordersTopic, "kept for others")
-		})
+	refused := func(size int) bool {
+		reply := k.trySend(size)
+		if reply.Code == remoting.Success {
+			stored++
+		}
+		return containsAll(reply.Remark, `full for topic "`+ordersTopic, "kept for others")
 	}
-	c.until("the status says why", func() bool { return containsAll(k.status().DiskFull, ordersTopic) })
+	for range 10 { // the first refusal may be only the pace
+		c.until("it is refused", func() bool { return refused(64 << 10) })
+	}
+	// The status forgets a refusal once 64 KiB fit, and a little room can come back by itself. Smaller sends use that up.
+	c.until("the status says why", func() bool { return refused(32<<10) && containsAll(k.status().DiskFull, ordersTopic) })
 
 	restartMembers(c)
 	k = c.dial(c.follower())

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -20,6 +21,12 @@ func TestCPPGetsItsOffsetWhileTheLeaderHangs(t *testing.T) {
 	eventually(t, "the follower has applied the commit", func() bool { return names.ask(route("later")).Code == Success })
 	require.NoError(t, leader.Freeze())
 	defer leader.Kill()
+	// Until one of its threads has taken the signal, the others still answer requests.
+	eventually(t, "the whole leader has stopped", func() bool {
+		pid, err := syscall.Wait4(leader.Process().Pid(), nil, syscall.WUNTRACED|syscall.WNOHANG, nil)
+		require.NoError(t, err)
+		return pid != 0
+	})
 
 	waiting, query := c.later(queryOffset("g", "t")), queryOffset("g", "t")
 	query.Language = LanguageCPP

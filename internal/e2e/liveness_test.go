@@ -17,6 +17,8 @@ func TestMemberLeavesWithItsLastConnection(t *testing.T) {
 	leader, followers := roles(t, g)
 	stayer := dial(t, followers[0].BrokerAddr)
 	stayer.must(heartbeat("a", "g", "t"))
+	// The notices of changes close together are merged.
+	eventually(t, "the group is told of the first join", func() bool { return stayer.notices.Load() == 1 })
 	first, second := dial(t, leader.BrokerAddr), dial(t, followers[1].BrokerAddr)
 	first.must(heartbeat("b", "g", "t"))
 	second.must(heartbeat("b", "g", "t"))
@@ -103,7 +105,8 @@ func (p *peer) brokers(topic string) string {
 }
 
 func TestNameServerKeepsOnlyLiveBrokers(t *testing.T) {
-	g := start(t, 3, quickScans...)
+	// No broker but "alive" speaks again, and none may expire before the new leader has seen one hang up.
+	g := start(t, 3, "--scan-interval", "100ms", "--broker-expiry", "10s")
 	leader, followers := roles(t, g)
 	names := dial(t, followers[1].NamesrvAddr)
 	brokers := map[string]*peer{}
@@ -122,8 +125,10 @@ func TestNameServerKeepsOnlyLiveBrokers(t *testing.T) {
 	require.NotContains(t, names.brokers("t"), "unregisters")
 	brokers["closes"].Close()
 	eventually(t, "only the live one is left", func() bool { return names.brokers("t") == "alive" })
-	require.Contains(t, logOf(t, followers[0]), `name=closes address=closes:1 because="its connection closed"`)
-	require.Contains(t, logOf(t, followers[0]), `name=silent address=silent:1 because="it is silent"`)
+	// A removal is logged only after it shows in the routes.
+	for _, line := range []string{`name=closes address=closes:1 because="its connection closed"`, `name=silent address=silent:1 because="it is silent"`} {
+		eventually(t, "the leader has logged "+line, func() bool { return strings.Contains(logOf(t, followers[0]), line) })
+	}
 }
 
 func TestSecondGroupFollowsItsLeaderInTheFirstOnesRoutes(t *testing.T) {

@@ -112,7 +112,8 @@ func fillCluster(t *testing.T, mq *client.Client) {
 }
 
 func TestConsole(t *testing.T) {
-	group := procstest.Start(t, procs.Options{Size: 3, Flags: []string{"--leader-idle", "2s"}})
+	// n1 must stay the leader while Chromium's start starves the nodes.
+	group := procstest.Start(t, procs.Options{Size: 3, Flags: []string{"--leader-idle", "5s"}})
 	mq, err := client.Connect(t.Context(), strings.Join(group.NameServers(), ";"), client.WithTimeout(patience))
 	require.NoError(t, err)
 	defer mq.Close()

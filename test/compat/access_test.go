@@ -28,7 +28,7 @@ type guarded struct {
 
 func startGuarded(t *testing.T) (keelmq, *client.Client) {
 	c := keelmq{procstest.Start(t, procs.Options{Admin: rootKeys, Flags: []string{
-		"--leader-idle", "2s", "--segment-size", "16MiB", "--delay-levels", "100ms", "--transaction-timeout", "1s",
+		"--leader-idle", "6s", "--segment-size", "16MiB", "--delay-levels", "100ms", "--transaction-timeout", "1s",
 	}})}
 	sdk, err := client.Connect(t.Context(), strings.Join(c.NameServers(), ";"),
 		client.WithTimeout(patience), client.WithCredentials(rootKeys.AccessKey, string(rootKeys.SecretKey)))
@@ -152,7 +152,12 @@ func narrowRightsSufficeEveryday(s guarded) {
 }
 
 func narrowRightsSufficeForLocks(s guarded) {
-	s.send(s.lib.Producer(s, s.as(s.account)), s.message("", "in order"))
+	p, m := s.lib.Producer(s, s.as(s.account)), s.message("", "in order")
+	if s.lib.Flavor == driver.Spring { // this may be its JVM's first request, whose lookup of the route can time out
+		s.sendUntilAcknowledged(p, m)
+	} else {
+		s.send(p, m)
+	}
 	config := s.as(s.account)
 	config.App.Orderly = true
 	s.awaitBodies(s.lib.App(s, config).Consumer, "in order")

@@ -120,6 +120,9 @@ func createTopic(t testing.TB, nameServers []string, topic string, n int, broker
 	for _, addr := range brokerAddrs {
 		topicChange.Lock()
 		err := admin.TryCreateTopic(addr, topic, n)
+		if err != nil && strings.Contains(err.Error(), "request timeout") { // a starved broker can outlast those 5 s
+			err = admin.TryCreateTopic(addr, topic, n)
+		}
 		topicChange.Unlock()
 		require.NoError(t, err)
 	}

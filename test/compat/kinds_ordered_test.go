@@ -71,6 +71,11 @@ func orderlyConsumerRespectsLocks(s scene) {
 	first := s.sendInOrder(p, free, "free", 10)
 
 	a := s.app(driver.AppConfig{Orderly: true})
+	// The rival renews its lock, which a slow start of the consumer could outlast.
+	eventually(s, pollPatience, func() error {
+		require.True(s, s.rivalLocks(taken))
+		return unless(len(a.Arrivals()) >= len(first), "%s has %q of %q", s.group, bodies(deliveries(a.Consumer)), first)
+	})
 	s.awaitInOrder(a.Consumer, first)
 	if s.lib.Flavor != driver.Spring && s.lib.Flavor != driver.Cpp { // they report no assignments
 		require.Equal(s, queues, a.Queues(), "only the lock keeps the consumer from the second queue")

@@ -59,8 +59,11 @@ func TestFlavorsAreWhatTheySay(t *testing.T) {
 func TestServing(t *testing.T) {
 	c := newCluster(t, "broker-a", 3)
 	c.Start(t)
+	for _, f := range driver.All {
+		warmUp(t, f, c.NameServers())
+	}
 
-	// This one goes first and alone: it also gets each JVM through its slow first calls.
+	// This one goes first and alone: it also gets each JVM through its slow first sends and pulls.
 	t.Run("across clients", func(t *testing.T) { messagesCrossBetweenClients(newScene(t, c, driver.Go)) })
 	// So do these, since in RocketMQ a change to one topic can undo a change to another.
 	for _, f := range driver.All {

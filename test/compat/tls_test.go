@@ -33,8 +33,21 @@ func TestTLS(t *testing.T) {
 					awaitSpareCPU()
 					s := scene{T: t, lib: use(t, flavor), topic: uniqueName(t), group: uniqueName(t)}
 					secured := config(s.topic, true)
+					awaitRoute := func(a *driver.Admin, topic string) {
+						eventually(t, patience, func() error {
+							_, err := a.Queues(topic)
+							return err
+						})
+					}
+					// A JVM's first handshake loads so many classes that it can time out.
+					creator := use(t, driver.Java4).AdminWith(t, secured)
+					awaitRoute(creator, "TBW102")
 					// In a group, at least two of the three requests go through a relay.
-					use(t, driver.Java4).AdminWith(t, secured).CreateTopic(t, group.Nodes[i%size].BrokerAddr, s.topic, 1)
+					creator.CreateTopic(t, group.Nodes[i%size].BrokerAddr, s.topic, 1)
+					awaitRoute(creator, s.topic)
+					if flavor == driver.Java5 {
+						awaitRoute(s.lib.AdminWith(t, secured), s.topic)
+					}
 					want := s.send(s.lib.Producer(t, secured), s.message("", "small"), s.message("", noise(1<<20)))
 
 					plain := s.lib

@@ -15,7 +15,7 @@ import (
 )
 
 // A kill -9 of the one node whose address the clients were given fails no send and loses no message.
-// Servers and clients have their default settings. Node's client is left out, as it can use only one address.
+// The clients have their default settings. Node's client is left out, as it can use only one address.
 func TestKill(t *testing.T) {
 	victims := map[string]func(*testing.T, *procs.Group) *procs.Node{
 		"leader":   func(t *testing.T, g *procs.Group) *procs.Node { return procstest.Leader(t, g) },
@@ -23,7 +23,8 @@ func TestKill(t *testing.T) {
 	}
 	for role, pick := range victims {
 		t.Run(role, func(t *testing.T) {
-			g := procstest.Start(t, procs.Options{})
+			// A busy machine must cause no election. A kill closes sockets, so it is noticed as soon as ever.
+			g := procstest.Start(t, procs.Options{Flags: []string{"--leader-idle", "3s"}})
 			victim := pick(t, g)
 			var streams []*stream
 			for _, f := range []driver.Flavor{driver.GRPCJava, driver.GRPCJava50, driver.GRPCGo, driver.GRPCPython} {

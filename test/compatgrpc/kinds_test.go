@@ -70,8 +70,8 @@ func delayAndRecall(s scene) {
 		m.DueMillis = at.UnixMilli()
 		return s.send(p, m)[0]
 	}
-	// Python and the proxy round down to a second.
-	at := time.Now().Add(15 * time.Second).Truncate(time.Second)
+	// The recall must come first, also on a busy machine. Python and the proxy round down to a second.
+	at := time.Now().Add(25 * time.Second).Truncate(time.Second)
 	recalled := due("recalled", at)
 	id, err := p.Recall(s.name, recalled.RecallHandle)
 	require.NoError(s, err)

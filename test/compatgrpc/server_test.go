@@ -38,7 +38,7 @@ type server struct {
 // startKeelmq returns three nodes, which clients reach through a follower.
 func startKeelmq(t *testing.T) *server {
 	// Many clients that start on two cores can starve a node for longer than the default allows.
-	g := procstest.Start(t, procs.Options{Flags: []string{"--broker-name", brokerName, "--leader-idle", "3s"}})
+	g := procstest.Start(t, procs.Options{Flags: []string{"--broker-name", brokerName, "--leader-idle", "6s"}})
 	node := follower(t, g)
 	return withTools(t, &server{endpoint: node.GRPCAddr, brokerAddr: node.BrokerAddr, nameServers: g.NameServers()})
 }

@@ -27,7 +27,7 @@ func TestHandoversAtADistanceFailNoSendOfAThousandRelayedClients(t *testing.T) {
 	for _, roundTrip := range []time.Duration{20 * time.Millisecond, 60 * time.Millisecond} {
 		t.Run(roundTrip.String(), func(t *testing.T) {
 			// With this, a busy machine causes no election.
-			g, _ := procstest.StartApart(t, roundTrip, procs.Options{Flags: []string{"--leader-idle", "3s"}})
+			g, _ := procstest.StartApart(t, roundTrip, procs.Options{Flags: []string{"--leader-idle", "6s"}})
 			handOver(t, g, 3)
 		})
 	}

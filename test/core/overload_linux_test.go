@@ -114,7 +114,7 @@ func overload(t *testing.T, mq *client.Client, target *procs.Node) *ledger {
 func startCapped(t *testing.T) *procs.Group {
 	opts := procs.Options{Env: []string{fmt.Sprint("GOMEMLIMIT=", memoryCap*4/5)}}
 	if *overloadFor == 0 {
-		opts.Flags = []string{"--leader-idle", "2s"}
+		opts.Flags = []string{"--leader-idle", "3s"}
 	}
 	if *cgroup == "" {
 		return procstest.Start(t, opts)

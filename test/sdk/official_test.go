@@ -27,7 +27,7 @@ func startDriver(t *testing.T, flavor driver.Flavor) *driver.Driver {
 
 func TestOfficialClients(t *testing.T) {
 	t.Parallel()
-	nameServers := procstest.Start(t, procs.Options{Flags: []string{"--leader-idle", "3s"}}).NameServers()
+	nameServers := procstest.Start(t, procs.Options{Flags: []string{"--leader-idle", "6s"}}).NameServers()
 	for _, flavor := range driver.Defaults {
 		t.Run(flavor.Name, func(t *testing.T) {
 			d := startDriver(t, flavor)
@@ -43,6 +43,12 @@ func shareGroup(t *testing.T, d *driver.Driver, nameServers []string) {
 	const queues, tags = 8, "已付 || b"
 	c := connect(t, nameServers)
 	topic := newTopic(t, c, queues)
+	// A JVM's first request loads so many classes that it can time out, and a consumer asks again only after 30 s.
+	admin := d.Admin(t, nameServers)
+	require.EventuallyWithT(t, func(collect *assert.CollectT) {
+		_, err := admin.Queues(topic)
+		assert.NoError(collect, err)
+	}, patience, 10*tick)
 	official := d.Consumer(t, driver.Push, driver.Config{NameServers: nameServers, Group: topic, Topic: topic, Tags: tags, FromFirst: true})
 	ours := []*inbox{consume(t, c, topic, topic, nil, client.WithTags(tags)), consume(t, c, topic, topic, nil, client.WithTags(tags))}
 
@@ -144,7 +150,7 @@ func shareInTurn(t *testing.T, nameServers []string) {
 func exchangeMessages(t *testing.T, d *driver.Driver, nameServers []string) {
 	c := connect(t, nameServers)
 	topic, body := newTopic(t, c, 1), bytes.Repeat([]byte("compress me "), 1000)
-	config := driver.Config{NameServers: nameServers, Group: topic, Topic: topic, FromFirst: true}
+	config := driver.Config{NameServers: nameServers, Group: topic, Topic: topic, FromFirst: true, SendTimeoutMillis: 30_000}
 	want := driver.Message{Topic: topic, Tag: "标签", Keys: "k1 ключ", Properties: map[string]string{"région": "été"}, Body: body}
 
 	d.Producer(t, config).Send(t, driver.Sync, want)

@@ -217,15 +217,22 @@ func (s stock) javaMember(t *testing.T) {
 }
 
 func (s stock) cli(t *testing.T) {
-	keelmq := func(args ...string) []byte {
-		out, err := exec.CommandContext(t.Context(), procstest.Binary(t), append(args, "-n", s.nameServers[0])...).CombinedOutput()
-		require.NoError(t, err, "%s", out)
-		return out
+	keelmq := func(args ...string) ([]byte, error) {
+		return exec.CommandContext(t.Context(), procstest.Binary(t), append(args, "-n", s.nameServers[0])...).CombinedOutput()
 	}
-	assert.Contains(t, string(keelmq("status")), "not a keelmq node")
+	out, err := keelmq("status")
+	require.NoError(t, err, "%s", out)
+	assert.Contains(t, string(out), "not a keelmq node")
 	for _, args := range [][]string{{"send", "--in-flight=8", "--warmup=0"}, {"read"}, {"e2e", "--in-flight=2", "--batch=3", "--warmup=0"}} {
 		var result struct{ Messages, Errors int }
-		out := keelmq(append([]string{"bench", args[0], "--json", "--duration=1s"}, args[1:]...)...)
+		// A starved broker may answer nothing in a short run.
+		for _, duration := range []string{"1s", "4s", "16s"} {
+			out, err = keelmq(append([]string{"bench", args[0], "--json", "--duration=" + duration}, args[1:]...)...)
+			if !bytes.Contains(out, []byte("no message was measured")) {
+				break
+			}
+		}
+		require.NoError(t, err, "%s", out)
 		require.NoError(t, json.Unmarshal(out, &result))
 		assert.Positive(t, result.Messages, fmt.Sprint(args))
 	}

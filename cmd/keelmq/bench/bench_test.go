@@ -1,6 +1,8 @@
 package bench
 
 import (
+	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -11,11 +13,21 @@ import (
 	"github.com/keelmq/keelmq/keelmqtest"
 )
 
+// measured gives a run longer if it saw no reply, since a stall of the machine can fill a short one.
+func measured(ctx context.Context, workload func(context.Context, *client.Client, Options) (Result, error), mq *client.Client, o Options) (Result, error) {
+	for ; ; o.Duration *= 2 {
+		result, err := workload(ctx, mq, o)
+		if !errors.Is(err, ErrNoMessages) || o.Duration > 30*time.Second {
+			return result, err
+		}
+	}
+}
+
 func TestCountsAgreeWithTheBroker(t *testing.T) {
 	for _, batch := range []int{1, 3} {
 		ctx, mq := t.Context(), keelmqtest.Start(t).Client()
 		o := Options{Topic: "t", Queues: 3, Size: 40, Batch: batch, InFlight: 2, Connections: 2, Pull: 7, Duration: 500 * time.Millisecond}
-		sent, err := Send(ctx, mq, o)
+		sent, err := measured(ctx, Send, mq, o)
 		require.NoError(t, err)
 		require.Zero(t, sent.Errors)
 		// Whatever was still in flight is stored before this, or refused.

@@ -31,7 +31,7 @@ func TestPacedMessagesHaveKeysOfTheirOwn(t *testing.T) {
 	ctx, mq := t.Context(), keelmqtest.Start(t).Client()
 	var acknowledged atomic.Int64
 	o := Options{Topic: "t", Queues: 1, Size: 40, Batch: 1, Connections: 2, Pull: 7, Duration: time.Second, Rate: 50, Keys: true, Acknowledged: &acknowledged}
-	result, err := EndToEnd(ctx, mq, o)
+	result, err := measured(ctx, EndToEnd, mq, o)
 	require.NoError(t, err)
 	assert.Positive(t, acknowledged.Load())
 	assert.LessOrEqual(t, float64(result.Messages), result.Seconds*float64(o.Rate)+1)

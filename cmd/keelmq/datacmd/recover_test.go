@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/keelmq/keelmq/internal/procs"
+	"github.com/keelmq/keelmq/remoting"
 )
 
 func TestRecoverFromOneFolder(t *testing.T) {
@@ -44,9 +47,7 @@ func TestRecoverFromOneFolder(t *testing.T) {
 	c.sent = 200
 	c.send(5, 10)
 	require.Zero(t, c.holds(205))
-	status, err := stale.Status(t.Context())
-	require.NoError(t, err)
-	require.False(t, status.Ready)
+	require.False(t, c.statusOf(stale).Ready)
 
 	stale.Kill()
 	require.NoError(t, stale.Wipe())
@@ -58,10 +59,19 @@ func TestRecoverFromOneFolder(t *testing.T) {
 
 func (c *cluster) applied() (applied uint64) {
 	for _, n := range c.Nodes {
-		status, _ := n.Status(c.t.Context())
-		applied = max(applied, status.AppliedIndex)
+		applied = max(applied, c.statusOf(n).AppliedIndex)
 	}
 	return applied
+}
+
+// statusOf waits for a node's answer: it may still be starting, or be slower than one request allows.
+func (c *cluster) statusOf(n *procs.Node) (status remoting.NodeStatus) {
+	require.Eventually(c.t, func() bool {
+		var err error
+		status, err = n.Status(c.t.Context())
+		return err == nil
+	}, patience, 10*time.Millisecond, "%s does not answer", n.Name)
+	return status
 }
 
 func TestRecoverADamagedFolder(t *testing.T) {

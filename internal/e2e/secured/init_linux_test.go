@@ -76,6 +76,31 @@ func (s *site) await(script string) {
 	}, patience, 100*time.Millisecond)
 }
 
+// bench gives a run longer if it saw no message, since a stall of the machine can fill a short one.
+func (s *site) bench() {
+	s.Helper()
+	for d := 300 * time.Millisecond; ; d *= 2 {
+		output, err := s.try("keelmq bench e2e --warmup 0s --in-flight 1 --size 40KiB --duration " + d.String())
+		if d > patience/2 || !strings.Contains(output, "no message was measured") {
+			require.NoError(s, err, output)
+			return
+		}
+	}
+}
+
+// leader waits until n0 knows which of the founders leads: during an election it knows none.
+func (s *site) leader() int {
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		var status remoting.NodeStatus
+		_, body := s.get("https", 0, "/status")
+		require.NoError(s, json.Unmarshal([]byte(body), &status))
+		if n := slices.Index([]string{"n0", "n1", "n2"}, status.Leader); n >= 0 {
+			return n
+		}
+		require.True(s, time.Now().Before(deadline), "no leader: %s", body)
+	}
+}
+
 func (s *site) get(scheme string, n int, path string) (status int, body string) {
 	secret, err := acl.ReadSecret(filepath.Join(s.dir, "admin.secret"))
 	require.NoError(s, err)
@@ -102,11 +127,12 @@ func TestClusterFromInit(t *testing.T) {
 		nodes = append(nodes, process)
 	}
 	s.await("keelmq status")
-	s.run("keelmq send orders before; keelmq bench e2e --duration 300ms --warmup 0s --in-flight 1 --size 40KiB")
+	s.run("keelmq send orders before")
+	s.bench()
 
 	other := procstest.Init(t, "--port-offset", portOffset, s.arg(0), s.arg(9))
 	for script, want := range map[string]string{
-		"unset KEELMQ_TLS_CA_FILE; keelmq topic list --timeout 1s":        "enforces TLS",
+		"unset KEELMQ_TLS_CA_FILE; keelmq topic list --timeout 5s":        "enforces TLS",
 		"keelmq topic list --tls-ca-file " + other + "/ca.crt":            "unknown authority",
 		"unset KEELMQ_ACCESS_KEY KEELMQ_SECRET_FILE; keelmq topic list":   "sign",
 		"unset KEELMQ_TLS_CA_FILE; KEELMQ_TLS=true keelmq send orders no": "--tls-ca-file",
@@ -137,7 +163,7 @@ func TestClusterFromInit(t *testing.T) {
 	s.start(s.dir, 3)
 	s.await("keelmq member add " + s.arg(3) + ":13912 --non-voting")
 
-	leader := slices.Index([]string{"n0", "n1", "n2"}, status.Leader)
+	leader := s.leader()
 	nodes[leader].Kill()
 	s.run("keelmq send orders after --timeout 1m")
 	output := s.run("keelmq consume orders --timeout 1m")
