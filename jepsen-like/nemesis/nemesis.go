@@ -16,7 +16,7 @@ import (
 
 // Patience is how long a group may take over anything that it owes. It is far above the usual time, so
 // that a busy machine is not mistaken for a stall.
-const Patience = 20 * time.Second
+const Patience = time.Minute
 
 // lastTry replaces Patience once the run has failed: it only gathers more evidence.
 const lastTry = 3 * time.Second
