@@ -36,7 +36,11 @@ func (r reading) latest(now time.Time) time.Time   { return r.shown.Add(now.Sub(
 // when its answer waited for a disk or a frozen process.
 func (r reading) addsNothingTo(earlier reading) bool {
 	now := r.answered
-	return r.earliest(now).Before(earlier.earliest(now)) && r.latest(now).After(earlier.latest(now))
+	covered := earlier.latest(now)
+	if now.Sub(r.asked) > maxDoubt { // estimate would take it for skew, so it must contradict the earlier one to count
+		covered = earlier.earliest(now)
+	}
+	return r.earliest(now).Before(earlier.earliest(now)) && r.latest(now).After(covered)
 }
 
 // estimate returns own unless the reading shows that the two clocks differ. So

@@ -25,3 +25,16 @@ func TestSlowOrOldReportsGiveAWrongClockNoSecondVote(t *testing.T) {
 		require.WithinDuration(t, time.Now(), c.now(), time.Minute, name)
 	}
 }
+
+func TestAPauseOfTheLeaderDoesNotSetTheGroupsTimeBack(t *testing.T) {
+	now := time.Now()
+	ago := func(ms time.Duration) time.Time { return now.Add(-ms * time.Millisecond) }
+	c := wallClock{own: time.Now}
+	c.lead([]raft.ServerID{"a", "b"})
+	for _, id := range c.voters {
+		c.note(id, 1, reading{asked: ago(60_100), shown: ago(60_094), answered: ago(60_090)})
+		// This request travelled a little faster, and its answer was read a minute late.
+		c.note(id, 1, reading{asked: ago(60_000), shown: ago(59_996), answered: now})
+	}
+	require.WithinDuration(t, time.Now(), c.now(), 20*time.Second)
+}
