@@ -160,6 +160,9 @@ func TestOverlapCommitWaitsForTheLeadersOwnSync(t *testing.T) {
 	require.False(t, acknowledged.Load())
 	require.Less(t, leader.replica.Applied(), index)
 	require.Less(t, followers[0].raft.Load().CommitIndex(), index, "the commit index that is sent waits too")
+	next := leader.transport.prepare(offer(lead.Term(), index, lead.Term(), index), new(raft.AppendEntriesResponse))
+	leader.transport.encode(next) // the library may not have made one yet
+	require.Less(t, next.commit, index)
 	leader.heal()
 	eventually(t, "it commits", func() bool { return acknowledged.Load() && followers[0].replica.Applied() >= index })
 }

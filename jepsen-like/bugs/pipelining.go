@@ -8,18 +8,20 @@ import (
 
 // pipelining breaks each rule that lets entries be written and sent before earlier ones are durable.
 func pipelining() []Bug {
+	// A member that has forgotten what it acknowledged is mostly taken for a rolled-back one, before anything is lost.
+	forgotten := []check.Kind{check.Lost, check.FalseAlarm}
 	return []Bug{{
 		Name:      "follower-acks-before-fsync",
 		Edits:     []Edit{{"raftlog", "return !isHeartbeatPayload(payload)", "return false"}},
 		Faults:    []string{"power-loss-witnesses"},
 		RoundTrip: 10 * time.Millisecond,
-		Shows:     []check.Kind{check.Lost},
+		Shows:     forgotten,
 	}, {
 		Name:      "fsync-covers-later-writes",
 		Edits:     []Edit{{"store", "s.synced.Store(written)", "s.synced.Store(s.Last().Index)"}},
 		Faults:    []string{"power-loss-witnesses"},
 		RoundTrip: 10 * time.Millisecond,
-		Shows:     []check.Kind{check.Lost},
+		Shows:     forgotten,
 	}, {
 		Name:  "votes-before-fsync",
 		Edits: []Edit{{"raftlog", "case msgVote, msgPreVote, msgSnapshot, msgReach:", "case msgSnapshot, msgReach:"}},
