@@ -23,10 +23,9 @@ func (p *Producing) MakeDeadLetter(who access.Principal, group string, record *m
 	}
 	record.Properties = propertiesOfCopy(record, SendBack{Position: record.Position, Host: record.StoreHost})
 	record.Topic, record.QueueID, record.ReconsumeTimes = target.Name, 0, attempts
-	payer, space := diskshares.OfMessage(who.Account().AccessKey, target.Name), spaceFor(record.Size(), timers.Plan{})
-	if err := p.opts.Disk.Check(payer, space); err != nil {
+	payer := diskshares.OfMessage(who.Account().AccessKey, target.Name)
+	if err := p.opts.Disk.Take(payer, spaceFor(record.Size(), timers.Plan{})); err != nil {
 		return nil, err
 	}
-	p.opts.Disk.Charge(payer, space)
 	return create, nil
 }
