@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -61,6 +62,14 @@ func (in installation) run(stdin string, args ...string) string {
 	return stdout
 }
 
+// servingNode matches the first half of an offset ID, which is the address of the node that was asked.
+var servingNode = regexp.MustCompile(`"offsetId":"[0-9A-F]{16}`)
+
+// placements returns all that is stored about the messages of a topic, whichever node leads.
+func (in installation) placements(topic string) string {
+	return servingNode.ReplaceAllString(in.run("", "consume", topic, "--json"), `"position":"`)
+}
+
 func (in installation) awaitLog(n *procs.Node, text string) {
 	require.Eventually(in.t, func() bool {
 		log, err := os.ReadFile(n.LogPath)
@@ -82,7 +91,7 @@ func TestUpgradeFromFormat1(t *testing.T) {
 		in.run(strings.Join(chunk, ""), "send", "orders", "--order-key", "k", "--key", "found")
 	}
 	in.run("", "consume", "orders", "--group", "billing", "--count", "1000")
-	placed := in.run("", "consume", "orders", "--json")
+	placed := in.placements("orders")
 	backup := filepath.Join(t.TempDir(), "backup")
 	in.run("", "backup", backup)
 
@@ -107,7 +116,7 @@ func TestUpgradeFromFormat1(t *testing.T) {
 		time.Sleep(pause) // it chooses where the kill lands, and any place is right
 	}
 	procstest.Up(t, in.Group)
-	require.Equal(t, placed, in.run("", "consume", "orders", "--json"), "offsets, IDs and times stay")
+	require.Equal(t, placed, in.placements("orders"), "offsets, IDs and times stay")
 	holdsAll(in)
 	in.run("", "topic", "delete", "doomed", "--yes")
 	require.Eventually(t, func() bool { return !strings.Contains(in.run("", "pending"), "doomed") }, time.Minute, 50*time.Millisecond)
