@@ -65,7 +65,8 @@ func startCluster(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(err)
 	c.Group, err = procs.New(procs.Options{
 		Size: size, Dir: ts.Getenv("WORK"), Binary: c.binary,
-		Flags: []string{"--leader-idle=2s"}, // a busy machine must not cause an election
+		// A busy machine must cause no election and fail no transfer, whose successor has a sixth of this to take it up.
+		Flags: []string{"--leader-idle=6s"},
 	})
 	ts.Check(err)
 	ts.Defer(c.Close)

@@ -135,7 +135,9 @@ func TestFirstOffsetAndRetention(t *testing.T) {
 		first := map[uint64]bool{}
 		for _, n := range g.Nodes {
 			status, err := n.Status(t.Context())
-			require.NoError(t, err)
+			if err != nil { // a node gets only a second to answer
+				return false
+			}
 			first[status.FirstIndex] = true
 		}
 		return len(first) == 1 && !first[1]

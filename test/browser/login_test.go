@@ -72,7 +72,7 @@ func TestLogin(t *testing.T) {
 	require.NoError(t, chromedp.Do(p.ctx, chromedp.Navigate(other.URL)))
 	p.see("tried")
 	require.NoError(t, chromedp.Do(p.ctx, chromedp.Navigate("http://"+node.HTTPAddr+"/#topics")))
-	p.see("orders 1 1")
+	p.see("orders 1 1", "Log out admin")
 
 	p.click("Log out admin")
 	p.see("Secret key")

@@ -101,9 +101,12 @@ var keelmqGRPCSystem = system{
 	},
 }
 
+// testFlags are given to every node. Only tests set them.
+var testFlags []string
+
 // newGroup lays out three nodes in the cluster.
 func newGroup(c *cluster, program func() (string, error), options procs.Options) (_ *procs.Group, err error) {
-	options.Size, options.Dir = replicas, c.dir
+	options.Size, options.Dir, options.Flags = replicas, c.dir, slices.Concat(options.Flags, testFlags)
 	if options.Binary, err = program(); err != nil {
 		return nil, err
 	}

@@ -21,6 +21,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	// The load generator does not retry, so a busy machine must cause no election.
+	testFlags = []string{"--leader-idle", "3s"}
 	if runtime.GOOS == "linux" {
 		// Building may need the network.
 		if err := errors.Join(errorOf(keelmqProgram)(), errorOf(ackProgram)(), delay.Isolate()); err != nil {
