@@ -3,6 +3,7 @@ package compat
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -107,7 +108,9 @@ func narrowRightsSuffice(s guarded) {
 	a.Producer.Send(s, driver.Sync, s.marked("retried", driver.Failures, "1"))
 	s.send(s.sender(driver.AppConfig{Transactional: true}).Producer,
 		s.marked("committed", driver.Decision, "commit"), s.marked("checked", driver.CheckedDecision, "commit"))
-	first := s.awaitBodies(a.Consumer, "plain", "async", "one way", "batch-0", "batch-1", "retried", "retried", "committed", "checked")[0]
+	arrivals := s.awaitBodies(a.Consumer, "plain", "async", "one way", "batch-0", "batch-1", "retried", "retried", "committed", "checked")
+	// The consumer's threads report in any order.
+	first := arrivals[slices.IndexFunc(arrivals, func(arrival driver.Arrival) bool { return string(arrival.Body) == "plain" })]
 	require.Equal(s, "re: ping", s.sender(driver.AppConfig{}).Request(s, s.queue(), s.message("", "ping")))
 
 	if s.lib.Flavor != driver.GoSigned {

@@ -49,7 +49,12 @@ func emptyBodyHidesNoNeighbour(s scene) {
 	_, err := p.Try(driver.Sync, s.message("", ""))
 	require.ErrorContains(s, err, "CODE: 13")
 	want = append(want, s.send(p, s.numbered("after", 3)...)...)
-	s.receive(s.consumer(driver.Push, ""), want)
+	c := s.consumer(driver.Push, "")
+	s.receive(c, want)
+	// With one node, the addresses in the IDs must agree too.
+	for _, d := range deliveries(c) {
+		require.Equal(s, want[d.Offset].OffsetID, d.OffsetID)
+	}
 }
 
 func bodyAboveTheUsualLimit(s scene) {

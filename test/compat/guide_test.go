@@ -26,7 +26,10 @@ func openGuide(t *testing.T, release rocketmq.Release, variables map[string]stri
 	require.NoError(t, err)
 	g := &guide{t: t, mqadmin: release.Shell(t, strings.Split(variables["NAMESRV"], ";")), variables: variables}
 	// A JVM's first request loads so many classes that it can time out on a busy machine.
-	g.mqadmin("topicList")
+	eventually(t, pollPatience, func() error {
+		output := g.mqadmin("topicList")
+		return unless(!strings.Contains(output, "Exception"), "%s", output)
+	})
 	for _, line := range regexp.MustCompile(`(?m)^mqadmin (.*)$`).FindAllStringSubmatch(string(text), -1) {
 		g.commands = append(g.commands, strings.Fields(strings.ReplaceAll(line[1], `"`, "")))
 	}

@@ -57,8 +57,11 @@ func failuresAreRetriedThenDead(s scene) {
 	require.Equal(s, []string{"poison"}, bodies(dead))
 	require.Equal(s, []string{"tag", "key"}, []string{dead[0].Tag, dead[0].Keys})
 	require.Subset(s, dead[0].Properties, map[string]string{
-		"RETRY_TOPIC": poison.Topic, "ORIGIN_MESSAGE_ID": original.OffsetID, "UNIQ_KEY": attempts["poison"][0].Properties["UNIQ_KEY"],
+		"RETRY_TOPIC": poison.Topic, "UNIQ_KEY": attempts["poison"][0].Properties["UNIQ_KEY"],
 	})
+	origin := dead[0].Properties["ORIGIN_MESSAGE_ID"]
+	require.Len(s, origin, len(original.OffsetID))
+	require.Equal(s, onAnyNode(original.OffsetID), onAnyNode(origin))
 }
 
 // holdBack is a property that holds a message back, and for how long.

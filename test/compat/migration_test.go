@@ -89,7 +89,12 @@ func (m *migration) moveMessages() {
 	}
 
 	m.old.Stop(m)
-	require.Equal(m, []string{newName}, brokersIn(m.guide.next("topicRoute")(m.apps[0].topic)))
+	topicRoute = m.guide.next("topicRoute")
+	// A name server may drop a broker in the background. The limit is well below the 120 s in which one expires.
+	eventually(m, patience, func() error {
+		brokers := brokersIn(topicRoute(m.apps[0].topic))
+		return unless(slices.Equal(brokers, []string{newName}), "the route has %q", brokers)
+	})
 	require.Empty(m, m.guide.commands, "commands of the guide that were not run")
 	removed := time.Now()
 	for _, a := range m.apps {

@@ -144,6 +144,16 @@ func deliveries(c *driver.Consumer) (all []driver.Delivery) {
 // userPrefix starts the name of every property that a test sets.
 const userPrefix = "user"
 
+// onAnyNode returns the part of an offset ID that every node agrees on: the place in the log. The address before it
+// is that of the node that served the client, and a leader whose disk stalls hands over at any time.
+func onAnyNode(offsetID string) string {
+	const placeDigits = 16
+	if onStock() || len(offsetID) < placeDigits {
+		return offsetID
+	}
+	return offsetID[len(offsetID)-placeDigits:]
+}
+
 // describe renders all that must survive the trip, short enough for a failure message.
 func describe(deliveries []driver.Delivery) (lines []string) {
 	for _, d := range deliveries {
@@ -157,6 +167,7 @@ func describe(deliveries []driver.Delivery) (lines []string) {
 				properties[name] = value
 			}
 		}
+		d.OffsetID = onAnyNode(d.OffsetID)
 		lines = append(lines, fmt.Sprintf("%s %q tag=%q keys=%q flag=%d %q at %+v",
 			d.Topic, body, d.Tag, d.Keys, d.Flag, properties, d.Receipt))
 	}

@@ -75,8 +75,10 @@ func failDuring(t *testing.T, f driver.Flavor, suffer outage) {
 	s := scene{T: t, nameServers: strings.Split(c.NameServers(), ";"), lib: use(t, f), topic: uniqueName(t), group: uniqueName(t)}
 	createTopic(s, s.nameServers, s.topic, 1, brokerAddr)
 	a := s.app(driver.AppConfig{})
-	s.send(a.Producer, s.message("", "ready"))
-	s.awaitBodies(a.Consumer, "ready")
+	// With so short a LeaderIdle, the work of starting the clients can cause an election.
+	ready := s.message("", "ready")
+	s.sendUntilAcknowledged(a.Producer, ready)
+	s.awaitAmong(a.Consumer, []driver.Message{ready})
 
 	var sent []string
 	for _, m := range s.numbered("failed", 10) {

@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -156,16 +157,19 @@ func TestGroupSizes(t *testing.T) {
 // awaitLeaderKnown waits until every running member knows the leader, and returns their name servers.
 func awaitLeaderKnown(t *testing.T, k keelmq) (nameServers []string) {
 	t.Helper()
-	leader := procstest.Leader(t, k.Group)
-	for _, n := range k.Nodes {
-		if !n.Running() {
-			continue
+	eventually(t, patience, func() error {
+		leader := procstest.Leader(t, k.Group) // the first winner may not last
+		nameServers = nil
+		for _, n := range k.Nodes {
+			if !n.Running() {
+				continue
+			}
+			if status, err := n.Status(t.Context()); !status.Ready || status.Leader != leader.Name {
+				return errors.Join(err, fmt.Errorf("%s does not follow %s: %+v", n.Name, leader.Name, status))
+			}
+			nameServers = append(nameServers, n.NamesrvAddr)
 		}
-		eventually(t, patience, func() error {
-			status, err := n.Status(t.Context())
-			return unless(status.Ready && status.Leader == leader.Name, "%s does not follow %s: %+v, %v", n.Name, leader.Name, status, err)
-		})
-		nameServers = append(nameServers, n.NamesrvAddr)
-	}
+		return nil
+	})
 	return nameServers
 }
