@@ -263,7 +263,7 @@ func (r *receive) pickNew(p *plan, part *part, q *fsm.PopQueue) {
 
 // order keeps a queue's new messages behind the earlier ones of their message groups.
 type order struct {
-	request *Request
+	request *receive
 	replica *fsm.Replica
 	part    *part
 	limit   int64
@@ -277,13 +277,17 @@ func orderOf(r *receive, s *source, part *part) *order {
 	if !r.Ordered && !settings.Orderly {
 		return nil
 	}
-	return &order{request: &r.Request, replica: r.replica, part: part, limit: attemptLimit(settings), heldUp: map[uint64]bool{}}
+	return &order{request: r, replica: r.replica, part: part, limit: attemptLimit(settings), heldUp: map[uint64]bool{}}
 }
 
 // holdsUp gives a message its key, and reports whether it must wait. Messages
 // without a message group are one together, since their producers order them by queue.
 func (o *order) holdsUp(m *fsm.InFlight, properties message.Properties) bool {
-	m.Key = digest("", properties.Get(message.PropertyMessageGroup))
+	messageGroup := properties.Get(message.PropertyMessageGroup)
+	if messageGroup == "" && o.request.ungroupedAreFree {
+		return false
+	}
+	m.Key = digest("", messageGroup)
 	heldUp, follows := o.heldUp[m.Key]
 	if !follows {
 		var last int64

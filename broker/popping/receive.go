@@ -40,6 +40,9 @@ type Request struct {
 	FromFirst bool
 	// Ordered keeps the order of each message group, even if the group is not orderly.
 	Ordered bool
+	// OrderedByTopic is for a consumer that cannot ask for order. A topic of mixed type then keeps the order of
+	// its message groups, and leaves its other messages free.
+	OrderedByTopic bool
 	// OnePerMessageGroup is for a consumer that cannot keep the order within a batch. It counts only where order is kept.
 	OnePerMessageGroup bool
 	// WithRetries adds the group's retry topic, for a consumer that does not read that by itself.
@@ -80,6 +83,8 @@ type receive struct {
 	ctx      context.Context
 	who      access.Principal
 	receipt  int32
+	// ungroupedAreFree exempts the messages without a message group from the order that is kept.
+	ungroupedAreFree bool
 	// topic is that of the request, and retries is nil unless it asks for those.
 	topic, retries *source
 	// attempt is nil if the request has no holder.
@@ -101,9 +106,7 @@ func (c *Consumer) Receive(ctx context.Context, who access.Principal, request Re
 	if err := r.readTerms(r.topic); err != nil { // so that no refusal waits for its turn
 		return err
 	}
-	if t := &r.topic.terms; !r.Ordered && !t.Group.Settings.Orderly && topics.MessageType(t.Topic) == topics.FIFOType {
-		r.Ordered, r.OnePerMessageGroup = true, true // its consumers do not know that they must keep order
-	}
+	r.orderByTopic()
 	if retryTopic := message.RetryTopicPrefix + r.Group; r.WithRetries && r.Topic != retryTopic {
 		r.retries = r.open(retryTopic)
 		r.retries.retries = true
@@ -144,6 +147,19 @@ func (r *receive) check() error {
 		return message.Errorf(message.Invalid, "automatic renewal needs a client ID")
 	}
 	return nil
+}
+
+// orderByTopic keeps the order that a topic promises, for a consumer that has not asked for any.
+func (r *receive) orderByTopic() {
+	terms := &r.topic.terms
+	if r.Ordered || terms.Group.Settings.Orderly {
+		return
+	}
+	kind := topics.MessageType(terms.Topic)
+	r.ungroupedAreFree = kind == topics.MixedType && r.OrderedByTopic
+	if kind == topics.FIFOType || r.ungroupedAreFree {
+		r.Ordered, r.OnePerMessageGroup = true, true // the consumer does not know that it must keep order
+	}
 }
 
 // search returns the messages that Commit has granted, or none if the hold ends first.

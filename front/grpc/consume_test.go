@@ -2,6 +2,7 @@ package grpcfront_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -88,6 +89,38 @@ func TestAFIFOGroupGoesOnPastADeadLetter(t *testing.T) {
 	require.Equal(t, []string{"second"}, bodies(r.Receive(request, 1)))
 	letter := r.Receive(waiting("undertaker", "%DLQ%g"), 1)[0].SystemProperties
 	require.Equal(t, []string{first.SystemProperties.MessageId, "t"}, []string{letter.MessageId, letter.DeadLetterQueue.Topic})
+}
+
+func TestMessageGroupsKeepTheirOrderInATopicAndAGroupMadeOnFirstUse(t *testing.T) {
+	r := startOne(t)
+	r.Send(Message("t", "first", inGroup("m")))
+	r.Send(Message("t", "second", inGroup("m")))
+	first := r.Receive(waiting("g", "t"), 1)
+	require.Equal(t, []string{"first"}, bodies(first))
+	r.requireNothing("g", "t")
+
+	const free = 5 // more than there are queues
+	for range free {
+		r.Send(Message("t", "free"))
+	}
+	require.Equal(t, slices.Repeat([]string{"free"}, free), bodies(r.Receive(waiting("g", "t"), free)))
+	RequireOK(t, r.Call(r.AckMessage, Acking("g", first...)).Status)
+	require.Equal(t, []string{"second"}, bodies(r.Receive(waiting("g", "t"), 1)))
+}
+
+func TestARepeatedReceiveAloneHasTheMessagesOfTheAbandonedOne(t *testing.T) {
+	r := startOne(t)
+	r.declare("t", "MIXED")
+	request := waiting("g", "t")
+	request.AutoRenew, request.AttemptId = true, new("attempt")
+	ctx, abandon := context.WithCancel(r.Context())
+	_, err := r.ReceiveMessage(ctx, request)
+	require.NoError(t, err)
+	r.requireNothing("g", "t")
+	abandon()
+	r.Send(Message("t", "x"))
+	require.Equal(t, []string{"x"}, bodies(r.Receive(request, 1)))
+	r.requireNothing("g", "t")
 }
 
 func TestAnAbandonedReceiveGivesItsMessagesBack(t *testing.T) {

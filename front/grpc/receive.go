@@ -76,7 +76,8 @@ func (c *call) receiveOnce(request *v2.ReceiveMessageRequest, command *remoting.
 		err = c.writeDeliveries(request, deliveries)
 	}
 	c.conn.taken(reply)
-	if err != nil {
+	// A client repeats its attempt ID to get these messages, and may have them again before they could be given back.
+	if err != nil && request.GetAttemptId() == "" {
 		c.giveBack(request, deliveries)
 	}
 	return err
@@ -124,7 +125,8 @@ func (s *session) receive(who access.Principal, command *remoting.Command, respo
 		Subscription: subscriptionOf(topic.GetName(), request.FilterExpression), MaxCount: request.BatchSize,
 		Invisible: request.InvisibleDuration.AsDuration(), Hold: time.Duration(fields.Int64Or(holdField, 0)) * time.Millisecond,
 		Patience:    time.Duration(fields.Int64Or(patienceField, 0)) * time.Millisecond,
-		WithRetries: true, ClientID: strings.Clone(command.Fields.Get(clientField)), AttemptID: request.GetAttemptId(), Renew: request.AutoRenew,
+		WithRetries: true, OrderedByTopic: true,
+		ClientID: strings.Clone(command.Fields.Get(clientField)), AttemptID: request.GetAttemptId(), Renew: request.AutoRenew,
 		// Go's push consumer goes on with its batch while a failed message waits for its retry.
 		OnePerMessageGroup: request.AutoRenew && language(command.Fields.Get(languageField)) == golang,
 	}
