@@ -229,10 +229,24 @@ func (r *Replica) findKey(hash uint32, want func(Segment) bool, visit func(posit
 
 // ByKey calls visit, newest first and until it returns false, with each message
 // of a topic that has a key or a unique key and was stored from begin to end.
-func (rs *Records) ByKey(topic, key string, begin, end int64, visit func(*message.Record) bool) (err error) {
+func (rs *Records) ByKey(topic, key string, begin, end int64, visit func(*message.Record) bool) error {
+	anyFound := false
+	err := rs.byIndexed(key, topic, key, begin, end, func(record *message.Record) bool {
+		anyFound = true
+		return visit(record)
+	})
+	// The index has a unique key whole, and any other key word by word.
+	if firstWord, _, more := strings.Cut(strings.TrimLeft(key, " "), " "); more && !anyFound && err == nil {
+		return rs.byIndexed(firstWord, topic, key, begin, end, visit)
+	}
+	return err
+}
+
+// byIndexed is ByKey for the messages that the index has under one word.
+func (rs *Records) byIndexed(word, topic, key string, begin, end int64, visit func(*message.Record) bool) (err error) {
 	// Clocks can step back, so a segment's first time is no bound.
 	want := func(seg Segment) bool { return seg.Newest >= begin }
-	found := rs.replica.findKey(hash(hash(0, topic), key), want, func(position int64) bool {
+	found := rs.replica.findKey(hash(hash(0, topic), word), want, func(position int64) bool {
 		var record message.Record
 		if record, err = rs.ByPosition(position); errors.Is(err, errNoFrame) {
 			// The index vouches for the position, so this is damage that a node alone has had to accept.
@@ -243,7 +257,7 @@ func (rs *Records) ByKey(topic, key string, begin, end int64, visit func(*messag
 			return true
 		}
 		hasKey := record.Properties.Get(message.PropertyUniqueKey) == key ||
-			slices.Contains(strings.Split(record.Properties.Get(message.PropertyKeys), " "), key)
+			strings.Contains(" "+record.Properties.Get(message.PropertyKeys)+" ", " "+key+" ")
 		matches := hasKey && record.Topic == topic && begin <= record.StoreTime && record.StoreTime <= end
 		return err == nil && (!matches || visit(&record))
 	})

@@ -67,6 +67,18 @@ func TestAnOffsetFromAnEarlierLifeSkipsNothing(t *testing.T) {
 	require.NoError(t, commit(c, 3))
 }
 
+func TestAKeyWithSpacesIsFound(t *testing.T) {
+	f := start(t)
+	f.store("order 7", "order 70", "order")
+	records, err := f.Consuming.ByKey(f.Admin, consuming.KeyQuery{Topic: queue.Topic, Key: "order 7", End: 1 << 62, MaxCount: 8})
+	require.NoError(t, err)
+	var found message.Record
+	rest, err := found.Decode(records)
+	require.NoError(t, err)
+	require.Equal(t, "order 7", string(found.Body))
+	require.Empty(t, rest)
+}
+
 func TestMessagesAreFoundByKeyPositionAndTime(t *testing.T) {
 	f := start(t)
 	f.store("a", "b")
