@@ -168,17 +168,17 @@ func (e *elector) elect(v *View, gap time.Duration) {
 	}
 	defer e.inbox.gate.Unlock()
 	if term > own.Term {
-		e.enterTerm(term) // votes in that term are spent
+		e.enterTerm(term, e.timing.pingInterval()) // votes in that term are spent
 		return
 	}
-	_ = e.campaign(own.Term) // if the term has moved on, so has the election
+	_ = e.campaign(own.Term, e.timing.pingInterval()) // if the term has moved on, so has the election
 }
 
 // enterTerm makes the node a follower in a later term, by a ballot for an empty log,
 // which gets no vote. The caller holds the gate.
-func (e *elector) enterTerm(term uint64) {
+func (e *elector) enterTerm(term uint64, patience time.Duration) {
 	ballot := &raft.RequestVoteRequest{RPCHeader: ownHeader, Term: term, LeadershipTransfer: true}
-	_, _ = deliver[raft.RequestVoteResponse](e.inbox, raft.RPC{Command: ballot}, time.After(e.timing.pingInterval()))
+	_, _ = deliver[raft.RequestVoteResponse](e.inbox, raft.RPC{Command: ballot}, time.After(patience))
 }
 
 // ownHeader is for the requests that this node makes of itself.
@@ -188,23 +188,24 @@ var ownHeader = raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}
 func (e *elector) takeOver(term *uint64) (struct{}, error) {
 	e.inbox.gate.Lock()
 	defer e.inbox.gate.Unlock()
-	r := e.raft.Load()
+	// The leader asks only once, so a short stall of this node must not fail the handover.
+	r, patience := e.raft.Load(), e.timing.settleTime()
 	if r.State() != raft.Candidate {
-		return struct{}{}, e.campaign(*term)
+		return struct{}{}, e.campaign(*term, patience)
 	}
 	// A node that campaigned on request and lost stays a candidate until its timer ends,
 	// although it follows the winner. Only a later term makes it a follower.
-	e.enterTerm(*term + 1)
+	e.enterTerm(*term+1, patience)
 	if r.State() != raft.Follower && r.CurrentTerm() > *term {
 		return struct{}{}, nil // it is campaigning already
 	}
-	return struct{}{}, e.campaign(*term + 1)
+	return struct{}{}, e.campaign(*term+1, patience)
 }
 
 // campaign starts an election at once. The library checks nothing about this
 // request and skips the pre-vote for it, so everything is checked here, with the
-// gate held.
-func (e *elector) campaign(term uint64) error {
+// gate held. patience is how long it waits for the library's loop.
+func (e *elector) campaign(term uint64, patience time.Duration) error {
 	if r := e.raft.Load(); r.State() != raft.Follower || r.CurrentTerm() != term || !e.config.isVoter() {
 		return errors.New("it is not a voting follower in that term")
 	}
@@ -213,6 +214,6 @@ func (e *elector) campaign(term uint64) error {
 	}
 	e.campaigned, e.campaignTerm = time.Now(), term+1
 	request := &raft.TimeoutNowRequest{RPCHeader: ownHeader}
-	_, err := deliver[raft.TimeoutNowResponse](e.inbox, raft.RPC{Command: request}, time.After(e.timing.pingInterval()))
+	_, err := deliver[raft.TimeoutNowResponse](e.inbox, raft.RPC{Command: request}, time.After(patience))
 	return err
 }

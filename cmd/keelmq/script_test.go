@@ -65,8 +65,7 @@ func startCluster(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(err)
 	c.Group, err = procs.New(procs.Options{
 		Size: size, Dir: ts.Getenv("WORK"), Binary: c.binary,
-		// A busy machine must cause no election and fail no transfer, whose successor has a sixth of this to take it up.
-		Flags: []string{"--leader-idle=6s"},
+		Flags: []string{"--leader-idle=3s"}, // a busy machine must not cause an election
 	})
 	ts.Check(err)
 	ts.Defer(c.Close)

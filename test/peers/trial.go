@@ -104,6 +104,9 @@ func (t *trial) fill(ctx context.Context) (err error) {
 		var result bench.Result
 		result, err = t.cluster.measure(ctx, w)
 		t.stored += result.Messages
+		if result.Messages == 0 { // commits may take longer than the burst
+			w.Duration = min(2*w.Duration, time.Second)
+		}
 	}
 	if t.stored == 0 {
 		return errors.Join(bench.ErrNoMessages, err)
