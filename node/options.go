@@ -92,6 +92,22 @@ func CheckName(flag, name string) error {
 	return nil
 }
 
+// CheckMembers checks a node's ID and Peers, which are all that its data folder records of its options.
+func CheckMembers(id string, peers map[string]string) error {
+	faults := []error{CheckName("--id", id)}
+	if _, listed := peers[id]; len(peers) > 0 && !listed {
+		faults = append(faults, fmt.Errorf("--peers: it has no entry for this node, %s: check --id", id))
+	}
+	names := map[string]string{}
+	for name, addr := range peers {
+		if other, taken := names[addr]; taken {
+			faults = append(faults, fmt.Errorf("--peers: %s and %s have the same address", min(name, other), max(name, other)))
+		}
+		names[addr], faults = name, append(faults, CheckName("--peers", name), checkAddr("--peers", addr))
+	}
+	return errors.Join(faults...)
+}
+
 func checkAddr(flag, addr string) error {
 	if message.CheckAddr(addr) != nil {
 		return fmt.Errorf("%s: %q is not host:port", flag, addr)
@@ -110,7 +126,7 @@ func atLeast(flag string, value, least time.Duration) error {
 func (o *Options) Check() error {
 	const least = 10 * time.Millisecond
 	faults := []error{
-		CheckName("--id", o.ID), CheckName("--cluster-name", o.ClusterName), CheckName("--broker-name", o.BrokerName),
+		CheckMembers(o.ID, o.Peers), CheckName("--cluster-name", o.ClusterName), CheckName("--broker-name", o.BrokerName),
 		atLeast("--scan-interval", o.ScanInterval, least), atLeast("--client-expiry", o.ClientExpiry, least),
 		atLeast("--broker-expiry", o.BrokerExpiry, least), atLeast("--leader-idle", o.LeaderIdle, least),
 		atLeast("--retention", o.Retention, time.Second), atLeast("--lock-lifetime", o.LockLifetime, least),
@@ -138,16 +154,6 @@ func (o *Options) Check() error {
 	}
 	if o.TransactionCheckMax < 1 {
 		fault("--transaction-check-max: it must be at least 1")
-	}
-	if _, listed := o.Peers[o.ID]; len(o.Peers) > 0 && !listed {
-		fault("--peers: it has no entry for this node, %s: check --id", o.ID)
-	}
-	names := map[string]string{}
-	for name, addr := range o.Peers {
-		if other, taken := names[addr]; taken {
-			fault("--peers: %s and %s have the same address", min(name, other), max(name, other))
-		}
-		names[addr], faults = name, append(faults, CheckName("--peers", name), checkAddr("--peers", addr))
 	}
 	for _, addr := range o.Namesrv {
 		faults = append(faults, checkAddr("--namesrv", addr))

@@ -43,13 +43,13 @@ func restoreCommand() *cli.Command {
 		Name:      "restore",
 		Usage:     "Make the first node of a new group from a backup",
 		ArgsUsage: "BACKUP",
-		Description: `Restore onto one node only, with the --data, --id and --peers that it will be started with.
+		Description: `Restore onto one node only, with the -c, or the --data, --id and --peers, that it will be started with.
 Start the other members with empty folders: they are filled from it.
 
 Example:
-   keelmq restore /mnt/backups/broker-a --data /var/lib/keelmq --id n0 \
-      --peers n0=10.0.0.1:10912,n1=10.0.0.2:10912,n2=10.0.0.3:10912`,
+   keelmq restore /mnt/backups/broker-a -c n0/keelmq.conf`,
 		Flags: []cli.Flag{
+			serve.ConfigFlag(),
 			&cli.StringFlag{Name: "data", Value: defaults.DataDir, Usage: "the node's data `FOLDER`, empty or new"},
 			&cli.StringFlag{Name: "id", Value: defaults.ID, Usage: "the node's `NAME`"},
 			&cli.StringFlag{Name: "peers", Usage: "the new group, as a `LIST` like serve's", DefaultText: "this node alone"},
@@ -71,6 +71,7 @@ and the others as before but with empty folders.
 Example:
    keelmq recover /var/lib/keelmq`,
 		Flags: []cli.Flag{
+			serve.ConfigFlag(),
 			&cli.StringFlag{Name: "peers", Usage: "the new group, as a `LIST` like serve's", DefaultText: "the old members"},
 			&cli.BoolFlag{Name: "alone", Usage: "make a group of this node alone"},
 			&cli.StringFlag{Name: "id", Usage: "the node's `NAME`, if the folder's identity is damaged"},
@@ -99,21 +100,23 @@ func backUp(c *cli.Context, mq *client.Client, broker string) error {
 
 // seatsFromFlags checks the name and --peers as serve will.
 func seatsFromFlags(c *cli.Context, name string) (seats []raftlog.Seat, err error) {
-	opts := node.DefaultOptions()
-	opts.ID = name
-	if opts.Peers, err = serve.ParsePeers(c.String("peers")); err != nil {
+	peers, err := serve.ParsePeers(c.String("peers"))
+	if err != nil {
 		return nil, usage(c, "--peers: %v", err)
 	}
-	if err := opts.Check(); err != nil {
+	if err := node.CheckMembers(name, peers); err != nil {
 		return nil, usage(c, "%v", err)
 	}
-	for _, name := range slices.Sorted(maps.Keys(opts.Peers)) {
-		seats = append(seats, raftlog.Seat{Name: name, PeerAddr: opts.Peers[name]})
+	for _, name := range slices.Sorted(maps.Keys(peers)) {
+		seats = append(seats, raftlog.Seat{Name: name, PeerAddr: peers[name]})
 	}
 	return seats, nil
 }
 
 func restore(c *cli.Context, backup *datacmd.Folder) error {
+	if err := serve.ApplyConfig(c); err != nil {
+		return err
+	}
 	dir, name := c.String("data"), c.String("id")
 	seats, err := seatsFromFlags(c, name)
 	if err != nil {
@@ -133,6 +136,9 @@ func restore(c *cli.Context, backup *datacmd.Folder) error {
 }
 
 func recoverGroup(c *cli.Context, folder *datacmd.Folder) error {
+	if err := serve.ApplyConfig(c); err != nil {
+		return err
+	}
 	if c.IsSet("peers") && c.Bool("alone") {
 		return usage(c, "give --peers or --alone, not both")
 	}

@@ -51,6 +51,14 @@ type configuration struct {
 	origins map[string]string
 }
 
+// ConfigFlag returns --config.
+func ConfigFlag() cli.Flag {
+	return &cli.StringSliceFlag{Name: "config", Aliases: []string{"c"}, Usage: "a `file` of settings: one from keelmq init, or a RocketMQ broker.conf"}
+}
+
+// ApplyConfig is for another command with ConfigFlag. It reads the files as serve does, for the flags that the two share.
+func ApplyConfig(c *cli.Context) error { return new(configuration).apply(c) }
+
 // apply sets the flags that the files imply and that are not set already. Of two files, the later counts.
 func (conf *configuration) apply(c *cli.Context) error {
 	*conf = configuration{origins: map[string]string{}}
@@ -71,7 +79,8 @@ func (conf *configuration) applyFile(c *cli.Context, path string) error {
 		delete(file.flags, "advertise")
 	}
 	for flag, value := range file.flags {
-		if !c.IsSet(flag) {
+		known := slices.ContainsFunc(c.Command.Flags, func(f cli.Flag) bool { return f.Names()[0] == flag })
+		if known && !c.IsSet(flag) {
 			if err := c.Set(flag, value); err != nil {
 				return fmt.Errorf("%s%q, for --%s: %w", file.lineOf(file.keys[flag]), value, flag, err)
 			}

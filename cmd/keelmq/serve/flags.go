@@ -35,7 +35,7 @@ func flags(o *node.Options) []cli.Flag {
 		}}
 	}
 	return []cli.Flag{
-		&cli.StringSliceFlag{Name: "config", Aliases: []string{"c"}, Usage: "a `file` of settings: one from keelmq init, or a RocketMQ broker.conf"},
+		ConfigFlag(),
 		&cli.BoolFlag{Name: "check", Usage: "check the settings, print those that are set, and exit"},
 		text("id", &o.ID, "this member's `name`"),
 		text("data", &o.DataDir, "data `folder`, locked while in use"),
