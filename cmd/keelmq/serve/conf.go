@@ -25,6 +25,8 @@ type brokerConf struct {
 	// unread is the settings that nothing has asked for yet, by key in lower case.
 	unread map[string]setting
 	flags  map[string]string
+	// fallbacks is values for flags that nothing else sets, not even an earlier file.
+	fallbacks map[string]string
 	// keys is the key that each flag comes from.
 	keys map[string]string
 	// notes is what the operator should know of the translation.
@@ -213,7 +215,9 @@ func (b *brokerConf) translateAddresses() {
 		}
 		b.set("id", "dLegerSelfId", self)
 		b.set("peers", "dLegerPeers", strings.Join(peers, ","))
-	} else if id := b.number("brokerId", ""); strings.EqualFold(b.text("brokerRole"), "SLAVE") || id != "" && id != "0" {
+	} else if id := b.text("brokerId"); id == "-1" {
+		b.fault("%sbrokerId: -1 is for one replica of several, and the file names no others: give each member dLegerPeers and dLegerSelfId", b.lineOf("brokerId"))
+	} else if strings.EqualFold(b.text("brokerRole"), "SLAVE") || id != "" && id != "0" {
 		b.fault("it describes a slave, which would become a second master: give each member dLegerPeers and dLegerSelfId")
 	} else {
 		b.note("it describes no DLedger group, so without --peers this node runs alone")
@@ -234,8 +238,7 @@ func (b *brokerConf) translateAddresses() {
 	// Those name servers, or other members, may be on this machine's usual ports.
 	if b.set("namesrv", "namesrvAddr", b.text("namesrvAddr")); b.flags["namesrv"] != "" {
 		base, _ := strconv.Atoi(port)
-		b.set("namesrv-addr", "listenPort", fmt.Sprint("127.0.0.1:", base+3))
-		b.set("http-addr", "listenPort", fmt.Sprint("127.0.0.1:", base+4))
+		b.fallbacks = map[string]string{"namesrv-addr": fmt.Sprint("127.0.0.1:", base+3), "http-addr": fmt.Sprint("127.0.0.1:", base+4)}
 	}
 }
 
@@ -243,6 +246,11 @@ func (b *brokerConf) translateAddresses() {
 func (b *brokerConf) checkGuarantees() {
 	if !strings.EqualFold(b.text("flushDiskType"), "SYNC_FLUSH") {
 		b.note("ASYNC_FLUSH is served with fsync: a send is acknowledged once a majority has it on disk")
+	}
+	// 7 adds only the bit that lets topics inherit.
+	if permission := b.number("brokerPermission", ""); permission != "" && permission != "6" && permission != "7" {
+		b.fault("%sbrokerPermission: %s forbids sends or reads on the whole broker, which keelmq would allow: remove it, and set each topic's permission",
+			b.lineOf("brokerPermission"), permission)
 	}
 	for _, key := range []string{"aclEnable", "authenticationEnabled", "authorizationEnabled"} {
 		if b.truth(key) == "true" {

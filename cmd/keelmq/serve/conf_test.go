@@ -67,6 +67,14 @@ func TestBrokerConf(t *testing.T) {
 	}
 }
 
+func TestBrokerConfLeavesThePortsOfAnEarlierFile(t *testing.T) {
+	later := filepath.Join(t.TempDir(), "later.conf")
+	require.NoError(t, os.WriteFile(later, []byte(sampleConf+"brokerPermission=6"), 0o600))
+	o, _, err := check(t, "KEELMQ_NAMESRV_ADDR=192.0.2.1:9876", "-c", later)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"192.0.2.1:9876", "127.0.0.1:30915"}, []string{o.NamesrvAddr, o.HTTPAddr})
+}
+
 func TestDeleteWhenKeepsMessagesAsLongAsRocketMQ(t *testing.T) {
 	for conf, hours := range map[string]time.Duration{
 		"fileReservedTime=48":                     48,
@@ -97,6 +105,8 @@ func TestBadBrokerConf(t *testing.T) {
 		"dLegerPeers=n0":                                "is not name-host:port",
 		"dLegerSelfId=n7":                               "no entry for this node",
 		"maxMessageSize=16777216":                       "from 1 to 16711680 bytes",
+		"brokerPermission=4":                            "line 20: brokerPermission: 4 forbids sends or reads",
+		"enableDLegerCommitLog=false\nbrokerId=-1":      "line 21: brokerId: -1 is for one replica of several",
 		"enableDLegerCommitLog=false\nbrokerRole=SLAVE": "describes a slave",
 	} {
 		_, _, err := check(t, sampleConf+extra)

@@ -49,6 +49,8 @@ type configuration struct {
 	demand string
 	// origins is the file, line and key of each flag that a file has set.
 	origins map[string]string
+	// fallbacks is those of the last file that has any.
+	fallbacks map[string]string
 }
 
 // ConfigFlag returns --config.
@@ -67,7 +69,19 @@ func (conf *configuration) apply(c *cli.Context) error {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 	}
+	for flag, value := range conf.fallbacks {
+		if isOpen(c, flag) {
+			if err := c.Set(flag, value); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
+}
+
+// isOpen reports whether the command has a flag, and nothing has set it yet.
+func isOpen(c *cli.Context, flag string) bool {
+	return !c.IsSet(flag) && slices.ContainsFunc(c.Command.Flags, func(f cli.Flag) bool { return f.Names()[0] == flag })
 }
 
 func (conf *configuration) applyFile(c *cli.Context, path string) error {
@@ -79,13 +93,15 @@ func (conf *configuration) applyFile(c *cli.Context, path string) error {
 		delete(file.flags, "advertise")
 	}
 	for flag, value := range file.flags {
-		known := slices.ContainsFunc(c.Command.Flags, func(f cli.Flag) bool { return f.Names()[0] == flag })
-		if known && !c.IsSet(flag) {
+		if isOpen(c, flag) {
 			if err := c.Set(flag, value); err != nil {
 				return fmt.Errorf("%s%q, for --%s: %w", file.lineOf(file.keys[flag]), value, flag, err)
 			}
 			conf.origins[flag] = path + ": " + file.lineOf(file.keys[flag]) + file.keys[flag]
 		}
+	}
+	if conf.fallbacks == nil {
+		conf.fallbacks = file.fallbacks
 	}
 	if conf.notes = append(conf.notes, file.notes...); file.demand != "" {
 		conf.demand = path + ": " + file.demand
