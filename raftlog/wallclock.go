@@ -32,12 +32,15 @@ type reading struct {
 func (r reading) earliest(now time.Time) time.Time { return r.shown.Add(now.Sub(r.answered)) }
 func (r reading) latest(now time.Time) time.Time   { return r.shown.Add(now.Sub(r.asked)) }
 
+// isSlow reports whether estimate would take part of the wait for this reading for skew.
+func (r reading) isSlow() bool { return r.answered.Sub(r.asked) > maxDoubt }
+
 // addsNothingTo reports whether r is only a vaguer form of an earlier reading, as
 // when its answer waited for a disk or a frozen process.
 func (r reading) addsNothingTo(earlier reading) bool {
 	now := r.answered
 	covered := earlier.latest(now)
-	if now.Sub(r.asked) > maxDoubt { // estimate would take it for skew, so it must contradict the earlier one to count
+	if r.isSlow() { // it must contradict the earlier one to count
 		covered = earlier.earliest(now)
 	}
 	return r.earliest(now).Before(earlier.earliest(now)) && r.latest(now).After(covered)
@@ -138,7 +141,11 @@ func (c *wallClock) note(id raft.ServerID, term uint64, r reading) {
 	if term > c.term || c.readings == nil {
 		c.term, c.readings = term, map[raft.ServerID]reading{}
 	}
-	if earlier, known := c.readings[id]; term == c.term && (!known || !r.addsNothingTo(earlier)) {
+	earlier, known := c.readings[id]
+	if !known && r.isSlow() { // it must then contradict the group's time to count
+		earlier, known = c.agreed, !c.agreed.shown.IsZero()
+	}
+	if term == c.term && (!known || !r.addsNothingTo(earlier)) {
 		c.readings[id] = r
 	}
 }

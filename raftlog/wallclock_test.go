@@ -38,3 +38,14 @@ func TestAPauseOfTheLeaderDoesNotSetTheGroupsTimeBack(t *testing.T) {
 	}
 	require.WithinDuration(t, time.Now(), c.now(), 20*time.Second)
 }
+
+func TestAPauseOfANewLeaderDoesNotSetTheGroupsTimeBack(t *testing.T) {
+	c := wallClock{own: time.Now}
+	c.follow(time.Now().Round(0))
+	c.lead([]raft.ServerID{"a", "b"})
+	now := time.Now()
+	for _, id := range c.voters { // the first answers of the term were read a minute late
+		c.note(id, 2, reading{asked: now.Add(-time.Minute), shown: now.Add(-time.Minute + 30*time.Millisecond), answered: now})
+	}
+	require.WithinDuration(t, time.Now(), c.now(), 20*time.Second)
+}
