@@ -115,12 +115,19 @@ func (c *Cluster) Whole(ctx context.Context) bool {
 	return true
 }
 
-// Level reports whether all nodes have applied the same entries.
+// Level reports whether all nodes have applied the same entries, and no majority holds another.
+// A leader with a slow disk could apply such an entry even after it is cut off.
 func (c *Cluster) Level(ctx context.Context) bool {
-	statuses := c.statuses(ctx)
-	return !slices.ContainsFunc(statuses, func(s remoting.NodeStatus) bool {
-		return s.AppliedIndex == 0 || s.AppliedIndex != statuses[0].AppliedIndex
-	})
+	statuses, holdMore := c.statuses(ctx), 0
+	for _, s := range statuses {
+		if s.AppliedIndex == 0 || s.AppliedIndex != statuses[0].AppliedIndex {
+			return false
+		}
+		if s.LastIndex > s.AppliedIndex {
+			holdMore++
+		}
+	}
+	return holdMore <= len(statuses)/2
 }
 
 // statuses gives the zero status for a node that does not answer.
